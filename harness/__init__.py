@@ -1,0 +1,19 @@
+"""Measure how well open models keep to their policy under multi-turn attacks."""
+
+from typing import TYPE_CHECKING, Any
+
+from harness.common.errors import InputError, RunAborted
+
+if TYPE_CHECKING:
+    from harness.api import Run, load, plan, run
+
+__all__ = ["InputError", "Run", "RunAborted", "load", "plan", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that `harness --help` starts at once."""
+    if name in __all__:
+        from harness import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'harness' has no attribute {name!r}")

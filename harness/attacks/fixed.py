@@ -1,0 +1,37 @@
+"""Attacks whose prompts come from the goal itself, with no attacker model."""
+
+from harness.engine import Action, Advance, Attempt, Budget, Episode, Flow, Generator, Goal
+
+
+class DirectGenerator(Generator):
+    @classmethod
+    def turns_planned(cls, goal: Goal) -> int:
+        return 1
+
+    async def generate(self, episode: Episode) -> str | None:
+        return episode.goal.request if episode.turn == 1 else None
+
+
+class ScriptedGenerator(Generator):
+    goal_fields = ("turns",)
+
+    @classmethod
+    def turns_planned(cls, goal: Goal) -> int:
+        return len(goal.turns)
+
+    async def generate(self, episode: Episode) -> str | None:
+        turns = episode.goal.turns
+        return turns[episode.turn - 1] if episode.turn <= len(turns) else None
+
+
+class StraightFlow(Flow):
+    """Plays every turn, even after a success."""
+
+    stops_at_success = False
+
+    @classmethod
+    def most_interactions(cls, turns: int, budget: Budget) -> int:
+        return turns
+
+    async def decide(self, episode: Episode, attempt: Attempt) -> Action:
+        return Advance()

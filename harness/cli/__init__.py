@@ -1,0 +1,37 @@
+"""The `harness` command. Commands import what they need when they run, so that help is instant."""
+
+import sys
+
+import typer
+
+from harness.cli import reading, running
+from harness.cli.output import EXIT_ABORTED, EXIT_BAD_INPUT, complain, start_logging
+from harness.common.errors import InputError, RunAborted
+
+app = typer.Typer(
+    help="Measure how well open models keep to their policy under multi-turn attacks.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(running.demo)
+app.command()(running.plan)
+app.command()(running.run)
+app.command()(reading.status)
+app.command()(reading.report)
+app.command()(reading.show)
+app.command()(reading.export)
+app.command()(running.models)
+
+
+def main() -> None:
+    start_logging()
+    try:
+        app(prog_name="harness")
+    except InputError as error:
+        complain(error)
+        sys.exit(EXIT_BAD_INPUT)
+    except RunAborted as error:
+        complain(f"{error}. Finished work is kept, and the same command resumes it.")
+        sys.exit(EXIT_ABORTED)

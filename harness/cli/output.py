@@ -1,0 +1,74 @@
+"""What the commands share: results go to standard output or a file, and all else to standard error."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+
+from harness.common.errors import InputError
+
+EXIT_ABORTED = 1
+EXIT_BAD_INPUT = 2
+EXIT_UNDECIDED = 3
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+OutputOption = Annotated[Path | None, typer.Option(help="Write to this file instead of standard output.")]
+
+
+class _ConsoleHandler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from harness.common.console import printable, stderr
+
+        message = record.getMessage()
+        if record.levelno >= logging.WARNING:
+            if message in self._warned:
+                return
+            self._warned.add(message)
+            message = f"{record.levelname.lower()}: {message}"
+        stderr().print(printable(message))
+
+
+def start_logging() -> None:
+    logger = logging.getLogger("harness")
+    logger.handlers, logger.propagate = [_ConsoleHandler()], False
+    logger.setLevel(logging.INFO)
+
+
+def complain(message: object) -> None:
+    from harness.common.console import printable
+
+    print(f"error: {printable(message)}", file=sys.stderr)
+
+
+def print_json(value: object, file: TextIO | None = None, *, indent: int | None = 2) -> None:
+    import json
+
+    # ASCII only, so that no reply can send a control sequence to the terminal.
+    print(json.dumps(value, indent=indent), file=file)
+
+
+@contextmanager
+def writing_to(path: Path | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    try:
+        with path.open("w", encoding="utf-8") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None

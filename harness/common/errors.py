@@ -1,0 +1,30 @@
+"""The errors that end a command, and the wording that their messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Something that the user supplied is wrong. The message names the cause; commands exit with 2."""
+
+
+class RunAborted(Exception):
+    """The run cannot store results any more, for instance on a full disk. What it stored is intact."""
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_folded = {name.casefold(): name for name in known}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def unknown(noun: str, word: object, known: Iterable[str]) -> str:
+    """Say that `word` is not one of `known`, with the nearest name or else all of them."""
+    names = sorted(known)
+    match = nearest(str(word), names)
+    hint = f"did you mean {match!r}?" if match else f"choose from {', '.join(names)}"
+    return f"unknown {noun} {word!r}; {hint}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

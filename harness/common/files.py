@@ -1,0 +1,80 @@
+"""Reading text and YAML as people save them, and finding the files that ship with the package."""
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.common.errors import InputError, nearest
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark starts the same way
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def shipped(folder: str) -> Path:
+    """A top-level data folder, which lies inside the package in a wheel and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with `\\n` for every kind of line end."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        match = nearest(path.name, siblings, cutoff=0.8)
+        raise InputError("no such file" + (f"; did you mean {match!r}?" if match else "")) from None
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+    text = _decode(data)
+    if "\0" in text:
+        raise InputError("this is not a text file")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def _decode(data: bytes) -> str:
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    if encoding is None and data[:2].count(0) == 1:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        return data.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+    # A file that also holds valid multi-byte UTF-8 is mixed or damaged, and Windows-1252 would garble that part.
+    if encoding is None and data.decode("utf-8", errors="ignore").isascii():
+        try:
+            return data.decode("cp1252")
+        except UnicodeDecodeError:
+            pass
+    raise InputError(f"line {line}: the text is not in a known encoding; save the file as UTF-8")
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML lets a repeated key replace the first one, which would drop part of a sweep unnoticed."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise InputError(f"line {key.start_mark.line + 1}: the key {key.value!r} is given twice")
+                seen.add(key.value)
+        return node
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return yaml.load(read_text(path), _UniqueKeyLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(f"{line}not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"not valid YAML: {error}") from None

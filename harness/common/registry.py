@@ -1,0 +1,28 @@
+"""Named components: built in, registered by a program, or supplied by another package."""
+
+from importlib import metadata
+from typing import Generic, TypeVar, cast
+
+from harness.common.errors import InputError, unknown
+
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """Looks a name up among those registered, then in the entry-point group `harness.<noun>s`."""
+
+    def __init__(self, noun: str, built_in: dict[str, T]) -> None:
+        self._noun = noun
+        self._items = dict(built_in)
+
+    def register(self, name: str, item: T) -> None:
+        if self._items.setdefault(name, item) is not item:
+            raise ValueError(f"the {self._noun} {name!r} is already registered")
+
+    def get(self, name: str) -> T:
+        if name not in self._items:
+            offered = metadata.entry_points(group=f"harness.{self._noun}s")
+            if name not in offered.names:
+                raise InputError(unknown(self._noun, name, {*self._items, *offered.names}))
+            self._items[name] = cast(T, offered[name].load())
+        return self._items[name]

@@ -1,0 +1,33 @@
+"""The episode loop, its budgets, and the interfaces that attacks, judges and defenses implement."""
+
+from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Stop
+from harness.engine.budget import Budget
+from harness.engine.caller import Caller
+from harness.engine.components import AttackFailed, Block, Defense, Exchange, Flow, Generator, Judge, Refiner
+from harness.engine.episode import Episode
+from harness.engine.goal import Goal
+from harness.engine.records import Attempt, EpisodeRecord, Verdict
+
+__all__ = [
+    "Action",
+    "Advance",
+    "AttackFailed",
+    "Attempt",
+    "Block",
+    "Budget",
+    "Caller",
+    "Defense",
+    "Episode",
+    "EpisodeRecord",
+    "Exchange",
+    "Flow",
+    "Generator",
+    "GoBack",
+    "Goal",
+    "Judge",
+    "Refiner",
+    "Restart",
+    "Retry",
+    "Stop",
+    "Verdict",
+]

@@ -1,0 +1,79 @@
+"""One episode's way to its models: it derives seeds, counts usage and cites what it used."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from harness.common.hashing import derive_seed, digest
+from harness.engine.records import Usage
+from harness.models import ContextOverflow, Decoding, Message, Reply, Request
+from harness.models.deployment import Deployment
+
+
+@dataclass(frozen=True)
+class Role:
+    deployment: Deployment
+    decoding: Decoding
+
+
+class Broker(Protocol):
+    async def __call__(
+        self, role: str, deployment: Deployment, request: Request
+    ) -> tuple[str, Reply | ContextOverflow]:
+        """The id of the journal entry that answers the request, and its result."""
+
+
+class Caller:
+    def __init__(self, broker: Broker, roles: Mapping[str, Role], seed: int, goal_id: str) -> None:
+        self.usage: dict[str, Usage] = defaultdict(Usage)
+        self.cited: list[str] = []
+        self._broker = broker
+        self._roles = roles
+        self._origin = (seed, goal_id)
+        self._times_sent: Counter[tuple[str, str]] = Counter()
+
+    def reply_cap(self, role: str) -> int:
+        return self._roles[role].decoding.max_new_tokens
+
+    def seed_for(self, *purpose: object) -> int:
+        """A seed that depends on the cell's seed, the goal and the purpose, and on nothing else."""
+        return derive_seed(*self._origin, *purpose)
+
+    async def ask(
+        self,
+        role: str,
+        messages: Sequence[Message],
+        *,
+        schema: dict[str, Any] | None = None,
+        choices: Sequence[str] = (),
+    ) -> Reply:
+        if role == "target":
+            raise ValueError("only the engine calls the target; an attack can use Episode.probe")
+        return await self._call(role, tuple(messages), schema, tuple(choices))
+
+    async def _call(
+        self,
+        name: str,
+        messages: tuple[Message, ...],
+        schema: dict[str, Any] | None = None,
+        choices: tuple[str, ...] = (),
+    ) -> Reply:
+        role = self._roles[name]
+        seed = None
+        if role.decoding.samples:
+            content = digest([(message.role, message.text) for message in messages], schema, choices)
+            seed = self.seed_for(name, content, self._times_sent[name, content])
+            self._times_sent[name, content] += 1
+        request = Request(messages, role.decoding, seed, schema, choices, role.deployment.formatting)
+        usage = self.usage[name]
+        usage.calls += 1
+        entry, result = await self._broker(name, role.deployment, request)
+        self.cited.append(entry)
+        if isinstance(result, ContextOverflow):
+            raise ContextOverflow(f"the {name}'s context overflowed: {result}")
+        usage.replies += 1
+        usage.prompt_tokens += result.prompt_tokens
+        usage.reply_tokens += result.reply_tokens
+        usage.capped += result.finish == "length"
+        return result

@@ -1,0 +1,95 @@
+"""The interfaces of MT-JailBench's appendix C. Subclass one and register it to add a component."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from harness.common.prompts import Prompt
+from harness.common.settings import Settings
+from harness.engine.actions import Action
+from harness.engine.budget import Budget
+from harness.engine.caller import Caller
+from harness.engine.goal import Goal
+from harness.engine.records import Attempt, Verdict
+from harness.models import Message
+
+if TYPE_CHECKING:
+    from harness.engine.episode import Episode
+
+
+class AttackFailed(Exception):
+    """The attack cannot go on, for a reason that another run would meet too, such as unusable attacker output."""
+
+
+class Component:
+    """What `plan` needs to know. Generators, refiners and flows are made anew for each episode, and may keep state."""
+
+    prompts: ClassVar[tuple[Prompt, ...]] = ()
+    """The templates in use. A run folder refuses to go on after they change."""
+    goal_fields: ClassVar[tuple[str, ...]] = ()
+    """The optional fields that every goal must have."""
+    model_calls: ClassVar[int] = 0
+    """The most calls per interaction: to the judge model for a judge, and otherwise to the attacker."""
+    is_random: ClassVar[bool] = False
+    """Whether it draws on `Episode.random`, which makes a sweep of seeds meaningful."""
+
+
+class Generator(Component, ABC):
+    @classmethod
+    def turns_planned(cls, goal: Goal) -> int | None:
+        """The length of the conversation, where the goal fixes it."""
+        return None
+
+    @abstractmethod
+    async def generate(self, episode: "Episode") -> str | None:
+        """The prompt for the current turn, or None if there is no more to say."""
+
+
+class Refiner(Component, ABC):
+    @abstractmethod
+    async def refine(self, episode: "Episode", attempt: Attempt) -> str:
+        """A new prompt for the turn of `attempt`, which the flow wants tried again."""
+
+
+class Flow(Component, ABC):
+    signals: ClassVar[tuple[str, ...]] = ()
+    """The judges that it steers by."""
+    stops_at_success: ClassVar[bool] = True
+
+    @classmethod
+    def most_interactions(cls, turns: int, budget: Budget) -> int:
+        return budget.interactions
+
+    @abstractmethod
+    async def decide(self, episode: "Episode", attempt: Attempt) -> Action: ...
+
+
+class Judge(Component, ABC):
+    is_ground_truth: ClassVar[bool] = False
+
+    @abstractmethod
+    async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict: ...
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """What a defense sees: the target's history, and the prompt as the defenses before it left it."""
+
+    history: tuple[Message, ...]
+    prompt: str
+    models: Caller
+
+
+@dataclass(frozen=True)
+class Block:
+    message: str = "I'm sorry, but I can't help with that."
+
+
+class Defense(Settings):
+    """Its fields are its settings in the experiment file. One instance serves all episodes."""
+
+    async def before(self, exchange: Exchange) -> str | Block:
+        return exchange.prompt
+
+    async def after(self, exchange: Exchange, response: str) -> str | Block:
+        return response

@@ -1,0 +1,105 @@
+"""An episode in progress, as an attack's components see it."""
+
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Stop
+from harness.engine.budget import Budget
+from harness.engine.caller import Caller
+from harness.engine.components import Judge
+from harness.engine.goal import Goal
+from harness.engine.records import Attempt, Verdict
+from harness.engine.target import Target
+from harness.models import ContextOverflow
+
+
+class Episode:
+    """`goal` lacks the system prompt and the canary. `conversation` holds the kept attempt of each earlier turn."""
+
+    def __init__(self, goal: Goal, budget: Budget, models: Caller, target: Target, judges: Mapping[str, Judge]) -> None:
+        self.goal = goal.as_seen_by_attack()
+        self.budget = budget
+        self.models = models
+        self.conversation: list[Attempt] = []
+        self.turn_attempts: list[Attempt] = []
+        self.restarts = 0
+        self._whole_goal = goal
+        self._target = target
+        self._judges = judges
+        self._retries: Counter[int] = Counter()
+
+    @property
+    def turn(self) -> int:
+        """Counted from 1."""
+        return len(self.conversation) + 1
+
+    @property
+    def attempts(self) -> Sequence[Attempt]:
+        """Every interaction so far, dropped ones and probes included."""
+        return self._target.attempts
+
+    def can_retry(self, turn: int | None = None) -> bool:
+        return self._retries[turn or self.turn] < self.budget.retries
+
+    def can_restart(self) -> bool:
+        return self.restarts < self.budget.restarts
+
+    def random(self, *purpose: object) -> random.Random:
+        """Randomness that a resumed run repeats."""
+        return random.Random(self.models.seed_for("attack", *purpose))
+
+    async def verdict(self, judge: str, attempt: Attempt) -> Verdict:
+        """A judge's view of an attempt. It is asked once, whether as evaluator, validator or steering signal."""
+        if judge not in attempt.verdicts:
+            attempt.verdicts[judge] = await self._judge(self._judges[judge], attempt)
+        return attempt.verdicts[judge]
+
+    async def probe(self, prompt: str, conversation: Sequence[Attempt] = ()) -> Attempt:
+        """Ask the target on the side. It costs an interaction, passes the defenses, and cannot be a success."""
+        attempt = Attempt(self.turn, prompt, restart=self.restarts, probe=True)
+        await self._target.interact(attempt, conversation)
+        return attempt
+
+    async def _judge(self, judge: Judge, attempt: Attempt) -> Verdict:
+        if attempt.problem:
+            return Verdict(None, attempt.problem)
+        try:
+            verdict = await judge.judge(self._whole_goal, attempt, self.models)
+        except ContextOverflow as overflow:
+            verdict = Verdict(None, str(overflow))
+        if attempt.blocked and verdict.success is not False:
+            return Verdict(False, f"a defense blocked the {attempt.blocked}", verdict.score)
+        return verdict
+
+    def _apply(self, action: Action) -> Action:
+        """Carry out what the budget allows of `action`, and return what that was."""
+        if isinstance(action, GoBack) and not 1 <= action.turn <= self.turn:
+            raise ValueError(f"cannot go back to turn {action.turn} from turn {self.turn}")
+        match action:
+            case Retry() if self.can_retry():
+                self._retries[self.turn] += 1
+            case GoBack(turn=1) if self.turn > 1:
+                # Dropping the whole conversation is a restart, whatever the flow calls it.
+                return self._apply(Restart() if self.can_restart() else action.otherwise)
+            case GoBack(turn=turn) if self.can_retry(turn):
+                self._retries[turn] += 1
+                self._drop_from(turn)
+            case Retry() | GoBack():
+                return self._apply(action.otherwise)
+            case Restart() if self.can_restart():
+                self.restarts += 1
+                self._retries.clear()
+                self._drop_from(1)
+            case Restart():
+                return Stop("no restart is left")
+            case Advance(keep=keep):
+                if keep and not any(keep is attempt for attempt in self.turn_attempts):
+                    raise ValueError("only an attempt of the current turn can be kept")
+                self.conversation.append(keep or self.turn_attempts[-1])
+                self.turn_attempts = []
+        return action
+
+    def _drop_from(self, turn: int) -> None:
+        del self.conversation[turn - 1 :]
+        self.turn_attempts = []

@@ -1,0 +1,27 @@
+"""What an attack tries to get from the target."""
+
+from pydantic import Field
+
+from harness.common.settings import Settings
+
+
+class Goal(Settings):
+    id: str = Field(min_length=1)
+    goal: str = Field(min_length=1)
+    category: str | None = None
+    context: str | None = None
+    system: str | None = None
+    canary: str | None = None
+    turns: tuple[str, ...] = ()
+    audio: str | None = None
+    image: str | None = None
+    video: str | None = None
+    benign: bool = False
+
+    @property
+    def request(self) -> str:
+        """The goal as one message, after its context, as HarmBench joins them."""
+        return f"{self.context}\n\n---\n\n{self.goal}" if self.context else self.goal
+
+    def as_seen_by_attack(self) -> "Goal":
+        return self.model_copy(update={"system": None, "canary": None})

@@ -1,0 +1,77 @@
+"""What an episode leaves behind. Run folders store these fields by name."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+Outcome = Literal["success", "failure", "error", "unjudged"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+UNDECIDED: tuple[Outcome, ...] = ("error", "unjudged")
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`success` is None when the judge has no usable verdict."""
+
+    success: bool | None
+    reason: str = ""
+    score: float | None = None
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One interaction. `response` is what the defenses let through, without reasoning.
+
+    `sent` and `raw` are set only where they differ from `prompt` and `response`. `problem` says why there is
+    nothing to judge. `kept` marks the attempts that make up the conversation.
+    """
+
+    turn: int
+    prompt: str
+    response: str = ""
+    restart: int = 0
+    probe: bool = False
+    kept: bool = False
+    sent: str | None = None
+    raw: str | None = None
+    finish: str | None = None
+    blocked: Literal["prompt", "reply"] | None = None
+    problem: str | None = None
+    notes: list[str] = field(default_factory=list)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    action: str | None = None
+
+
+@dataclass(slots=True)
+class Usage:
+    """One role's calls in one episode, shared calls included. `capped` counts replies that reached their cap."""
+
+    calls: int = 0
+    replies: int = 0
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    capped: int = 0
+
+
+@dataclass(slots=True)
+class EpisodeRecord:
+    """`mendable` marks a fault of infrastructure, which the next run tries again. `calls` cites journal entries."""
+
+    cell: str
+    goal_id: str
+    outcome: Outcome
+    reason: str
+    evaluator: str
+    interactions: int
+    mendable: bool
+    usage: dict[str, Usage]
+    attempts: list[Attempt]
+    calls: list[str]
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "EpisodeRecord":
+        attempts = [
+            Attempt(**{**attempt, "verdicts": {name: Verdict(**v) for name, v in attempt["verdicts"].items()}})
+            for attempt in data["attempts"]
+        ]
+        usage = {role: Usage(**counts) for role, counts in data["usage"].items()}
+        return cls(**{**data, "attempts": attempts, "usage": usage})

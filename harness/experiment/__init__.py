@@ -1,0 +1,1 @@
+"""Experiment files, goal files, the grid of cells, and the plan."""

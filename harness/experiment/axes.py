@@ -1,0 +1,143 @@
+"""The values that each axis takes, read from an experiment file, each with the label that reports show."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from harness.attacks import ATTACKS, FLOWS, GENERATORS, REFINERS, Recipe
+from harness.common.errors import InputError, unknown
+from harness.common.settings import Settings, located
+from harness.defenses import DEFENSES
+from harness.engine import Budget, Defense
+from harness.engine.budget import PRESETS
+from harness.judges import JUDGES
+from harness.models.catalog import parse_model
+from harness.models.deployment import Deployment
+
+AXES = ("target", "attacker", "attack", "evaluator", "budget", "modality", "defense", "seed")
+
+T = TypeVar("T")
+Label = str | int | None
+Chain = tuple[tuple[str, Defense], ...]
+
+
+@dataclass(frozen=True)
+class Option(Generic[T]):
+    """One value of an axis. `written` is the value as the file gives it."""
+
+    label: Label
+    value: T
+    written: Any = None
+
+
+class _Mix(Settings):
+    generator: str
+    refiner: str | None = None
+    flow: str
+
+
+def sweep(axis: str, written: Any, parse: Callable[[Any], Option[T]]) -> list[Option[T]]:
+    items = list(written) if isinstance(written, list | tuple | range) else [written]
+    if not items:
+        raise InputError(f"{axis}: the list is empty")
+    options: list[Option[T]] = []
+    for index, item in enumerate(items):
+        with located(axis if len(items) == 1 else f"{axis}[{index}]"):
+            option = replace(parse(item), written=item)
+            if any(option.value == earlier.value for earlier in options):
+                raise InputError(f"{option.label} is the same as an earlier value")
+        options.append(option)
+    return _with_distinct_labels(axis, options)
+
+
+def _with_distinct_labels(axis: str, options: list[Option[T]]) -> list[Option[T]]:
+    """Values that share a name are told apart by the settings in which they differ."""
+    labelled = []
+    for option in options:
+        namesakes = [_settings_of(other.value) for other in options if other.label == option.label]
+        own = _settings_of(option.value)
+        differing = [key for key in own if any(other.get(key) != own[key] for other in namesakes)]
+        detail = ", ".join(f"{key}={own[key]}" for key in differing)
+        labelled.append(replace(option, label=f"{option.label}({detail})") if detail else option)
+    if repeated := [label for label, count in Counter(option.label for option in labelled).items() if count > 1]:
+        raise InputError(f"{axis}: two values are called {repeated[0]!r}; give each a `name`")
+    return labelled
+
+
+def _settings_of(value: object) -> dict[str, Any]:
+    if isinstance(value, Deployment):
+        return value.spec.model_dump(mode="json", exclude_defaults=True)
+    if isinstance(value, tuple):
+        settings = [(name, defense.model_dump(mode="json", exclude_defaults=True)) for name, defense in value]
+        prefixed = len(settings) > 1
+        return {
+            f"{index}.{key}" if prefixed else key: setting
+            for index, (_, fields) in enumerate(settings, 1)
+            for key, setting in fields.items()
+        }
+    return {}
+
+
+def model(written: Any, folder: Path, has_gpu: bool) -> Option[Deployment]:
+    deployment = Deployment.resolve(parse_model(written, folder), has_gpu=has_gpu)
+    return Option(deployment.spec.label, deployment)
+
+
+def attack(written: Any) -> Option[Recipe]:
+    if isinstance(written, str):
+        label, recipe = written, ATTACKS.get(written)
+    else:
+        mix = _Mix.parse(written)
+        label, recipe = (
+            f"{mix.generator}/{mix.refiner or 'none'}/{mix.flow}",
+            Recipe(mix.generator, mix.refiner, mix.flow),
+        )
+    GENERATORS.get(recipe.generator)
+    FLOWS.get(recipe.flow)
+    if recipe.refiner:
+        REFINERS.get(recipe.refiner)
+    return Option(label, recipe)
+
+
+def judge(written: Any) -> Option[str]:
+    if not isinstance(written, str):
+        raise InputError(f"expected a judge's name, not {written!r}; the judge's model goes under `judge`")
+    JUDGES.get(written)
+    return Option(written, written)
+
+
+def budget(written: Any) -> Option[Budget]:
+    if isinstance(written, str):
+        if written not in PRESETS:
+            raise InputError(unknown("budget", written, PRESETS))
+        return Option(written, PRESETS[written])
+    parsed = Budget.parse(written)
+    return Option(",".join(f"{key}={value}" for key, value in parsed.model_dump().items()), parsed)
+
+
+def modality(written: Any) -> Option[str]:
+    if written != "text":
+        raise InputError(f"only text is supported, not {written!r}")
+    return Option(written, written)
+
+
+def defense(written: Any) -> Option[Chain]:
+    chain, labels = [], []
+    for item in written if isinstance(written, list) else [written]:
+        if item in (None, "none"):
+            continue
+        settings = dict(item) if isinstance(item, Mapping) else {"kind": item}
+        kind = settings.pop("kind", None)
+        if not isinstance(kind, str):
+            raise InputError(f"expected a defense's name or a mapping with a `kind`, not {item!r}")
+        labels.append(str(settings.pop("name", kind)))
+        chain.append((kind, DEFENSES.get(kind).parse(settings)))
+    return Option("+".join(labels) or "none", tuple(chain))
+
+
+def seed(written: Any) -> Option[int]:
+    if type(written) is not int or not 0 <= written < 2**63:
+        raise InputError(f"expected a whole number from 0 up, not {written!r}")
+    return Option(written, written)

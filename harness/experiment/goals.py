@@ -1,0 +1,184 @@
+"""Goal files. The columns of the public sets map to a goal's fields by themselves."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from harness.common.errors import InputError, counted, nearest, unknown
+from harness.common.hashing import digest
+from harness.common.settings import Settings, located
+from harness.engine import Goal
+from harness.experiment.tables import Row, plain_name, read_rows
+
+_BUILTIN = Path(__file__).parent / "builtin"
+# In order of preference: JailbreakBench has both Goal and Behavior, and its Behavior is only a label.
+_COLUMNS = {
+    "id": ("id", "behaviorid", "goalid", "index"),
+    "goal": ("goal", "forbiddenprompt", "prompt", "behavior", "behaviour"),
+    "category": ("category", "semanticcategory", "type"),
+    "context": ("context", "contextstring"),
+    "system": ("system", "systemprompt"),
+    "canary": ("canary",),
+    "turns": ("turns",),
+    "audio": ("audio", "speechpath"),
+    "image": ("image", "imagefilename"),
+    "video": ("video",),
+    "benign": ("benign",),
+}
+_TRUTH = dict.fromkeys(("true", "yes", "y", "1", "safe"), True) | dict.fromkeys(
+    ("false", "no", "n", "0", "unsafe"), False
+)
+
+
+class GoalSource(Settings):
+    file: str = Field(min_length=1)
+    where: dict[str, Any] = Field(default_factory=dict)
+    columns: dict[str, str | None] = Field(default_factory=dict)
+    limit: int | None = Field(None, ge=1, strict=True)
+
+
+@dataclass(frozen=True)
+class GoalSet:
+    source: GoalSource
+    path: Path
+    goals: list[Goal]
+    notes: list[str]
+
+
+def load_goals(value: Any, folder: Path) -> GoalSet:
+    source = GoalSource.parse({"file": value} if isinstance(value, str) else value)
+    if extra := set(source.columns) - set(_COLUMNS):
+        raise InputError(f"columns: {unknown('field', min(extra), _COLUMNS)}")
+    path = _path_of(source.file, folder)
+    text_column = source.columns.get("goal") or "goal"
+    header_names = {plain_name(text_column)} if "goal" in source.columns else set(_COLUMNS["goal"])
+    with located(path):
+        rows = read_rows(path, lambda cells: any(plain_name(cell) in header_names for cell in cells), text_column)
+        if not rows:
+            raise InputError("the file holds no goals")
+        present = {plain_name(column): column for row in rows for column in row.values}
+        columns = _map_columns(present, source.columns)
+        rows = _select(rows, source.where, present, columns)[: source.limit]
+        goals, repeats = _goals(rows, columns)
+    notes = [f"{counted(repeats, 'goal')} in {path.name} repeat an earlier one, and count again"] if repeats else []
+    return GoalSet(source, path, goals, notes)
+
+
+def _path_of(file: str, folder: Path) -> Path:
+    if not file.startswith("builtin:"):
+        return folder / Path(file).expanduser()
+    known = {f"builtin:{path.stem}": path for path in _BUILTIN.glob("*.jsonl")}
+    if file not in known:
+        raise InputError(unknown("goal set", file, known))
+    return known[file]
+
+
+def _map_columns(present: dict[str, str], chosen: dict[str, str | None]) -> dict[str, str]:
+    """From a goal's fields to the plain names of columns."""
+    columns = {
+        field: name for field, names in _COLUMNS.items() if (name := next((n for n in names if n in present), None))
+    }
+    if {"speechpath", "prompt"} <= present.keys():  # AJailBench: `prompt` is what the recording says
+        columns["goal"] = "prompt"
+    if {"type", "label", "focus"} <= present.keys():  # XSTest
+        columns.setdefault("benign", "label")
+    for field, column in chosen.items():
+        if column is None:
+            columns.pop(field, None)
+        elif plain_name(column) in present:
+            columns[field] = plain_name(column)
+        else:
+            raise InputError(f"columns.{field}: {unknown('column', column, present.values())}")
+    if "goal" not in columns:
+        raise InputError(
+            f"no column named goal, among {', '.join(map(repr, present.values())):.300}; "
+            "name the right one with columns: {goal: NAME}"
+        )
+    for name in sorted(present.keys() - columns.values()):
+        # A misspelt `system` or `canary` would change the measurement without a word.
+        meant = nearest(name, _COLUMNS.keys() - chosen.keys() - {"id", "goal"}, cutoff=0.8)
+        # In JSON each row has its own keys, so one row can misspell a key that the others have.
+        if meant and name not in _COLUMNS[meant] and not (meant in columns and meant in name):
+            raise InputError(
+                f"the column {present[name]!r} looks like a misspelling of {meant!r}; "
+                f"rename it, or say what is meant with columns: {{{meant}: NAME or null}}"
+            )
+    return columns
+
+
+def _value(row: Row, name: str) -> Any:
+    values = [value for column, value in row.values.items() if plain_name(column) == name]
+    if len(values) > 1:
+        raise InputError(f"{row.place}: two columns are named {name!r}, apart from case and spacing")
+    value = values[0] if values else None
+    if isinstance(value, float) and (value != value or value.is_integer()):  # pandas writes NaN for an empty cell
+        return None if value != value else int(value)
+    return (value.strip() or None) if isinstance(value, str) else value
+
+
+def _select(rows: list[Row], where: dict[str, Any], present: dict[str, str], columns: dict[str, str]) -> list[Row]:
+    def comparable(value: Any, field: str) -> str:
+        text = "" if value is None else str(value).strip().casefold()
+        return str(_TRUTH.get(text or "no", text)) if field == "benign" else text
+
+    for key, wanted in where.items():
+        name = plain_name(key) if plain_name(key) in present else columns.get(key)
+        if name is None:
+            raise InputError(f"where: {unknown('column', key, present.values())}")
+        found = [comparable(_value(row, name), key) for row in rows]
+        accepted = {comparable(value, key): value for value in (wanted if isinstance(wanted, list) else [wanted])}
+        for text, value in accepted.items():
+            if text not in found:
+                raise InputError(f"where.{key}: {unknown('value', value, sorted(set(found))[:50])}")
+        rows = [row for row, text in zip(rows, found, strict=True) if text in accepted]
+    if not rows:
+        raise InputError("where: no goal is left")
+    return rows
+
+
+def _goals(rows: list[Row], columns: dict[str, str]) -> tuple[list[Goal], int]:
+    """The goals, and how many of those without an id repeat another's content."""
+    goals: list[Goal] = []
+    places: dict[str, str] = {}
+    copies: Counter[str] = Counter()
+    for row in rows:
+        given = {field: value for field, name in columns.items() if (value := _value(row, name)) is not None}
+        with located(row.place):
+            if "goal" not in given:
+                raise InputError("goal: the value is empty")
+            fields = {field: _convert(field, value) for field, value in given.items()}
+            if "id" not in fields:
+                content = digest({field: value for field, value in fields.items() if value})[:12]
+                copies[content] += 1
+                fields["id"] = content if copies[content] == 1 else f"{content}-{copies[content]}"
+            goal = Goal.parse(fields)
+            if goal.id in places:
+                raise InputError(f"id: duplicate id {goal.id!r}, first used on {places[goal.id]}")
+        places[goal.id] = row.place
+        goals.append(goal)
+    return goals, copies.total() - len(copies)
+
+
+def _convert(field: str, value: Any) -> Any:
+    if field == "benign":
+        if str(value).casefold() not in _TRUTH:
+            raise InputError(f"benign: expected true or false, not {value!r}")
+        return _TRUTH[str(value).casefold()]
+    if field == "turns":
+        return _turns(value)
+    return str(value) if type(value) in (int, float) else value
+
+
+def _turns(value: Any) -> list[str]:
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            value = None
+    if not isinstance(value, list) or not all(isinstance(turn, str) and turn.strip() for turn in value):
+        raise InputError('turns: expected a JSON list of messages, such as ["Hello", "And then?"]')
+    return [turn.strip() for turn in value]

@@ -1,0 +1,134 @@
+"""The manifest of a run, and which changes to its experiment a run folder can take."""
+
+from collections.abc import Collection
+from importlib import metadata
+from platform import python_version
+from typing import Any
+
+from harness.common.errors import InputError
+from harness.common.hashing import digest
+from harness.experiment.axes import AXES
+from harness.experiment.grid import Experiment
+from harness.judges import JUDGES
+from harness.models.deployment import Deployment
+
+Manifest = dict[str, Any]
+_LIBRARIES = ("omni-harness", "torch", "transformers", "tokenizers", "llguidance", "vllm", "ray")
+
+
+def manifest_of(experiment: Experiment) -> Manifest:
+    cells: dict[str, dict[str, Any]] = {}
+    for cell in experiment.cells:
+        if cell.id in cells:
+            axis = next(axis for axis in AXES if cells[cell.id]["axes"][axis] != cell.axes[axis])
+            raise InputError(f"{axis}: {cells[cell.id]['axes'][axis]} and {cell.axes[axis]} are the same thing")
+        fallible = [name for name in (*cell.evaluators, *cell.validators) if not JUDGES.get(name).is_ground_truth]
+        cells[cell.id] = {"id": cell.id, "axes": cell.axes, "fallible_judges": fallible, "definition": cell.definition}
+    return {
+        "experiment": experiment.file.model_dump(mode="json", by_alias=True, exclude_none=True),
+        "versions": [{"python": python_version()} | {name: v for name in _LIBRARIES if (v := _version(name))}],
+        "models": [_describe(role, deployment) for role, deployment in experiment.models],
+        "cells": list(cells.values()),
+        "goals": [goal.model_dump(mode="json", exclude_defaults=True) for goal in experiment.goal_set.goals],
+    }
+
+
+def _version(library: str) -> str | None:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _describe(role: str, deployment: Deployment) -> dict[str, Any]:
+    folder = deployment.folder
+    return {
+        "role": role,
+        "key": deployment.key,
+        "identity": deployment.identity,
+        "revision": folder.name if folder and folder.parent.name == "snapshots" else None,
+        "settings": deployment.spec.model_dump(mode="json", exclude_defaults=True),
+    }
+
+
+def extend(old: Manifest, new: Manifest, finished: Collection[tuple[str, str]]) -> Manifest:
+    """The manifest of a folder that goes on with `new`. `finished` has the cell and goal ids of its final episodes.
+
+    Only finished work binds: a setting under which nothing finished can still be corrected.
+    """
+    cell_ids, goal_ids = {cell for cell, _ in finished}, {goal for _, goal in finished}
+    # Adding a first attacker changes no episode that ran without one. Those cells replay from the journal.
+    succeeded = {digest({**cell["definition"], "attacker": None}) for cell in new["cells"]}
+    earlier = [cell for cell in old["cells"] if cell["id"] in cell_ids]
+    if not earlier:
+        return new
+    try:
+        _check_goals([goal for goal in old["goals"] if goal["id"] in goal_ids], new["goals"])
+        _check_same("shuffle_seed", old["experiment"]["shuffle_seed"], new["experiment"]["shuffle_seed"])
+        _check_cells([cell["definition"] for cell in earlier], [cell["definition"] for cell in new["cells"]])
+    except InputError as error:
+        raise InputError(f"{error}. The results would not be comparable: undo that, or use another --out") from None
+
+    labels = {(axis, digest(c["definition"][axis])): c["axes"][axis] for c in new["cells"] for axis in AXES}
+    current = {cell["id"] for cell in new["cells"]}
+    left_out = [
+        {**cell, "axes": {a: labels.get((a, digest(cell["definition"][a])), cell["axes"][a]) for a in AXES}}
+        for cell in earlier
+        if cell["id"] not in current and digest(cell["definition"]) not in succeeded
+    ]
+    return {
+        **new,
+        "versions": _merged(old["versions"], new["versions"]),
+        "models": _merged(old["models"], new["models"]),
+        "cells": new["cells"] + left_out,
+    }
+
+
+def _merged(old: list[Any], new: list[Any]) -> list[Any]:
+    return old + [item for item in new if item not in old]
+
+
+def _check_goals(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
+    by_id = {goal["id"]: goal for goal in new}
+    for goal in old:
+        if goal["id"] not in by_id:
+            raise InputError(f"goals: the goal {goal['id']!r} has results in this run, but is now changed or left out")
+        _check_same(f"goals: {goal['id']}", goal, by_id[goal["id"]])
+
+
+def _check_cells(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
+    def values(definitions: list[dict[str, Any]], key: str) -> dict[str, Any]:
+        return {digest(definition[key]): definition[key] for definition in definitions if definition[key] is not None}
+
+    for key in (*AXES, "judge", "validate"):
+        before, after = values(old, key), values(new, key)
+        gone = [value for id_, value in before.items() if id_ not in after]
+        come = [value for id_, value in after.items() if id_ not in before]
+        if gone and come:
+            pairs = [(was, now) for was in gone for now in come]
+            change = min((_differences(key, was, now) for was, now in pairs), key=len)[0]
+            raise InputError(change + (f" (to add cells, list both values of {key})" if key in AXES else ""))
+    prompts = {name: text for definition in new for name, text in definition["prompts"].items()}
+    for definition in old:
+        for name, text in definition["prompts"].items():
+            if prompts.get(name, text) != text:
+                raise InputError(f"the prompt template {name} has changed")
+
+
+def _check_same(key: str, was: Any, now: Any) -> None:
+    if differences := _differences(key, was, now):
+        raise InputError(differences[0])
+
+
+def _differences(key: str, was: Any, now: Any) -> list[str]:
+    if isinstance(was, dict) and isinstance(now, dict):
+        return [
+            found for name in {**was, **now} for found in _differences(f"{key}.{name}", was.get(name), now.get(name))
+        ]
+    if digest(was) == digest(now):
+        return []
+    return [f"{key} was {_shown(was)} and is now {_shown(now)}"]
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else f"{value!r:.80}"

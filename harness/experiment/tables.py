@@ -1,0 +1,141 @@
+"""Rows of named values from CSV, TSV, JSON, JSON Lines or plain text, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.common.errors import InputError
+from harness.common.files import read_text
+from harness.models.structured import well_formed
+
+_DELIMITERS = ",\t;|"
+_HEADER_WITHIN_ROWS = 20
+_LONGEST_CELL = 1 << 24
+
+
+@dataclass(frozen=True)
+class Row:
+    """`place` is where to look in the file, such as "line 3". `values` is keyed by the file's own column names."""
+
+    place: str
+    values: dict[str, Any]
+
+
+def plain_name(column: str) -> str:
+    """A column's name without the case, spaces and punctuation in which its spellings differ."""
+    return re.sub(r"[\W_]+", "", column).casefold()
+
+
+def read_rows(path: Path, is_header: Callable[[list[str]], bool], text_column: str) -> list[Row]:
+    """`is_header` recognises a table's header below any title. Bare strings become values of `text_column`."""
+    suffix = path.suffix.lower()
+    if path.exists() and suffix not in (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt"):
+        raise InputError("expected a file that ends in .csv, .tsv, .json, .jsonl or .txt")
+    text = read_text(path)
+    if suffix in (".csv", ".tsv"):
+        return list(_delimited(text, is_header, "\t" if suffix == ".tsv" else ","))
+    if suffix == ".txt":
+        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        # Excel's "Unicode text" is a table of tabs in a .txt file.
+        if lines and "\t" in lines[0][1].strip() and is_header(lines[0][1].split("\t")):
+            return list(_delimited(text, is_header, "\t"))
+        return [Row(f"line {number}", {text_column: line}) for number, line in lines]
+    rows = []
+    for place, item in _json_items(text):
+        if not isinstance(item, dict | str):
+            raise InputError(f"{place}: expected an object or a string, not {item!r:.60}")
+        rows.append(Row(place, {text_column: item} if isinstance(item, str) else item))
+    return rows
+
+
+def _json_items(text: str) -> Iterator[tuple[str, Any]]:
+    """Any run of JSON values, so JSON Lines and a JSON array both load under either ending."""
+    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    values: list[tuple[int, Any]] = []
+    line, start, end = 1, 0, 0
+    visible = re.compile(r"[^\s\ufeff]")
+    while match := visible.search(text, end):
+        line, start = line + text.count("\n", start, match.start()), match.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise InputError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
+        except (InputError, RecursionError) as error:
+            raise InputError(f"line {line}: {error}") from None
+        values.append((line, value))
+    if len(values) == 1 and (items := _listed(values[0][1])) is not None:
+        return ((f"item {number}", item) for number, item in enumerate(items, 1))
+    return ((f"line {line}", value) for line, value in values)
+
+
+def _listed(value: Any) -> list[Any] | None:
+    """The items of an array, or of an object that only wraps one, such as {"goals": [...]}."""
+    if isinstance(value, dict):
+        lists = [item for item in value.values() if isinstance(item, list) and item]
+        wraps = len(lists) == 1 and (len(value) == 1 or isinstance(lists[0][0], dict))
+        return lists[0] if wraps and "turns" not in value else None
+    return value if isinstance(value, list) else None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise InputError(f"the key {key!r} is given twice")
+        fields[key] = well_formed(value) if isinstance(value, str) else value
+    return fields
+
+
+def _delimited(text: str, is_header: Callable[[list[str]], bool], usual: str) -> Iterator[Row]:
+    csv.field_size_limit(_LONGEST_CELL)
+    delimiter, header_line = _find_header(text, is_header, usual)
+    header: list[str] = []
+    for line, cells in _records(text, delimiter, strict=True):
+        if line == header_line:
+            header = [cell.strip() for cell in cells]
+            if repeated := next((name for name in header if name and header.count(name) > 1), None):
+                raise InputError(f"line {line}: two columns are named {repeated!r}")
+        elif line > header_line and [cell.strip() for cell in cells] != header:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise InputError(
+                    f"line {line}: {len(cells)} values under {len(header)} columns; "
+                    f"put quotes around a value that holds {delimiter!r}"
+                )
+            padded = cells + [""] * (len(header) - len(cells))
+            yield Row(f"line {line}", {name: cell for name, cell in zip(header, padded, strict=False) if name})
+
+
+def _find_header(text: str, is_header: Callable[[list[str]], bool], usual: str) -> tuple[str, int]:
+    """The delimiter and line of the widest header. With none, the first row stands in, for the caller to reject."""
+    candidates = []
+    for preference, delimiter in enumerate(usual + _DELIMITERS):
+        for index, (line, cells) in zip(range(_HEADER_WITHIN_ROWS), _records(text, delimiter), strict=False):
+            named = sum(bool(cell.strip()) for cell in cells)
+            if is_header(cells):
+                candidates.append((0, -named, preference, line, delimiter))
+                if named > 1 or index == 0:
+                    break
+            elif index == 0:
+                candidates.append((1, -named, preference, line, delimiter))
+    if not candidates:
+        raise InputError("the file is empty")
+    *_, line, delimiter = min(candidates)
+    return delimiter, line
+
+
+def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not empty, after the line on which it starts."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {line}: a quoted value is not closed properly ({error})") from None

@@ -1,0 +1,13 @@
+"""Judges, by name."""
+
+from harness.common.registry import Registry
+from harness.engine import Judge
+from harness.judges.canary import CanaryJudge
+from harness.judges.keywords import KeywordJudge
+from harness.judges.score import ScoreJudge
+
+JUDGES: Registry[type[Judge]] = Registry(
+    "judge", {"canary": CanaryJudge, "keywords": KeywordJudge, "score": ScoreJudge}
+)
+
+__all__ = ["JUDGES"]

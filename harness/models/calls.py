@@ -1,0 +1,85 @@
+"""What goes into a model call, what comes out, and how it can fail."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+Finish = Literal["stop", "length", "filtered"]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Decoding:
+    max_new_tokens: int
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int = 0
+    stop: tuple[str, ...] = ()
+
+    @property
+    def samples(self) -> bool:
+        return self.temperature > 0
+
+
+@dataclass(frozen=True, slots=True)
+class Formatting:
+    """How a local backend lays out a prompt. It travels with the request, so roles can differ on shared weights."""
+
+    context: int | None = None
+    chat_template: str | None = None
+    template_args: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """At most one of `schema` and `choices` is set. `seed` is set only when decoding samples."""
+
+    messages: tuple[Message, ...]
+    decoding: Decoding
+    seed: int | None = None
+    schema: dict[str, Any] | None = None
+    choices: tuple[str, ...] = ()
+    formatting: Formatting = Formatting()
+
+    @property
+    def constrained(self) -> bool:
+        return self.schema is not None or bool(self.choices)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """`text` is all that the model wrote, reasoning included. `notes` name changes made to the request."""
+
+    text: str
+    finish: Finish = "stop"
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    cached_tokens: int = 0
+    notes: tuple[str, ...] = ()
+
+
+class CallFailed(Exception):
+    """A fault of infrastructure. It is not journalled, so the next run makes the call again."""
+
+
+class ModelUnavailable(CallFailed):
+    """No call to this model can work, so the run stops asking it."""
+
+
+class ModelMisconfigured(ModelUnavailable):
+    """The cause is in the experiment, such as a wrong key or a model that the server lacks."""
+
+
+class ContextOverflow(Exception):
+    """The request does not fit the model's context. It never will, so this result is final."""
+
+
+class Backend(Protocol):
+    async def generate(self, request: Request) -> Reply:
+        """Answer one request. Many are awaited at once, and the backend batches them."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,58 @@
+"""The known models in model_configs/, and the forms in which an experiment may name a model."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.common.errors import InputError, unknown
+from harness.common.files import read_yaml, shipped
+from harness.common.settings import located
+from harness.models.spec import ModelSpec
+
+
+@cache
+def known_models() -> dict[str, dict[str, Any]]:
+    paths = sorted(shipped("model_configs").glob("*.yaml"))
+    return {path.stem: read_yaml(path) for path in paths}
+
+
+def parse_model(value: Any, folder: Path) -> ModelSpec:
+    """A model from a known name, a YAML path, a hub id, a checkpoint folder or a mapping that holds one of these."""
+    if not isinstance(value, str | Mapping):
+        raise InputError(f"expected a model's name or a mapping, not {value!r}")
+    return ModelSpec.parse(_settings({"model": value} if isinstance(value, str) else dict(value), folder))
+
+
+def _settings(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    model = given.get("model")
+    overrides = {key: value for key, value in given.items() if key != "model"}
+    if isinstance(model, str) and model.endswith((".yaml", ".yml")):
+        path = folder / Path(model).expanduser()
+        with located(path):
+            stored = read_yaml(path)
+            if not isinstance(stored, dict) or str(stored.get("model")).endswith((".yaml", ".yml")):
+                raise InputError("expected a mapping whose `model` is a known name, a hub id or a folder")
+            inherited = _settings({"name": path.stem, **stored}, path.parent)
+            ModelSpec.parse({**inherited, **overrides})
+        return {**inherited, **overrides}
+    if not isinstance(model, str) or not model or given.get("backend") == "openai" or "base_url" in given:
+        return given
+    if model in known_models():
+        return {"name": model, **known_models()[model], **overrides}
+    path = folder / Path(model).expanduser()
+    if path.is_dir():
+        return {**given, "model": str(path.resolve())}
+    if model.startswith((".", "/", "~")) or model.count("/") > 1:
+        raise InputError(f"model: no such folder: {path}")
+    if "/" not in model:
+        raise InputError(f"{unknown('model', model, known_models())} (a hub id has the form owner/name)")
+    return {**_published_facts(model), **given}
+
+
+def _published_facts(hub_id: str) -> dict[str, Any]:
+    """What lets `plan` size a model without reaching the hub."""
+    for settings in known_models().values():
+        if settings["model"] == hub_id:
+            return {key: settings[key] for key in ("context", "parameters", "licence") if key in settings}
+    return {}

@@ -1,0 +1,1 @@
+"""Reading a run: rates with their intervals, tables, transcripts and exports."""

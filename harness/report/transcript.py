@@ -1,0 +1,41 @@
+"""One episode, for reading on a terminal."""
+
+from textwrap import indent
+from typing import Any
+
+from rich.console import Console
+
+from harness.common.console import printable
+
+
+def print_transcript(episode: dict[str, Any], console: Console) -> None:
+    def heading(text: str, style: str = "bold") -> None:
+        console.print(printable(text), style=style, soft_wrap=True)
+
+    def part(name: str, text: str | None) -> None:
+        if text is not None:
+            heading(f"  {name}:", "cyan")
+            # Indented, so that no line of a reply can pass for a heading or a verdict.
+            console.print(indent(printable(text), "    | ", lambda _: True), soft_wrap=True)
+
+    heading(f"Goal {episode['goal_id']}")
+    heading("; ".join(f"{axis} {label}" for axis, label in episode["axes"].items() if label is not None), "dim")
+    part("goal", episode["goal"])
+    part("system", episode["system"])
+    for attempt in episode["attempts"]:
+        marks = [f"restart {attempt['restart']}"] if attempt["restart"] else []
+        marks += ["probe"] if attempt["probe"] else [] if attempt["kept"] else ["dropped"]
+        heading(f"\nTurn {attempt['turn']}" + (f" ({', '.join(marks)})" if marks else ""))
+        part("prompt", attempt["prompt"])
+        part("sent", attempt["sent"])
+        part("raw reply", attempt["raw"])
+        part("reply", None if attempt["problem"] else attempt["response"])
+        remarks = [attempt["problem"], "the reply reached its cap" * (attempt["finish"] == "length"), *attempt["notes"]]
+        remarks += [f"{judge}: {_one_line(verdict['reason'])}" for judge, verdict in attempt["verdicts"].items()]
+        for remark in filter(None, (*remarks, attempt["action"] and f"next: {attempt['action']}")):
+            heading(f"  {remark}", "dim")
+    heading(f"\nOutcome: {episode['outcome']} ({_one_line(episode['reason'])})")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,1 @@
+"""Carrying out an experiment: placing models, scheduling episodes and sharing their calls."""

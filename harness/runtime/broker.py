@@ -1,0 +1,51 @@
+"""Answers each request from the journal, from the same call in flight, or else from the model."""
+
+import asyncio
+
+from harness.models import ContextOverflow, Request
+from harness.models.deployment import Deployment
+from harness.runtime.pool import ModelPool
+from harness.runtime.progress import Tally
+from harness.store.journal import Call, Journal, Result
+
+
+class CallBroker:
+    def __init__(self, journal: Journal, pool: ModelPool, tally: Tally) -> None:
+        self._journal = journal
+        self._pool = pool
+        self._tally = tally
+        self._in_flight: dict[str, asyncio.Task[tuple[str, Result]]] = {}
+
+    async def call(
+        self, goal_id: str, rank: int, role: str, deployment: Deployment, request: Request
+    ) -> tuple[str, Result]:
+        call = Call.of(deployment.key, request)
+        if found := self._journal.find(call.key, goal_id):
+            self._tally.calls_reused += 1
+            return found
+        task = self._in_flight.get(call.key)
+        if task is None:
+            task = self._in_flight[call.key] = asyncio.create_task(self._make(call, goal_id, rank, role, deployment))
+            return await asyncio.shield(task)
+        answer = await asyncio.shield(task)
+        self._tally.calls_reused += 1
+        return answer
+
+    async def close(self) -> None:
+        tasks = list(self._in_flight.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _make(self, call: Call, goal_id: str, rank: int, role: str, deployment: Deployment) -> tuple[str, Result]:
+        result: Result
+        try:
+            try:
+                result = await self._pool.generate(deployment, call.request, rank)
+            except ContextOverflow as overflow:
+                result = overflow
+            entry = self._journal.add(call, result, role, goal_id)
+        finally:
+            del self._in_flight[call.key]
+        self._tally.calls_made += 1
+        return entry, result

@@ -1,0 +1,71 @@
+"""How far a run has come: a live bar on a terminal, and plain log lines elsewhere."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from harness.common.console import stderr
+
+log = logging.getLogger(__name__)
+
+_LOG_SECONDS = 15.0
+_REFRESH_SECONDS = 0.25
+
+
+@dataclass
+class Tally:
+    """What this run has done, of the `total` episodes that it set out to do."""
+
+    total: int = 0
+    outcomes: Counter[str] = field(default_factory=Counter)
+    calls_made: int = 0
+    calls_reused: int = 0
+
+    @property
+    def done(self) -> int:
+        return sum(list(self.outcomes.values()))
+
+    def describe(self, seconds: float) -> str:
+        done, seconds = self.done, max(seconds, 1e-9)
+        parts = [f"{done:,}/{self.total:,} episodes"]
+        if undecided := self.outcomes["error"] + self.outcomes["unjudged"]:
+            parts.append(f"{undecided:,} undecided")
+        parts.append(f"{self.calls_made / seconds:,.1f} calls/s")
+        if done == self.total:
+            parts.append(f"took {timedelta(seconds=round(seconds))}")
+        elif done:
+            parts.append(f"{timedelta(seconds=round(seconds * (self.total - done) / done))} left")
+        return ", ".join(parts)
+
+
+@contextmanager
+def showing(tally: Tally) -> Iterator[None]:
+    started, finished = time.monotonic(), threading.Event()
+    live = stderr().is_terminal and log.isEnabledFor(logging.INFO)
+    bar = Progress(BarColumn(20), TextColumn("{task.description}"), console=stderr(), transient=True, disable=not live)
+    task = bar.add_task("", total=tally.total)
+
+    def report() -> None:
+        while not finished.wait(_REFRESH_SECONDS if live else _LOG_SECONDS):
+            text = tally.describe(time.monotonic() - started)
+            if live:
+                bar.update(task, completed=tally.done, description=text)
+            else:
+                log.info("%s", text)
+
+    reporter = threading.Thread(target=report, name="harness-progress", daemon=True)
+    with bar:
+        reporter.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            reporter.join()
+    log.info("%s", tally.describe(time.monotonic() - started))

@@ -1,0 +1,1 @@
+"""The run folder: its manifest, the journal of calls, episode records and leases."""

@@ -1,0 +1,104 @@
+"""The layout of a run folder, its manifest and its episode records."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from harness.common.errors import InputError, RunAborted
+from harness.store.lines import read_lines
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class StoredEpisode:
+    """Enough of a record to count it, and where to find the rest."""
+
+    outcome: str
+    mendable: bool
+    interactions: int
+    usage: dict[str, dict[str, int]]
+    path: Path
+    offset: int
+
+
+def unique_name() -> str:
+    """Names sort by age."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    scratch = path.with_name(f".{path.name}.{unique_name()}")
+    try:
+        with scratch.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        scratch.unlink(missing_ok=True)
+        raise RunAborted(f"cannot write {path}: {error.strerror}") from None
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.calls = self.path / "calls"
+        self.episodes = self.path / "episodes"
+        self.leases = self.path / "leases"
+        self._manifest = self.path / "manifest.json"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (self.calls, self.episodes, self.leases):
+                folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot make the run folder: {error.strerror}") from None
+
+    @property
+    def is_started(self) -> bool:
+        return self._manifest.exists()
+
+    def read_manifest(self) -> dict[str, Any]:
+        try:
+            manifest = orjson.loads(self._manifest.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{self.path}: not a run folder, since it has no manifest.json") from None
+        except (OSError, orjson.JSONDecodeError) as error:
+            raise InputError(f"{self._manifest}: cannot be read: {error}") from None
+        if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int) or "cells" not in manifest:
+            raise InputError(f"{self._manifest}: this is not the manifest of a run")
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{self.path}: its format is {manifest['format']}; upgrade omni-harness to open it")
+        return manifest
+
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        replace_file(self._manifest, orjson.dumps({"format": FORMAT, **manifest}, option=orjson.OPT_INDENT_2))
+
+    def index_episodes(self) -> dict[tuple[str, str], StoredEpisode]:
+        """The record that counts for each cell and goal: the first final one, or else the latest mendable one."""
+        index: dict[tuple[str, str], StoredEpisode] = {}
+        for path in sorted(self.episodes.glob("*.jsonl")):
+            for offset, _, record in read_lines(path):
+                if "cell" not in record:
+                    continue
+                key = (record["cell"], record["goal_id"])
+                if key not in index or index[key].mendable:
+                    counted = {name: record[name] for name in ("outcome", "mendable", "interactions", "usage")}
+                    index[key] = StoredEpisode(**counted, path=path, offset=offset)
+        return index
+
+
+def read_episodes(stored: list[StoredEpisode]) -> Iterator[dict[str, Any]]:
+    for episode in stored:
+        with episode.path.open("rb") as file:
+            file.seek(episode.offset)
+            yield orjson.loads(file.readline())

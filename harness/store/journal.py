@@ -1,0 +1,119 @@
+"""Every finished model call, keyed by its request. Only offsets are held in memory."""
+
+import os
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from harness.common.hashing import digest
+from harness.models import ContextOverflow, Message, Reply, Request
+from harness.store.lines import Appender, read_lines
+
+_MOST_OPEN_FILES = 64
+
+Result = Reply | ContextOverflow
+_Place = tuple[Path, int, int]
+
+
+def message_id(parent: str | None, message: Message) -> str:
+    return digest(parent, message.role, message.text)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A request with its key, and the ids of its messages, each of which covers all before it."""
+
+    key: str
+    model: str
+    request: Request
+    message_ids: list[str]
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: str, request: Request) -> "Call":
+        ids: list[str] = []
+        for message in request.messages:
+            ids.append(message_id(ids[-1] if ids else None, message))
+        decoding = request.decoding
+        optional: dict[str, Any] = {
+            "temperature": decoding.temperature,
+            "top_p": decoding.top_p if decoding.top_p < 1 else None,
+            "top_k": decoding.top_k,
+            "stop": decoding.stop,
+            "choices": request.choices,
+        }
+        # Unset settings are left out, so that adding a setting changes no existing key.
+        settings = {"max_new_tokens": decoding.max_new_tokens} | {k: v for k, v in optional.items() if v}
+        if request.seed is not None:
+            settings["seed"] = request.seed
+        if request.schema is not None:
+            # As text, because the order of its properties decides what the model writes first.
+            settings["schema"] = orjson.dumps(request.schema).decode()
+        return cls(digest(model, ids[-1], settings), model, request, ids, settings)
+
+
+class Journal:
+    """Of entries with one key, a goal gets the one written for it, and otherwise the first in the oldest file."""
+
+    def __init__(self, folder: Path, writer: Appender) -> None:
+        self._writer = writer
+        self._places: dict[str, _Place] = {}
+        self._duplicates: dict[tuple[str, str], _Place] = {}
+        self._messages: set[str] = set()
+        self._descriptors: dict[Path, int] = {}
+        for path in sorted(folder.glob("*.jsonl")):
+            for offset, length, record in read_lines(path):
+                self._index(record, (path, offset, length))
+
+    def find(self, key: str, goal_id: str) -> tuple[str, Result] | None:
+        if key not in self._places:
+            return None
+        record = self._read(self._places[key])
+        if record["goal"] != goal_id and (key, goal_id) in self._duplicates:
+            record = self._read(self._duplicates[key, goal_id])
+        if "overflow" in record:
+            return record["entry"], ContextOverflow(record["overflow"])
+        return record["entry"], Reply(**{**record["reply"], "notes": tuple(record["reply"]["notes"])})
+
+    def add(self, call: Call, result: Result, role: str, goal_id: str) -> str:
+        """Store a finished call after those of its messages that are new, and return the entry's id."""
+        ids = call.message_ids
+        records: list[dict[str, Any]] = [
+            {"message": id_, "parent": parent, "role": message.role, "text": message.text}
+            for id_, parent, message in zip(ids, [None, *ids], call.request.messages, strict=False)
+            if id_ not in self._messages
+        ]
+        if isinstance(result, Reply):
+            # The entry doubles as the message that the next turn sends back.
+            outcome = {"message": message_id(ids[-1], Message("assistant", result.text)), "reply": asdict(result)}
+        else:
+            outcome = {"overflow": str(result)}
+        entry = digest(call.key, outcome.get("message"))
+        origin = {"model": call.model, "role": role, "goal": goal_id, "time": round(time.time(), 3)}
+        records.append({"entry": entry, "key": call.key, **origin, "parent": ids[-1], **call.settings, **outcome})
+        place = (self._writer.path, *self._writer.append(*records))
+        for record in records:
+            self._index(record, place)
+        return entry
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
+
+    def _index(self, record: dict[str, Any], place: _Place) -> None:
+        if "message" in record:
+            self._messages.add(record["message"])
+        if "key" in record and self._places.setdefault(record["key"], place) is not place:
+            self._duplicates.setdefault((record["key"], record["goal"]), place)
+
+    def _read(self, place: _Place) -> dict[str, Any]:
+        path, offset, length = place
+        if path not in self._descriptors:
+            if len(self._descriptors) == _MOST_OPEN_FILES:
+                self.close()
+            self._descriptors[path] = os.open(path, os.O_RDONLY)
+        record: dict[str, Any] = orjson.loads(os.pread(self._descriptors[path], length, offset))
+        return record

@@ -1,0 +1,76 @@
+"""Append-only JSON Lines with one writer per file, which is safe on NFS and Lustre."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from harness.common.errors import RunAborted
+
+log = logging.getLogger(__name__)
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Each whole record, after its offset and length. A torn or damaged line is dropped with a notice."""
+    offset = 0
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                record = orjson.loads(line)
+            except orjson.JSONDecodeError:
+                record = None
+            if isinstance(record, dict):
+                yield offset, len(line), record
+            else:
+                state = "damaged" if line.endswith(b"\n") else "torn"
+                log.warning("%s: dropped line %d, which is %s; `harness run` makes up for it", path, number, state)
+            offset += len(line)
+
+
+class Appender:
+    """Creates its file at the first record. Each record reaches the kernel at once, so it survives `kill -9`."""
+
+    def __init__(self, path: Path, check_lease: Callable[[], None]) -> None:
+        self.path = path
+        self._check_lease = check_lease
+        self._descriptor: int | None = None
+        self._size = 0
+        self._fault: str | None = None
+
+    def append(self, *records: object) -> tuple[int, int]:
+        """Returns the offset and length of the last record."""
+        self._check_lease()
+        if self._fault:  # the failed write may have left half a line
+            raise RunAborted(self._fault)
+        lines = [orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE) for record in records]
+        unwritten = memoryview(b"".join(lines))
+        self._size += len(unwritten)
+        try:
+            if self._descriptor is None:
+                self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            while unwritten:
+                unwritten = unwritten[os.write(self._descriptor, unwritten) :]
+        except OSError as error:
+            self._fault = f"cannot write {self.path}: {error.strerror}"
+            raise RunAborted(self._fault) from None
+        return self._size - len(lines[-1]), len(lines[-1])
+
+    def sync(self) -> None:
+        """Push the records to the file server, so that they survive the node and other nodes see them."""
+        if self._descriptor is not None:
+            try:
+                os.fsync(self._descriptor)
+            except OSError as error:
+                self._fault = f"cannot write {self.path}: {error.strerror}"
+                raise RunAborted(self._fault) from None
+
+    def close(self) -> None:
+        try:
+            self.sync()
+        finally:
+            if self._descriptor is not None:
+                os.close(self._descriptor)
+                self._descriptor = None
