@@ -5,8 +5,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
-from harness.models import Backend, ModelUnavailable, Reply, Request
-from harness.models.backends import open_backend
+from harness.models import Backend, ModelUnavailable, Reply, Request, backends
 from harness.models.calls import ModelMisconfigured
 from harness.models.deployment import Deployment
 from harness.runtime.gate import Gate
@@ -31,7 +30,7 @@ class _Host:
         if spec.is_local:
             log.info("loading %s", spec.label)
         try:
-            return await open_backend(self.deployment)
+            return await backends.open_backend(self.deployment)
         except Exception as error:
             raise ModelMisconfigured(f"cannot load {spec.model}: {type(error).__name__}: {error}") from error
 

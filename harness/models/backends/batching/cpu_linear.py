@@ -5,6 +5,8 @@ A decoding step multiplies a few rows by every weight, so on a CPU that repackin
 
 import torch
 
+from harness.models.backends.batching.heap import release_freed_memory
+
 _TYPICAL_ROWS = 32
 
 
@@ -30,3 +32,4 @@ def prepack_linears(model: torch.nn.Module) -> None:
         assert isinstance(linear, torch.nn.Linear)
         if linear.weight.dtype == torch.float32 and linear.weight.is_cpu:
             model.set_submodule(name, PrepackedLinear(linear))
+            release_freed_memory()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
+from harness.models.backends.batching.heap import release_freed_memory
 from harness.models.backends.batching.prefix_cache import Span
 
 _WIDTH_STEP = 64
@@ -52,6 +53,7 @@ class Slots:
             resized[:, :kept_rows, :, :kept_width] = self.layers[index][:, :kept_rows, :, :kept_width]
             self.layers[index] = resized
         self.rows, self.width = rows, width
+        release_freed_memory()
 
     def read(self, row: int, start: int, end: int) -> Span:
         return [layer[:, row, :, start:end].clone() for layer in self.layers]
