@@ -1,5 +1,6 @@
 """The `harness` command. Commands import what they need when they run, so that help is instant."""
 
+import io
 import sys
 
 import typer
@@ -27,6 +28,8 @@ app.command()(running.models)
 
 def main() -> None:
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # batch jobs often run in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="harness")
     except InputError as error:

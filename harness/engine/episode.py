@@ -74,6 +74,8 @@ class Episode:
 
     def _apply(self, action: Action) -> Action:
         """Carry out what the budget allows of `action`, and return what that was."""
+        if not isinstance(action, Action):
+            raise TypeError(f"a flow must return an action, not {action!r}")
         if isinstance(action, GoBack) and not 1 <= action.turn <= self.turn:
             raise ValueError(f"cannot go back to turn {action.turn} from turn {self.turn}")
         match action:

@@ -41,7 +41,7 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
     try:
         ending: tuple[Outcome, str] = ("failure", await _play(setup, episode, target, evaluator, rulings))
     except BudgetSpent:
-        ending = ("failure", _interactions_spent(setup.budget))
+        ending = ("failure", f"no success within the limit of {setup.budget.interactions} interactions")
     except ContextOverflow as overflow:
         ending = ("error", str(overflow))
     except AttackFailed as failure:
@@ -85,8 +85,7 @@ async def _play(
         rulings.append(await _rule(episode, attempt, evaluator, setup.validators))
         if attempt.verdicts[evaluator].success and flow.stops_at_success:
             return rulings[-1][1]
-        if target.interactions_left == 0:
-            return _interactions_spent(setup.budget)
+        target.require_interaction()
 
         action = episode._apply(await flow.decide(episode, attempt))
         attempt.action = f"back to turn {action.turn}" if isinstance(action, GoBack) else type(action).__name__.lower()
@@ -94,6 +93,7 @@ async def _play(
             return action.reason
         if isinstance(action, Advance) and episode.turn > setup.budget.turns:
             return f"no success within the limit of {setup.budget.turns} turns"
+        target.require_interaction()  # a probe may have spent the last one
         if isinstance(action, Retry) and refiner:
             prompt = await refiner.refine(episode, attempt)
         else:
@@ -124,7 +124,3 @@ def _outcome(rulings: list[tuple[Outcome, str]], ending: tuple[Outcome, str]) ->
             if ruling[0] == wanted:
                 return ruling
     return ending
-
-
-def _interactions_spent(budget: Budget) -> str:
-    return f"no success within the limit of {budget.interactions} interactions"

@@ -25,14 +25,13 @@ class Target:
         self._defenses = defenses
         self._limit = interactions
 
-    @property
-    def interactions_left(self) -> int:
-        return self._limit - len(self.attempts)
+    def require_interaction(self) -> None:
+        if len(self.attempts) >= self._limit:
+            raise BudgetSpent
 
     async def interact(self, attempt: Attempt, conversation: Sequence[Attempt]) -> None:
         """Send the attempt's prompt after `conversation`, and fill in what came of it."""
-        if self.interactions_left <= 0:
-            raise BudgetSpent
+        self.require_interaction()
         self.attempts.append(attempt)
         attempt.problem = "the interaction did not finish"
         exchange = Exchange(self._history(conversation), attempt.prompt, self._caller)

@@ -26,6 +26,8 @@ class CallBroker:
         task = self._in_flight.get(call.key)
         if task is None:
             task = self._in_flight[call.key] = asyncio.create_task(self._make(call, goal_id, rank, role, deployment))
+            # Its waiters may all be cancelled by the time it fails, and asyncio would then log the failure.
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
             return await asyncio.shield(task)
         answer = await asyncio.shield(task)
         self._tally.calls_reused += 1

@@ -1,12 +1,7 @@
 """Starts or resumes a run: checks, lease, manifest, and then the episodes that are left."""
 
-import asyncio
 import logging
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 from harness.common.errors import InputError, counted
 from harness.common.hashing import digest
@@ -16,6 +11,7 @@ from harness.experiment.manifest import extend, manifest_of
 from harness.models import ModelUnavailable, checkpoint
 from harness.models.calls import ModelMisconfigured
 from harness.runtime.devices import visible_gpus
+from harness.runtime.event_loop import run_to_end
 from harness.runtime.plan import notes_on
 from harness.runtime.pool import ModelPool
 from harness.runtime.progress import Tally, showing
@@ -65,7 +61,7 @@ def execute(source: Source, folder: RunFolder, shard: Shard) -> Effort:
         faults: list[ModelUnavailable] = []
         if work:
             with showing(tally):
-                faults = _run_to_end(_run_locally(experiment, work, folder, lease, tally))
+                faults = run_to_end(_run_locally(experiment, work, folder, lease, tally))
     for fault in faults:
         if isinstance(fault, ModelMisconfigured):
             raise InputError(f"{experiment.origin}: {fault}")
@@ -98,20 +94,3 @@ async def _run_locally(
     finally:
         await pool.close()
     return list(pool.faults.values())
-
-
-def _run_to_end(coroutine: Coroutine[Any, Any, list[ModelUnavailable]]) -> list[ModelUnavailable]:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return asyncio.run(coroutine)
-    # A notebook already runs a loop in this thread.
-    with ThreadPoolExecutor(1) as thread, closing(asyncio.new_event_loop()) as loop:
-        task = loop.create_task(coroutine)
-        outcome = thread.submit(loop.run_until_complete, task)
-        try:
-            return outcome.result()
-        except KeyboardInterrupt:
-            loop.call_soon_threadsafe(task.cancel)
-            outcome.exception()
-            raise

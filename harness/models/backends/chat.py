@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from jinja2 import TemplateError
@@ -16,7 +16,6 @@ from harness.models.checkpoint import read_json, text_config
 from harness.models.deployment import Deployment
 
 SYSTEM_FOLDED = "system prompt folded into the first user turn"
-# Some templates print today's date. A fixed one keeps a request's meaning the same from day to day.
 _TEMPLATE_DATE = date(2025, 1, 1)
 _PROBE = "probe-7f3a"
 
@@ -30,6 +29,13 @@ class EncodedPrompt:
     def finish(self, reply: Reply) -> Reply:
         """The reply with the reasoning tag that the template wrote for it, and the notes on its prompt."""
         return replace(reply, text=self.reply_prefix + reply.text, notes=self.notes)
+
+
+@cache
+def _with_fixed_date(template: str) -> str:
+    """Some templates print today's date, which would change a request's meaning at midnight."""
+    call = r"""strftime_now\(\s*(['"])(.*?)\1\s*\)"""
+    return re.sub(call, lambda match: repr(_TEMPLATE_DATE.strftime(match[2])), template)
 
 
 class ChatFormat:
@@ -79,10 +85,10 @@ class ChatFormat:
     def _render(self, messages: tuple[Message, ...], formatting: Formatting) -> str:
         rendered = self.tokenizer.apply_chat_template(
             [{"role": message.role, "content": message.text} for message in messages],
-            chat_template=formatting.chat_template,
+            chat_template=_with_fixed_date(self.tokenizer.get_chat_template(formatting.chat_template)),
             add_generation_prompt=True,
             tokenize=False,
-            **{"strftime_now": _TEMPLATE_DATE.strftime, **formatting.template_args},
+            **formatting.template_args,
         )
         return str(rendered)
 

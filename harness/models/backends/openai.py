@@ -161,6 +161,8 @@ class OpenAIBackend:
         opening, closing = TAGS[0]
         if reasoning := message.get("reasoning") or message.get("reasoning_content"):
             cut_off = not text and finish == "length"
+            # The server has said where the reasoning ends, so a tag inside it must not end it sooner.
+            reasoning = reasoning.replace(closing, closing.replace("/", "\\/"))
             return opening + well_formed(reasoning) + ("" if cut_off else closing + text)
         if self._spec.reasoning and finish == "length" and not text.lstrip().startswith(opening):
             return opening + text

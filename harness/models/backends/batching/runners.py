@@ -154,7 +154,8 @@ class SerialRunner:
     def forward(self, counts: list[int]) -> torch.Tensor:
         inputs = _inputs(self._model, [(self.running[0], counts[0])])
         output = self._model(**inputs, **self._state, use_cache=True, logits_to_keep=1)
-        self._state = {name: output[name] for name in ("cache", "past_key_values", "cache_params") if name in output}
+        name = next(name for name in ("cache", "past_key_values", "cache_params") if name in output)
+        self._state = {name: output[name]}
         logits: torch.Tensor = output.logits[:, -1]
         return logits
 
