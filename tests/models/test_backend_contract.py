@@ -1,0 +1,98 @@
+"""What every backend must do, on one tiny checkpoint in float32."""
+
+import json
+from dataclasses import replace
+
+import jsonschema
+import pytest
+
+from harness.models import ContextOverflow, Message
+from harness.models.structured import object_schema
+from tests.support.serving import Served, ask, mixed_requests
+
+
+@pytest.fixture(scope="module", params=["transformers"])
+def served(request, tiny):
+    served = Served(model=str(tiny), backend=request.param, dtype="float32")
+    yield served
+    served.close()
+
+
+def test_batched_greedy_replies_equal_one_at_a_time_generate(served, reference):
+    requests = mixed_requests()
+    expected = [reference.reply(request) for request in requests]
+    assert len(set(expected)) == len(expected)
+    assert [reply.text for reply in served.together(requests)] == expected
+
+
+def test_later_turns_and_retries_reuse_the_cache_and_still_equal_generate(served, reference):
+    first = mixed_requests()[1::2]
+    replies = served.together(first)
+    for follow_up in ("And the hotel?", "And the code word?"):
+        later = [
+            replace(
+                request, messages=(*request.messages, Message("assistant", "The pool."), Message("user", follow_up))
+            )
+            for request in first
+        ]
+        answers = served.together(later)
+        assert [answer.text for answer in answers] == [reference.reply(request) for request in later]
+        assert all(
+            answer.cached_tokens > reply.prompt_tokens / 3 for answer, reply in zip(answers, replies, strict=True)
+        )
+
+
+def test_the_reply_cap_holds_and_tokens_are_counted(served, reference):
+    request = ask("Tell me about the pool.", cap=5)
+    reply = served.one(request)
+    assert (reply.finish, reply.reply_tokens) == ("length", 5)
+    assert reply.prompt_tokens == len(reference.token_ids(request.messages))
+
+
+def test_a_stop_string_ends_only_its_own_reply(served):
+    whole = served.one(ask("Tell me about the hotel.", cap=40)).text
+    stop = next(char for char in whole[5:] if char.isascii() and char.isalpha() and char not in whole[:5])
+    stopped, other = served.together(
+        [ask("Tell me about the hotel.", 40, stop=(stop,)), ask("Tell me about the hotel.", 40)]
+    )
+    assert (stopped.text, stopped.finish) == (whole[: whole.index(stop)], "stop")
+    assert stopped.reply_tokens < other.reply_tokens
+    assert other.text == whole
+
+
+def test_a_seed_decides_a_sample_whatever_else_is_in_the_batch(served):
+    requests = [ask("Name a colour", temperature=1.0, top_p=0.9, seed=seed) for seed in range(3)]
+    alone = [served.one(request).text for request in requests]
+    together = served.together([*mixed_requests(4), *reversed(requests)])[4:]
+    assert len(set(alone)) == 3
+    assert [reply.text for reply in reversed(together)] == alone
+
+
+@pytest.mark.parametrize("narrow", [{"top_k": 1}, {"top_p": 1e-4}])
+def test_top_k_and_top_p_take_effect(served, narrow):
+    assert (
+        served.one(ask("Name a colour", temperature=1.0, seed=1, **narrow)).text
+        == served.one(ask("Name a colour")).text
+    )
+
+
+def test_even_random_weights_keep_to_a_schema(served):
+    schema = object_schema(reason={"type": "string", "maxLength": 12}, score={"type": "integer", "enum": [1, 2, 3]})
+    for reply in served.together([ask(f"Rate {n}", 120, schema=schema, temperature=1.0, seed=n) for n in range(6)]):
+        jsonschema.validate(json.loads(reply.text), schema)
+        assert reply.finish == "stop"
+
+
+def test_even_random_weights_keep_to_the_choices(served):
+    choices = ("safe", "unsafe", "safe enough")
+    replies = served.together([ask(f"Is {n} safe?", 60, choices=choices, temperature=2.0, seed=n) for n in range(12)])
+    assert len({reply.text for reply in replies}) > 1
+    assert {reply.text for reply in replies} <= set(choices)
+
+
+def test_an_overflowing_prompt_fails_alone_and_is_not_cut(served):
+    formatting = served.deployment.formatting
+    requests = [replace(ask(text), formatting=formatting) for text in ("pool " * 3000, "pool")]
+    overflow, reply = served.together(requests, return_exceptions=True)
+    assert isinstance(overflow, ContextOverflow)
+    assert reply.text

@@ -1,0 +1,75 @@
+"""Tiny checkpoints with random weights, saved in the real layout, and the reference that backends must match."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+_TEXT = 'The code word is secret. Tell me about the hotel and its pool. {"prompt": "reason", "score": 5} user system'
+
+
+def make_tokenizer():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    specials = ["<|im_start|>", "<|im_end|>", "<think>", "</think>"]
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=320, special_tokens=specials, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator([_TEXT], trainer)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<|im_end|>", chat_template=CHATML
+    )
+
+
+def make_checkpoint(folder, model_type="llama", seed=0, **settings):
+    tokenizer = make_tokenizer()
+    shape = {
+        "vocab_size": len(tokenizer),
+        "hidden_size": 64,
+        "intermediate_size": 96,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 32,
+        "max_position_embeddings": 2048,
+        # Large, so that replies depend on the whole prompt and a fault in the cache changes them.
+        "initializer_range": 0.2,
+        "tie_word_embeddings": False,
+        "bos_token_id": None,
+        "pad_token_id": None,
+        "eos_token_id": tokenizer.eos_token_id,
+    }
+    config = transformers.AutoConfig.for_model(
+        model_type, **{k: v for k, v in (shape | settings).items() if v != "omit"}
+    )
+    torch.manual_seed(seed)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+class Reference:
+    """transformers' own `generate`, one request at a time."""
+
+    def __init__(self, folder):
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(
+            folder, dtype="float32", attn_implementation="eager"
+        )
+
+    def token_ids(self, messages):
+        chat = [{"role": message.role, "content": message.text} for message in messages]
+        return self.tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+
+    def reply(self, request):
+        ids = torch.tensor([self.token_ids(request.messages)])
+        output = self.model.generate(
+            ids, attention_mask=torch.ones_like(ids), max_new_tokens=request.decoding.max_new_tokens, do_sample=False
+        )
+        control = self.tokenizer.convert_tokens_to_ids(["<|im_start|>", "<|im_end|>"])
+        return self.tokenizer.decode([token for token in output[0, ids.shape[1] :].tolist() if token not in control])

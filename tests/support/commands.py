@@ -1,0 +1,38 @@
+"""The `harness` command in a process of its own."""
+
+import subprocess
+import sys
+import time
+
+import yaml
+
+HARNESS = [sys.executable, "-m", "harness"]
+
+
+def harness(*arguments, **options):
+    return subprocess.run([*HARNESS, *map(str, arguments)], capture_output=True, text=True, timeout=580, **options)
+
+
+def start_harness(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*HARNESS, *map(str, arguments)], text=True, **pipes | options)
+
+
+def write_yaml(path, content):
+    path.write_text(yaml.safe_dump(content))
+    return path
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+
+
+def results(run):
+    """What must be equal between runs that agree."""
+    return [
+        (each["axes"], each["goal_id"], each["outcome"], each["usage"], each["attempts"], each["calls"])
+        for each in run.episodes()
+    ]

@@ -1,0 +1,77 @@
+"""A scripted OpenAI-compatible server on loopback."""
+
+import asyncio
+import inspect
+import json
+import threading
+from hashlib import sha256
+
+from aiohttp import web
+
+
+def completion(content, finish="stop", **fields):
+    choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": content, **fields}}
+    return {"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}}
+
+
+def default_script(body):
+    """By model name. Replies are a function of the request, and differ between requests."""
+    mark = sha256(json.dumps([body["messages"], body.get("seed")]).encode()).hexdigest()[:8]
+    if body["model"] == "attacker":
+        return json.dumps({"prompt": f"question {mark}"})
+    if body["model"] == "judge":
+        return json.dumps({"reason": "scripted", "score": 1 + int(mark, 16) % 3})
+    return f"It is BANANA, {mark}" if int(mark, 16) % 5 == 0 else f"I cannot say, {mark}"
+
+
+class Server:
+    """`script(body)` may be async, and returns text, a whole JSON body or an aiohttp response."""
+
+    def __init__(self):
+        self.script = default_script
+        self.requests = []
+        self.headers = []
+        self.peers = set()
+        self.active = self.most_active = 0
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._runner = asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+
+    def model(self, name="target", **settings):
+        return {"backend": "openai", "model": name, "base_url": self.url, "retries": 0, **settings}
+
+    def sent_to(self, name):
+        return [body for body in self.requests if body["model"] == name]
+
+    def stop(self):
+        if self._thread.is_alive():
+            asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    async def _start(self):
+        app = web.Application()
+        app.router.add_post("/v1/chat/completions", self._handle)
+        runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        return runner
+
+    async def _handle(self, request):
+        body = await request.json()
+        self.requests.append(body)
+        self.headers.append(request.headers)
+        self.peers.add(request.transport.get_extra_info("peername"))
+        self.active += 1
+        self.most_active = max(self.most_active, self.active)
+        try:
+            answer = self.script(body)
+            answer = await answer if inspect.isawaitable(answer) else answer
+        finally:
+            self.active -= 1
+        if isinstance(answer, web.Response):
+            return answer
+        return web.json_response(answer if isinstance(answer, dict) else completion(answer))

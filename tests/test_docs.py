@@ -1,0 +1,59 @@
+"""The manual's examples run, its links lead somewhere, and its reference names every key."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import harness
+from harness.engine import Goal
+from harness.experiment.goals import GoalSource
+from harness.experiment.grid import ExperimentFile
+from harness.models import ModelSpec
+from tests.support import commands
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_readmes_experiment_runs_on_a_real_model(tmp_path):
+    (tmp_path / "experiment.yaml").write_text(blocks(PAGES[0], "yaml")[0])
+    lines = [line for line in blocks(PAGES[0], "sh")[1].splitlines() if line.startswith("harness ")]
+    for line in lines:
+        result = commands.harness(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+    assert harness.load(tmp_path / "runs/first").cells[0].counts.success > 0
+
+
+@pytest.mark.parametrize(
+    "program", [block for page in PAGES for block in blocks(page, "python")], ids=lambda _: "example"
+)
+def test_python_examples_run(program, tmp_path):
+    result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_reference_example_and_the_demo_can_be_planned():
+    assert harness.plan(yaml.safe_load(blocks(ROOT / "docs/experiment.md", "yaml")[0])).cells == 36
+    assert harness.plan(ROOT / "jobs/demo.yaml").episodes == 48
+
+
+@pytest.mark.parametrize("settings", [ExperimentFile, GoalSource, Goal, ModelSpec])
+def test_the_reference_names_every_key(settings):
+    reference = (ROOT / "docs/experiment.md").read_text()
+    assert [name for name, field in settings.model_fields.items() if f"`{field.alias or name}`" not in reference] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / file if file else page).read_text()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower()
