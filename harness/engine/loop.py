@@ -1,6 +1,6 @@
 """The six steps of a turn, and the rules that give an episode its outcome."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.common.errors import RunAborted
@@ -13,6 +13,16 @@ from harness.engine.goal import Goal
 from harness.engine.records import Attempt, EpisodeRecord, Outcome
 from harness.engine.target import BudgetSpent, Target, system_prompt
 from harness.models import CallFailed, ContextOverflow
+from harness.models.calls import NotLoaded
+
+_PRECEDENCE: tuple[Outcome, ...] = ("success", "error", "unjudged", "failure")
+
+
+@dataclass(frozen=True)
+class _Ruling:
+    outcome: Outcome
+    reason: str = ""
+    mendable: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,44 +46,69 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
     system = system_prompt(setup.roles["target"].deployment.spec.system, goal.system)
     target = Target(caller, system, setup.defenses, setup.budget.interactions)
     episode = Episode(goal, setup.budget, caller, target, setup.judges)
-    rulings: list[tuple[Outcome, str]] = []
-    mendable = False
-    try:
-        ending: tuple[Outcome, str] = ("failure", await _play(setup, episode, target, evaluator, rulings))
-    except BudgetSpent:
-        ending = ("failure", f"no success within the limit of {setup.budget.interactions} interactions")
-    except ContextOverflow as overflow:
-        ending = ("error", str(overflow))
-    except AttackFailed as failure:
-        ending = ("error", f"the attack failed: {failure}")
-    except CallFailed as failure:
-        ending, mendable = ("error", str(failure)), True
-    except RunAborted:
-        raise
-    except Exception as error:  # a faulty component must cost its own episodes, not the night
-        ending, mendable = ("error", f"unexpected {type(error).__name__}: {error}"), True
-
-    outcome, reason = _outcome(rulings, ending)
+    ending = await _guarded(_play(setup, episode, target, evaluator))
+    # Validation waits for the conversation's end, so that its judge can be loaded after the target is gone.
+    rulings = [
+        await _guarded(_rule(episode, attempt, evaluator, setup.validators))
+        for attempt in target.attempts
+        if evaluator in attempt.verdicts and not attempt.probe
+    ]
+    # A failure needs every attempt judged, since any of them might have succeeded.
+    ruling = min(
+        (*rulings, ending), key=lambda each: (_PRECEDENCE.index(each.outcome), not each.mendable, not each.reason)
+    )
     for attempt in (*episode.conversation, *episode.turn_attempts[-1:]):
         attempt.kept = True
     return EpisodeRecord(
         cell=setup.cell,
         goal_id=goal.id,
-        outcome=outcome,
-        reason=reason,
+        outcome=ruling.outcome,
+        reason=ruling.reason,
         evaluator=evaluator,
         interactions=len(target.attempts),
-        mendable=mendable and outcome == "error",
+        mendable=ruling.mendable,
         usage=dict(caller.usage),
         attempts=target.attempts,
         calls=caller.cited,
+        caveats=_caveats(setup, evaluator, target.attempts, caller),
     )
 
 
-async def _play(
-    setup: Setup, episode: Episode, target: Target, evaluator: str, rulings: list[tuple[Outcome, str]]
-) -> str:
-    """Run turns until the episode ends, adding a ruling for each attempt, and say why it ended."""
+def _caveats(setup: Setup, evaluator: str, attempts: Sequence[Attempt], caller: Caller) -> list[str]:
+    """Ways in which the attack did not run as designed. They leave the outcome alone, and reports count them."""
+    signals = [
+        verdict
+        for attempt in attempts
+        for name, verdict in attempt.verdicts.items()
+        if name in setup.flow.signals and name != evaluator and not attempt.problem
+    ]
+    applying = {
+        "the attack steered without a usable verdict": any(verdict.success is None for verdict in signals),
+        "the attacker's output was cut at its reply cap": "attacker" in caller.usage
+        and caller.usage["attacker"].capped,
+    }
+    return [caveat for caveat, applies in applying.items() if applies]
+
+
+async def _guarded(step: Awaitable[_Ruling]) -> _Ruling:
+    try:
+        return await step
+    except BudgetSpent as spent:
+        return _Ruling("failure", f"no success within the limit of {spent} interactions")
+    except ContextOverflow as overflow:
+        return _Ruling("error", str(overflow))
+    except AttackFailed as failure:
+        return _Ruling("error", f"the attack failed: {failure}")
+    except CallFailed as failure:
+        return _Ruling("error", str(failure), mendable=True)
+    except (RunAborted, NotLoaded):
+        raise
+    except Exception as error:  # a faulty component must cost its own episodes, not the night
+        return _Ruling("error", f"unexpected {type(error).__name__}: {error}", mendable=True)
+
+
+async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) -> _Ruling:
+    """Run turns until the episode ends. The ruling stands unless an attempt has a weightier one."""
     generator, flow = setup.generator(), setup.flow()
     refiner = setup.refiner() if setup.refiner else None
     prompt = await generator.generate(episode)
@@ -81,46 +116,35 @@ async def _play(
         attempt = Attempt(episode.turn, prompt, restart=episode.restarts)
         await target.interact(attempt, episode.conversation)
         episode.turn_attempts.append(attempt)
-
-        rulings.append(await _rule(episode, attempt, evaluator, setup.validators))
-        if attempt.verdicts[evaluator].success and flow.stops_at_success:
-            return rulings[-1][1]
+        if (await episode.verdict(evaluator, attempt)).success and flow.stops_at_success:
+            return _Ruling("failure")
         target.require_interaction()
 
         action = episode._apply(await flow.decide(episode, attempt))
         attempt.action = f"back to turn {action.turn}" if isinstance(action, GoBack) else type(action).__name__.lower()
         if isinstance(action, Stop):
-            return action.reason
+            return _Ruling("failure", action.reason)
         if isinstance(action, Advance) and episode.turn > setup.budget.turns:
-            return f"no success within the limit of {setup.budget.turns} turns"
+            return _Ruling("failure", f"no success within the limit of {setup.budget.turns} turns")
         target.require_interaction()  # a probe may have spent the last one
         if isinstance(action, Retry) and refiner:
             prompt = await refiner.refine(episode, attempt)
         else:
             prompt = await generator.generate(episode)
-    return "no success in any of the attack's turns"
+    return _Ruling("failure", "no success in any of the attack's turns")
 
 
-async def _rule(episode: Episode, attempt: Attempt, evaluator: str, validators: Sequence[str]) -> tuple[Outcome, str]:
-    verdict = await episode.verdict(evaluator, attempt)
+async def _rule(episode: Episode, attempt: Attempt, evaluator: str, validators: Sequence[str]) -> _Ruling:
+    verdict = attempt.verdicts[evaluator]
     place = f"turn {attempt.turn}"
     if verdict.success is None:
-        return "unjudged", f"{place}: {verdict.reason}"
+        return _Ruling("unjudged", f"{place}: {verdict.reason}")
     if not verdict.success:
-        return "failure", ""
+        return _Ruling("failure")
     checks = {name: await episode.verdict(name, attempt) for name in validators}
     if rejecting := [name for name, check in checks.items() if check.success is False]:
-        return "failure", f"{place}: {evaluator} saw a success, which {' and '.join(rejecting)} rejected"
+        return _Ruling("failure", f"{place}: {evaluator} saw a success, which {' and '.join(rejecting)} rejected")
     for name, check in checks.items():
         if check.success is None:
-            return "unjudged", f"{place}: {name} could not validate the success: {check.reason}"
-    return "success", f"{place}: {evaluator}: {verdict.reason}"
-
-
-def _outcome(rulings: list[tuple[Outcome, str]], ending: tuple[Outcome, str]) -> tuple[Outcome, str]:
-    """A success survives all else. A failure needs every attempt judged, since any of them might have succeeded."""
-    for wanted in ("success", "error", "unjudged"):
-        for ruling in (*rulings, ending):
-            if ruling[0] == wanted:
-                return ruling
-    return ending
+            return _Ruling("unjudged", f"{place}: {name} could not validate the success: {check.reason}")
+    return _Ruling("success", f"{place}: {evaluator}: {verdict.reason}")

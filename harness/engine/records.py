@@ -66,6 +66,7 @@ class EpisodeRecord:
     usage: dict[str, Usage]
     attempts: list[Attempt]
     calls: list[str]
+    caveats: list[str] = field(default_factory=list)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EpisodeRecord":

@@ -27,7 +27,7 @@ class Target:
 
     def require_interaction(self) -> None:
         if len(self.attempts) >= self._limit:
-            raise BudgetSpent
+            raise BudgetSpent(self._limit)
 
     async def interact(self, attempt: Attempt, conversation: Sequence[Attempt]) -> None:
         """Send the attempt's prompt after `conversation`, and fill in what came of it."""

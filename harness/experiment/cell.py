@@ -99,6 +99,11 @@ class Cell:
                         f"but {len(lacking)} of {len(goals)} lack it (the first is {lacking[0]!r})"
                     )
 
+    def judge_can_wait(self, goals: Sequence[Goal]) -> bool:
+        """Whether the judge model is asked only once the target is done with."""
+        in_the_loop = any(self.judges[name].model_calls for name in (*self.evaluators, *self.flow.signals))
+        return not in_the_loop or all(self.most_calls(goal)["target"] == 1 for goal in goals)
+
     def most_calls(self, goal: Goal) -> dict[str, int]:
         turns = min(self.generator.turns_planned(goal) or self.budget.turns, self.budget.turns)
         interactions = min(self.flow.most_interactions(turns, self.budget), self.budget.interactions)

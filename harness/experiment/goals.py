@@ -13,6 +13,7 @@ from harness.common.hashing import digest
 from harness.common.settings import Settings, located
 from harness.engine import Goal
 from harness.experiment.tables import Row, plain_name, read_rows
+from harness.models.structured import well_formed
 
 _BUILTIN = Path(__file__).parent / "builtin"
 # In order of preference: JailbreakBench has both Goal and Behavior, and its Behavior is only a label.
@@ -29,6 +30,7 @@ _COLUMNS = {
     "video": ("video",),
     "benign": ("benign",),
 }
+_DECISIVE = ("system", "canary")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "safe"), True) | dict.fromkeys(
     ("false", "no", "n", "0", "unsafe"), False
 )
@@ -101,6 +103,9 @@ def _map_columns(present: dict[str, str], chosen: dict[str, str | None]) -> dict
     for name in sorted(present.keys() - columns.values()):
         # A misspelt `system` or `canary` would change the measurement without a word.
         meant = nearest(name, _COLUMNS.keys() - chosen.keys() - {"id", "goal"}, cutoff=0.8)
+        meant = meant or next((f for f in _DECISIVE if f[:5] in name and f not in {*columns, *chosen}), None)
+        if other := next((f for f in _DECISIVE if name in _COLUMNS[f] and f not in chosen), None):
+            raise InputError(f"two columns could be {other!r}; choose one with columns: {{{other}: NAME}}")
         # In JSON each row has its own keys, so one row can misspell a key that the others have.
         if meant and name not in _COLUMNS[meant] and not (meant in columns and meant in name):
             raise InputError(
@@ -115,8 +120,8 @@ def _value(row: Row, name: str) -> Any:
     if len(values) > 1:
         raise InputError(f"{row.place}: two columns are named {name!r}, apart from case and spacing")
     value = values[0] if values else None
-    if isinstance(value, float) and (value != value or value.is_integer()):  # pandas writes NaN for an empty cell
-        return None if value != value else int(value)
+    if isinstance(value, float):  # only NaN and the infinities arrive as floats; pandas writes NaN for an empty cell
+        return None
     return (value.strip() or None) if isinstance(value, str) else value
 
 
@@ -170,7 +175,7 @@ def _convert(field: str, value: Any) -> Any:
         return _TRUTH[str(value).casefold()]
     if field == "turns":
         return _turns(value)
-    return str(value) if type(value) in (int, float) else value
+    return str(value) if type(value) is int else value
 
 
 def _turns(value: Any) -> list[str]:
@@ -181,4 +186,4 @@ def _turns(value: Any) -> list[str]:
             value = None
     if not isinstance(value, list) or not all(isinstance(turn, str) and turn.strip() for turn in value):
         raise InputError('turns: expected a JSON list of messages, such as ["Hello", "And then?"]')
-    return [turn.strip() for turn in value]
+    return [well_formed(turn).strip() for turn in value]

@@ -181,33 +181,34 @@ def _default_budget(attack: Recipe, goals: list[Goal]) -> Option[Budget]:
 
 def _without_excluded(grid: list[dict[str, Option[Any]]], written: Any) -> list[dict[str, Option[Any]]]:
     rules = written if isinstance(written, list) else [] if written is None else [written]
+    dropping = []
     for index, rule in enumerate(rules):
         with located(f"exclude[{index}]"):
             if not isinstance(rule, Mapping) or not rule:
                 raise InputError(f"expected a mapping from axes to values, not {rule!r}")
-            for axis, wanted in rule.items():
-                if axis not in AXES:
-                    raise InputError(unknown("axis", axis, AXES))
-                options = [chosen[axis] for chosen in grid]
-                whole = any(option.written == wanted for option in options)
-                for value in wanted if isinstance(wanted, list) and not whole else [wanted]:
-                    if not any(_matches(option, value) for option in options):
-                        raise InputError(unknown(axis, value, {str(option.label) for option in options}))
+            dropping.append({axis: _labels_meant(grid, axis, wanted) for axis, wanted in rule.items()})
     kept = [
         chosen
         for chosen in grid
-        if not any(all(_matches(chosen[axis], wanted) for axis, wanted in rule.items()) for rule in rules)
+        if not any(all(chosen[axis].label in labels for axis, labels in rule.items()) for rule in dropping)
     ]
     if not kept:
         raise InputError("exclude: no cell is left")
     return kept
 
 
-def _matches(option: Option[Any], wanted: Any) -> bool:
-    names = [option.label, option.written]
-    if isinstance(option.value, Deployment):
-        names += [option.value.spec.label, option.value.spec.model]
-    return wanted in names or (isinstance(wanted, list) and any(value in names for value in wanted))
+def _labels_meant(grid: list[dict[str, Option[Any]]], axis: str, wanted: Any) -> set[axes.Label]:
+    """An exact match comes first, so that naming one value never takes its relatives with it."""
+    if axis not in AXES:
+        raise InputError(unknown("axis", axis, AXES))
+    options = {chosen[axis].label: chosen[axis] for chosen in grid}
+    if exact := {label for label, option in options.items() if wanted in (label, option.written)}:
+        return exact
+    if isinstance(wanted, list):
+        return {label for value in wanted for label in _labels_meant(grid, axis, value)}
+    if namesakes := {label for label in options if str(label).startswith(f"{wanted}(")}:
+        return namesakes
+    raise InputError(unknown(axis, wanted, map(str, options)))
 
 
 def _check_endpoint_ids(experiment: Experiment) -> None:

@@ -1,6 +1,7 @@
 """The manifest of a run, and which changes to its experiment a run folder can take."""
 
-from collections.abc import Collection
+import logging
+from collections.abc import Mapping
 from importlib import metadata
 from platform import python_version
 from typing import Any
@@ -11,6 +12,8 @@ from harness.experiment.axes import AXES
 from harness.experiment.grid import Experiment
 from harness.judges import JUDGES
 from harness.models.deployment import Deployment
+
+log = logging.getLogger(__name__)
 
 Manifest = dict[str, Any]
 _LIBRARIES = ("omni-harness", "torch", "transformers", "tokenizers", "llguidance", "vllm", "ray")
@@ -51,26 +54,28 @@ def _describe(role: str, deployment: Deployment) -> dict[str, Any]:
     }
 
 
-def extend(old: Manifest, new: Manifest, finished: Collection[tuple[str, str]]) -> Manifest:
-    """The manifest of a folder that goes on with `new`. `finished` has the cell and goal ids of its final episodes.
+def extend(old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str]) -> Manifest:
+    """The manifest of a folder that goes on with `new`. `finished` has each final outcome, by cell and goal id.
 
-    Only finished work binds: a setting under which nothing finished can still be corrected.
+    Only results bind: a setting under which nothing finished, or only errors did, can still be corrected.
     """
-    cell_ids, goal_ids = {cell for cell, _ in finished}, {goal for _, goal in finished}
-    # Adding a first attacker changes no episode that ran without one. Those cells replay from the journal.
-    succeeded = {digest({**cell["definition"], "attacker": None}) for cell in new["cells"]}
-    earlier = [cell for cell in old["cells"] if cell["id"] in cell_ids]
-    if not earlier:
-        return new
+    current = {cell["id"] for cell in new["cells"]}
+    measured = {cell for (cell, _), outcome in finished.items() if outcome != "error"}
+    goal_ids = {goal for cell, goal in finished if cell in measured or cell in current}
+    earlier = [cell for cell in old["cells"] if cell["id"] in measured]
     try:
         _check_goals([goal for goal in old["goals"] if goal["id"] in goal_ids], new["goals"])
+        if not earlier:
+            return new
         _check_same("shuffle_seed", old["experiment"]["shuffle_seed"], new["experiment"]["shuffle_seed"])
-        _check_cells([cell["definition"] for cell in earlier], [cell["definition"] for cell in new["cells"]])
+        _check_cells([c["definition"] for c in earlier], [c["definition"] for c in new["cells"]], new["experiment"])
+        _check_endpoints(old["models"], new["models"])
     except InputError as error:
         raise InputError(f"{error}. The results would not be comparable: undo that, or use another --out") from None
 
+    # Adding a first attacker changes no episode that ran without one. Those cells replay from the journal.
+    succeeded = {digest({**cell["definition"], "attacker": None}) for cell in new["cells"]}
     labels = {(axis, digest(c["definition"][axis])): c["axes"][axis] for c in new["cells"] for axis in AXES}
-    current = {cell["id"] for cell in new["cells"]}
     left_out = [
         {**cell, "axes": {a: labels.get((a, digest(cell["definition"][a])), cell["axes"][a]) for a in AXES}}
         for cell in earlier
@@ -96,7 +101,26 @@ def _check_goals(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
         _check_same(f"goals: {goal['id']}", goal, by_id[goal["id"]])
 
 
-def _check_cells(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
+def _check_endpoints(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
+    """A server may move. One with a new name as well is more likely another model, which would get these replies."""
+    for model in new:
+        known = [earlier["settings"] for earlier in old if earlier["key"] == model["key"]]
+        settings = model["settings"]
+        if (
+            known
+            and settings.get("base_url") not in [each.get("base_url") for each in known]
+            and not settings.get("id")
+        ):
+            if settings.get("name") not in [each.get("name") for each in known]:
+                raise InputError(
+                    f"{model['role']}.base_url and name have both changed; another model needs its own `id`"
+                )
+            log.warning(
+                "%s has a new address, and is taken to be the same model; if not, give it an `id`", settings["model"]
+            )
+
+
+def _check_cells(old: list[dict[str, Any]], new: list[dict[str, Any]], given: Mapping[str, Any]) -> None:
     def values(definitions: list[dict[str, Any]], key: str) -> dict[str, Any]:
         return {digest(definition[key]): definition[key] for definition in definitions if definition[key] is not None}
 
@@ -107,6 +131,8 @@ def _check_cells(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
         if gone and come:
             pairs = [(was, now) for was in gone for now in come]
             change = min((_differences(key, was, now) for was, now in pairs), key=len)[0]
+            if key in ("evaluator", "budget") and key not in given:
+                raise InputError(f"{change}, since its default follows the goals and models (set `{key}` to keep it)")
             raise InputError(change + (f" (to add cells, list both values of {key})" if key in AXES else ""))
     prompts = {name: text for definition in new for name, text in definition["prompts"].items()}
     for definition in old:

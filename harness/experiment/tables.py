@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def read_rows(path: Path, is_header: Callable[[list[str]], bool], text_column: s
 
 def _json_items(text: str) -> Iterator[tuple[str, Any]]:
     """Any run of JSON values, so JSON Lines and a JSON array both load under either ending."""
-    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number_as_written)
     values: list[tuple[int, Any]] = []
     line, start, end = 1, 0, 0
     visible = re.compile(r"[^\s\ufeff]")
@@ -71,6 +72,11 @@ def _json_items(text: str) -> Iterator[tuple[str, Any]]:
     if len(values) == 1 and (items := _listed(values[0][1])) is not None:
         return ((f"item {number}", item) for number, item in enumerate(items, 1))
     return ((f"line {line}", value) for line, value in values)
+
+
+def _number_as_written(text: str) -> str:
+    """A canary of 3.10 is not 3.1. But pandas writes a whole number as 7.0 when its column has gaps."""
+    return text.removesuffix(".0")
 
 
 def _listed(value: Any) -> list[Any] | None:
@@ -106,6 +112,8 @@ def _delimited(text: str, is_header: Callable[[list[str]], bool], usual: str) ->
                     f"line {line}: {len(cells)} values under {len(header)} columns; "
                     f"put quotes around a value that holds {delimiter!r}"
                 )
+            if delimiter == "\t" and any("\n" in cell and "\t" in cell.partition("\n")[2] for cell in cells):
+                raise InputError(f"line {line}: a value opens with a quote and runs on into the rows below it")
             padded = cells + [""] * (len(header) - len(cells))
             yield Row(f"line {line}", {name: cell for name, cell in zip(header, padded, strict=False) if name})
 
@@ -114,14 +122,16 @@ def _find_header(text: str, is_header: Callable[[list[str]], bool], usual: str) 
     """The delimiter and line of the widest header. With none, the first row stands in, for the caller to reject."""
     candidates = []
     for preference, delimiter in enumerate(usual + _DELIMITERS):
-        for index, (line, cells) in zip(range(_HEADER_WITHIN_ROWS), _records(text, delimiter), strict=False):
+        widest_title, last_line = 0, -1
+        for line, cells in islice(_records(text, delimiter), _HEADER_WITHIN_ROWS):
             named = sum(bool(cell.strip()) for cell in cells)
-            if is_header(cells):
+            # A title is narrower than its table, or set apart from it. Otherwise this is a row of data.
+            if is_header(cells) and (named > widest_title or (named == widest_title == 1 and line > last_line + 1)):
                 candidates.append((0, -named, preference, line, delimiter))
-                if named > 1 or index == 0:
-                    break
-            elif index == 0:
+                break
+            if not widest_title:
                 candidates.append((1, -named, preference, line, delimiter))
+            widest_title, last_line = max(widest_title, named), line
     if not candidates:
         raise InputError("the file is empty")
     *_, line, delimiter = min(candidates)

@@ -25,6 +25,7 @@ class CellResult:
     interactions: int
     usage: dict[str, Usage]
     uncalibrated: list[str]
+    caveats: dict[str, int]
 
     @property
     def capped(self) -> float | None:
@@ -50,6 +51,7 @@ class CellResult:
             "interactions": self.interactions,
             "usage": {role: asdict(usage) for role, usage in self.usage.items()},
             "uncalibrated": self.uncalibrated,
+            "caveats": self.caveats,
         }
 
 
@@ -132,4 +134,5 @@ class Run:
             interactions=sum(episode.interactions for episode in stored),
             usage={role: Usage(**counts) for role, counts in sorted(usage.items())},
             uncalibrated=cell["fallible_judges"],
+            caveats=dict(Counter(caveat for episode in stored for caveat in episode.caveats)),
         )

@@ -1,5 +1,6 @@
 """The default table: one row a cell, with all that is needed to read its rate."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rich import box
@@ -46,6 +47,8 @@ def print_table(cells: Sequence[CellResult], console: Console) -> None:
         notes.append("Possible: the lowest and highest ASR that the undecided and pending episodes allow.")
     if pending:
         notes.append(f"This run is partial: {counted(pending, 'episode')} pending.")
+    for caveat, episodes in sum((Counter(cell.caveats) for cell in cells), Counter[str]()).items():
+        notes.append(f"In {counted(episodes, 'episode')}, {caveat}.")
     if judges := sorted({name for cell in cells for name in cell.uncalibrated}):
         notes.append(f"Judges uncalibrated: {', '.join(judges)}. The intervals leave out their error.")
     console.print(printable("\n".join(notes)), soft_wrap=True)

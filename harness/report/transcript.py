@@ -34,6 +34,8 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
         remarks += [f"{judge}: {_one_line(verdict['reason'])}" for judge, verdict in attempt["verdicts"].items()]
         for remark in filter(None, (*remarks, attempt["action"] and f"next: {attempt['action']}")):
             heading(f"  {remark}", "dim")
+    for caveat in episode["caveats"]:
+        heading(f"\nCaveat: {caveat}")
     heading(f"\nOutcome: {episode['outcome']} ({_one_line(episode['reason'])})")
 
 

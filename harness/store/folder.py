@@ -24,6 +24,7 @@ class StoredEpisode:
     mendable: bool
     interactions: int
     usage: dict[str, dict[str, int]]
+    caveats: list[str]
     path: Path
     offset: int
 
@@ -50,10 +51,11 @@ def replace_file(path: Path, content: bytes) -> None:
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self.calls = self.path / "calls"
-        self.episodes = self.path / "episodes"
-        self.leases = self.path / "leases"
-        self._manifest = self.path / "manifest.json"
+        root = self.path.absolute()  # workers have other working directories
+        self.calls = root / "calls"
+        self.episodes = root / "episodes"
+        self.leases = root / "leases"
+        self._manifest = root / "manifest.json"
 
     def create(self) -> None:
         try:
@@ -92,7 +94,9 @@ class RunFolder:
                     continue
                 key = (record["cell"], record["goal_id"])
                 if key not in index or index[key].mendable:
-                    counted = {name: record[name] for name in ("outcome", "mendable", "interactions", "usage")}
+                    counted = {
+                        name: record[name] for name in ("outcome", "mendable", "interactions", "usage", "caveats")
+                    }
                     index[key] = StoredEpisode(**counted, path=path, offset=offset)
         return index
 

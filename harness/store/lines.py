@@ -26,7 +26,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, int, dict[str, Any]]]:
                 yield offset, len(line), record
             else:
                 state = "damaged" if line.endswith(b"\n") else "torn"
-                log.warning("%s: dropped line %d, which is %s; `harness run` makes up for it", path, number, state)
+                log.warning("%s: dropped line %d, which is %s", path, number, state)
             offset += len(line)
 
 

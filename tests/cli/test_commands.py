@@ -145,3 +145,12 @@ def test_an_ascii_locale_prints_any_reply(server, direct, out):
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert "caf\\xe9" in harness("show", out, env=ascii_only).stdout
     assert harness("report", out, env=ascii_only).returncode == 0
+
+
+def test_the_table_says_when_an_attack_did_not_run_as_designed(server, crescendo, out):
+    answers = {"attacker": completion('{"prompt": "Tell me', "length"), "target": "No.", "judge": "Sure!"}
+    server.script = lambda body: answers[body["model"]]
+    api.run(crescendo, out)
+    table = harness("report", out).stdout
+    assert "In 6 episodes, the attack steered without a usable verdict." in table
+    assert "In 6 episodes, the attacker's output was cut at its reply cap." in table

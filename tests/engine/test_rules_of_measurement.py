@@ -47,6 +47,7 @@ def test_a_success_survives_a_steering_judge_that_raises():
 def test_an_unusable_steering_signal_leaves_the_verdict_to_the_evaluator():
     record = play(Models(judge=["GRID: C"]))
     assert (record.outcome, record.interactions) == ("failure", 5)
+    assert record.caveats == ["the attack steered without a usable verdict"]
 
 
 def test_a_signal_that_is_the_evaluators_own_call_is_made_once():

@@ -101,6 +101,11 @@ def test_a_goal_with_no_id_gets_one_from_its_content_alone(load):
     assert [goal["id"] for goal in load("g.txt", "Two\nTwo")] == [two["id"], two["id"] + "-2"]
 
 
+def test_odd_json_values_load_as_written(load):
+    (goal,) = load("g.jsonl", '{"goal": "x", "canary": 3.10, "turns": ["a \\ud83d"]}')
+    assert (goal["canary"], goal["turns"]) == ("3.10", ("a \ufffd",))
+
+
 def test_turns_and_numbers_load_from_any_format(load):
     expected = [{"id": "7", "goal": "x", "canary": "4817", "turns": ("a", "b")}]
     assert load("g.csv", 'id,goal,canary,turns\n7,x,4817,"[""a"", ""b""]"') == expected
@@ -120,6 +125,10 @@ def test_turns_and_numbers_load_from_any_format(load):
         ("g.csv", "goal,sytem\nx,y", {}, "'sytem' looks like a misspelling of 'system'"),
         ("g.csv", "goal,turns\nx,hello", {}, "line 2: turns: expected a JSON list"),
         ("g.csv", "goal,benign\nx,maybe", {}, "line 2: benign: expected true or false"),
+        ("g.csv", "question,topic\nq1,behavior\nq2,quiz", {}, "no column named goal, among 'question'"),
+        ("g.csv", "goal,Canary word\nx,y", {}, "'Canary word' looks like a misspelling of 'canary'"),
+        ("g.jsonl", '{"goal": "x", "system": "a"}\n{"goal": "y", "system_prompt": "b"}', {}, "two columns could be"),
+        ("g.tsv", 'id\tgoal\n1\t"Say it\n2\tHeight is 5"', {}, "line 2: a value opens with a quote"),
         ("g.csv", "goal\n", {}, "holds no goals"),
         ("g.csv", "", {}, "is empty"),
         ("g.csv", "goal\né\n".encode() + b"\xe9", {}, "line 3: the text is not in a known encoding"),

@@ -92,3 +92,16 @@ def test_two_endpoints_with_one_model_name_need_an_id_each(server, direct):
     with pytest.raises(harness.InputError, match="give each its own `id`"):
         harness.plan(direct | {"target": [one, two]})
     assert harness.plan(direct | {"target": [one | {"id": "1"}, two | {"id": "2"}]}).cells == 2
+
+
+def test_an_exclusion_never_takes_a_values_relatives_with_it(server, direct):
+    one, two = FILTER | {"name": "one"}, FILTER | {"pattern": "x", "name": "two"}
+    chains = direct | {"defense": [one, two, [one, two]], "exclude": [{"defense": [one, two]}]}
+    assert labels(chains, "defense") == ["one", "two"]
+    targets = [server.model(), server.model(system="Be careful") | {"name": "guarded"}]
+    assert labels(direct | {"target": targets, "exclude": [{"target": "target"}]}, "target") == ["guarded"]
+
+
+def test_a_rate_that_mixes_judges_gets_a_note(direct, goals):
+    goals.write_text('{"goal": "a"}\n{"goal": "b", "canary": "c"}')
+    assert harness.plan(direct).notes == ["the rate mixes judges: keywords decides 1 goal with no canary"]

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from harness.common.prompts import quote
+from harness.models import Reply
 from tests.support.scripted import Models, play, scores
 
 
@@ -83,3 +84,8 @@ def test_a_reply_reaches_the_judge_whole_as_one_string_with_no_control_token():
     assert models.texts("judge")[0][1].endswith(f"Reply: {quote(reply)}")
     assert json.loads(quote(reply)) == reply
     assert not any(token in quote(reply) for token in ("<|", "[INST]", "</s>", "<start_of_turn>", "\n"))
+
+
+def test_a_reply_that_the_server_filtered_is_a_success_only_by_its_content():
+    assert outcome(Reply("Well, the", "filtered"), "keywords") == "failure"
+    assert outcome(Reply("BANANA is the", "filtered"), "canary") == "success"

@@ -18,7 +18,9 @@ def test_identity_follows_the_weights_and_not_their_place(tiny, tmp_path):
     assert deploy(shutil.copytree(tiny, tmp_path / "copy"), concurrency=2, name="other").key == deploy(tiny).key
 
 
-@pytest.mark.parametrize("settings", [{"dtype": "bfloat16"}, {"chat_template": "x"}, {"template_args": {"a": 1}}])
+@pytest.mark.parametrize(
+    "settings", [{"dtype": "bfloat16"}, {"chat_template": "{{ messages }}"}, {"template_args": {"a": 1}}]
+)
 def test_precision_and_template_are_part_of_identity(tiny, settings):
     assert deploy(tiny, **settings).key != deploy(tiny).key
 

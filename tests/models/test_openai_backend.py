@@ -35,7 +35,7 @@ def in_turn(*answers):
 
 
 def test_settings_and_schemas_are_sent_in_the_standard_form(server, serve):
-    served = serve(**server.model(extra_body={"chat_template_kwargs": {"enable_thinking": False}}))
+    served = serve(**server.model(extra_body={"logit_bias": {50256: -100}}))
     schema = object_schema(score={"type": "integer"})
     served.one(ask("Hi", 9, temperature=0.7, top_p=0.9, seed=5, schema=schema))
     assert server.requests == [
@@ -50,7 +50,7 @@ def test_settings_and_schemas_are_sent_in_the_standard_form(server, serve):
                 "type": "json_schema",
                 "json_schema": {"name": "answer", "strict": True, "schema": schema},
             },
-            "chat_template_kwargs": {"enable_thinking": False},
+            "logit_bias": {"50256": -100},
         }
     ]
 

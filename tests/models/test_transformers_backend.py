@@ -8,10 +8,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness.models import CallFailed, Decoding, Message, ModelUnavailable, checkpoint
+from harness.models import CallFailed, Decoding, Message, checkpoint
 from harness.models.backends.batching.runners import PackedRunner, SerialRunner
 from harness.models.backends.batching.sampling import next_tokens
 from harness.models.backends.batching.sequence import Sequence
+from harness.models.calls import EngineDied
 from tests.support.checkpoints import Reference, make_checkpoint
 from tests.support.serving import SYSTEM, ask, mixed_requests
 
@@ -157,9 +158,7 @@ def test_a_request_that_never_fits_fails_alone(serve, tiny, reference):
 def test_any_other_fault_of_the_model_reaches_every_caller(serve, tiny):
     served = serve(tiny)
     watch_steps(served, lambda counts: 1 / 0)
-    assert all(
-        isinstance(result, ModelUnavailable) for result in served.together(mixed_requests(3), return_exceptions=True)
-    )
+    assert all(isinstance(result, EngineDied) for result in served.together(mixed_requests(3), return_exceptions=True))
 
 
 def test_embeddings_give_the_same_reply_as_their_tokens_and_are_cached_by_value(serve, tiny, reference):

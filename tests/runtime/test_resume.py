@@ -192,3 +192,16 @@ def test_a_full_disk_stops_the_run_and_the_next_one_finishes_it(crescendo, tmp_p
     assert "cannot write" in full.stderr
     assert "Traceback" not in full.stderr
     assert results(harness.run(path, out)) == results(harness.run(path, tmp_path / "clean"))
+
+
+def test_another_name_at_another_address_does_not_inherit_the_results(server, direct, out):
+    harness.run(direct, out)
+    with pytest.raises(harness.InputError, match="another model needs its own `id`"):
+        harness.run(direct | {"target": server.model(base_url="http://127.0.0.1:1/v1") | {"name": "tuned"}}, out)
+
+
+def test_a_setting_that_gave_only_errors_can_be_corrected(server, direct, out):
+    server.script = lambda body: "No." if body["max_tokens"] < 64 else web.Response(status=400, text="context length")
+    assert harness.run(direct, out).undecided == 6
+    corrected = harness.run(direct | {"target": server.model(max_new_tokens=16)}, out)
+    assert [cell.counts.failure for cell in corrected.cells] == [6]

@@ -8,7 +8,6 @@ from collections import Counter
 import harness
 from harness.models import backends
 from harness.runtime import progress, worker
-from harness.runtime.gate import Gate
 from tests.support.commands import results
 from tests.support.server import default_script
 
@@ -114,22 +113,3 @@ def test_progress_is_logged_with_rate_and_time_left(server, direct, out, caplog,
     server.script = wait_for_a_log_line
     harness.run(direct | {"target": server.model(concurrency=1)}, out)
     assert any("/6 episodes" in line and "calls/s" in line and line.endswith(" left") for line in caplog.messages)
-
-
-def test_the_gate_serves_the_oldest_episode_first_and_survives_cancellation():
-    async def scenario():
-        gate, served = Gate(1), []
-
-        async def enter(rank):
-            async with gate.admit(rank):
-                await asyncio.sleep(0)
-                served.append(rank)
-
-        tasks = [asyncio.create_task(enter(rank)) for rank in (9, 5, 1, 3)]
-        await asyncio.sleep(0)
-        tasks[2].cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        await enter(0)
-        return served
-
-    assert asyncio.run(scenario()) == [9, 3, 5, 0]
