@@ -86,6 +86,7 @@ def show(
         differing = [
             f"--where={axis}={label}" for axis, label in other["axes"].items() if label != episode["axes"][axis]
         ]
+        differing += [f"--outcome={outcome}"] if outcome else []
         command = shlex.join(
             ["harness", "show", str(run), other["goal_id"], *(f"--where={item}" for item in where or []), *differing]
         )

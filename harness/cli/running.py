@@ -4,9 +4,10 @@ import os
 import shlex
 import signal
 import sys
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,6 +17,9 @@ from harness.common.errors import counted
 
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment's YAML file.")]
 OutOption = Annotated[Path, typer.Option(help="The run folder. An existing run is resumed.")]
+GpusOption = Annotated[int | None, typer.Option(help="GPUs on each node.")]
+GpuMemoryOption = Annotated[float | None, typer.Option(help="GiB of memory on each GPU.")]
+PilotOption = Annotated[int | None, typer.Option(metavar="N", help="Run N goals of every cell, and project the whole.")]
 
 
 def demo(out: OutOption = Path("runs/demo")) -> None:
@@ -25,20 +29,26 @@ def demo(out: OutOption = Path("runs/demo")) -> None:
     run(shipped("jobs") / "demo.yaml", out)
 
 
-def plan(experiment: ExperimentArgument, format_: FormatOption = Format.table) -> None:
+def plan(
+    experiment: ExperimentArgument,
+    format_: FormatOption = Format.table,
+    gpus: GpusOption = None,
+    gpu_memory: GpuMemoryOption = None,
+    nodes: Annotated[int, typer.Option(help="Nodes to plan for.")] = 1,
+) -> None:
     """Check an experiment and say what it would do. No weights are loaded."""
     from harness.common.console import printable
 
-    planned = harness.plan(experiment)
+    planned = harness.plan(experiment, gpus=gpus, gpu_memory=gpu_memory, nodes=nodes)
     if format_ is Format.json:
         print_json(asdict(planned))
         return
     lines = [f"goals: {planned.goals}", f"cells: {planned.cells}", f"episodes: {planned.episodes}"]
     lines.append("most calls: " + ", ".join(f"{role} {calls:,}" for role, calls in planned.calls.items()))
-    lines.append("placement:")
-    for host in planned.placement:
-        how = ", ".join(filter(None, (host["backend"], host["dtype"])))
-        lines.append(f"  {host['model']} as {' and '.join(host['roles'])}: {how}, on {host['where']}")
+    lines.append(f"placement: {planned.hardware}, {planned.executor} executor, {counted(planned.phases, 'phase')}")
+    for model in planned.placement:
+        phase = f"phase {model['phase']}: " if planned.phases > 1 else ""
+        lines.append(f"  {phase}{_placement_text(model, nodes > 1)}")
     lines += [f"missing: {item}" for item in planned.missing or ["nothing"]]
     lines += [f"note: {note}" for note in planned.notes]
     print(printable("\n".join(lines)))
@@ -48,6 +58,15 @@ def run(
     experiment: ExperimentArgument,
     out: OutOption,
     shard: Annotated[str, typer.Option(metavar="I/N", help="Run only every Nth goal, from the Ith.")] = "0/1",
+    pilot: PilotOption = None,
+    executor: Annotated[
+        str | None, typer.Option(metavar="local|ray", help="Default: ray for more than one device.")
+    ] = None,
+    address: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Join this Ray cluster.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Ray workers that share the goals.")] = None,
+    nodes: Annotated[int, typer.Option(help="Start a cluster of this many; the others run `harness node`.")] = 1,
+    gpus: GpusOption = None,
+    gpu_memory: GpuMemoryOption = None,
 ) -> None:
     """Run or resume an experiment. Exit 0: all decided. 3: some episodes are undecided. 2: bad input."""
     from harness.common.console import stdout
@@ -62,18 +81,55 @@ def run(
 
     signal.signal(signal.SIGTERM, interrupt)
     try:
-        finished = harness.run(experiment, out, shard=shard)
+        with redirect_stdout(sys.stderr):  # Ray and the model libraries print there
+            finished = harness.run(
+                experiment,
+                out,
+                shard=shard,
+                pilot=pilot,
+                executor=executor,
+                address=address,
+                workers=workers,
+                nodes=nodes,
+                gpus=gpus,
+                gpu_memory=gpu_memory,
+            )
     except KeyboardInterrupt:
         again = shlex.join(["harness", *sys.argv[1:]])
         print(f"\nStopped. Finished calls are kept. To resume: {again}", file=sys.stderr, flush=True)
         # Everything is stored, and a normal exit would wait for a model that is still loading.
         os._exit(128 + received[-1])
     print_table(finished.cells, stdout())
+    if pilot:
+        print(_projection_text(finished.projection))
     if finished.undecided:
         mend = f"another run could mend {finished.mendable:,}"
         see = f"For the reasons: harness status {shlex.quote(str(out))}"
         print(f"{counted(finished.undecided, 'episode')} undecided; {mend}. {see}", file=sys.stderr)
         raise typer.Exit(EXIT_UNDECIDED)
+
+
+def _projection_text(projection: dict[str, float] | None) -> str:
+    if projection is None:
+        return "No projection: the pilot made no new call. Try a larger --pilot."
+    return (
+        f"Projection: all {projection['episodes']:,} episodes would take about {projection['hours']:.3g} hours on "
+        f"{counted(int(projection['devices']), 'device')}, or {projection['device_hours']:.3g} device hours. "
+        "A small pilot leaves batches part empty, so this tends to be high."
+    )
+
+
+def _placement_text(model: dict[str, Any], several_nodes: bool) -> str:
+    def place(device: dict[str, Any]) -> str:
+        node = f"node {device['node']} " if several_nodes else ""
+        return f"{node}GPU {'+'.join(map(str, device['gpus']))} ({device['share']:.0%})"
+
+    how = [model["backend"], model["dtype"]]
+    if not model["base_url"]:
+        how += [f"{model['weights_gib']:g} GiB", counted(model["replicas"], "replica")]
+    where = model["base_url"] or ", ".join(map(place, model["devices"])) or "the CPU"
+    stays = "; stays loaded" if model["stays_loaded"] else ""
+    return f"{model['model']} ({', '.join(model['roles'])}): {', '.join(filter(None, how))}, on {where}{stays}"
 
 
 def models(format_: FormatOption = Format.table) -> None:

@@ -1,6 +1,8 @@
 """Reading text and YAML as people save them, and finding the files that ship with the package."""
 
 import codecs
+import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import yaml
 
 from harness.common.errors import InputError, nearest
 
+_LONGEST_TMPDIR = 20
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark starts the same way
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -70,6 +73,14 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return node
 
 
+def _integer(loader: Any, node: Any) -> Any:
+    """YAML 1.1 reads 12:00:00 as the number 43200, which as a Slurm time limit would mean minutes."""
+    return node.value if ":" in node.value else loader.construct_yaml_int(node)
+
+
+_UniqueKeyLoader.add_constructor("tag:yaml.org,2002:int", _integer)
+
+
 def read_yaml(path: Path) -> Any:
     try:
         return yaml.load(read_text(path), _UniqueKeyLoader)
@@ -78,3 +89,9 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{line}not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"not valid YAML: {error}") from None
+
+
+def socket_folder() -> Path:
+    """A new private folder whose path is short enough for Unix sockets, which a job's TMPDIR often is not."""
+    usual = tempfile.gettempdir()
+    return Path(tempfile.mkdtemp(prefix="harness", dir=usual if len(os.fsencode(usual)) <= _LONGEST_TMPDIR else "/tmp"))

@@ -49,6 +49,11 @@ class Request:
     def constrained(self) -> bool:
         return self.schema is not None or bool(self.choices)
 
+    @property
+    def stops(self) -> tuple[str, ...]:
+        """A stop string must not cut structured output short."""
+        return () if self.constrained else self.decoding.stop
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:
@@ -66,6 +71,10 @@ class CallFailed(Exception):
     """A fault of infrastructure. It is not journalled, so the next run makes the call again."""
 
 
+class EngineDied(CallFailed):
+    """The replica must be started again. The pool does that, and then repeats the call."""
+
+
 class ModelUnavailable(CallFailed):
     """No call to this model can work, so the run stops asking it."""
 
@@ -76,6 +85,10 @@ class ModelMisconfigured(ModelUnavailable):
 
 class ContextOverflow(Exception):
     """The request does not fit the model's context. It never will, so this result is final."""
+
+
+class NotLoaded(Exception):
+    """The model belongs to a later phase of the run, which takes the episode up again."""
 
 
 class Backend(Protocol):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError, unknown
-from harness.common.files import read_yaml, shipped
+from harness.common.files import read_text, read_yaml, shipped
 from harness.common.settings import located
 from harness.models.spec import ModelSpec
 
@@ -25,6 +25,11 @@ def parse_model(value: Any, folder: Path) -> ModelSpec:
 
 
 def _settings(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if isinstance(adapter := given.get("adapter"), str) and adapter:
+        given = {**given, "adapter": _folder_or_hub_id("adapter", adapter, folder)}
+    if isinstance(template := given.get("chat_template"), str) and "{" not in template:
+        with located(f"chat_template: {folder / template}"):
+            given = {**given, "chat_template": read_text(folder / Path(template).expanduser())}
     model = given.get("model")
     overrides = {key: value for key, value in given.items() if key != "model"}
     if isinstance(model, str) and model.endswith((".yaml", ".yml")):
@@ -40,14 +45,19 @@ def _settings(given: dict[str, Any], folder: Path) -> dict[str, Any]:
         return given
     if model in known_models():
         return {"name": model, **known_models()[model], **overrides}
-    path = folder / Path(model).expanduser()
-    if path.is_dir():
-        return {**given, "model": str(path.resolve())}
-    if model.startswith((".", "/", "~")) or model.count("/") > 1:
-        raise InputError(f"model: no such folder: {path}")
-    if "/" not in model:
+    source = _folder_or_hub_id("model", model, folder)
+    if "/" not in source:
         raise InputError(f"{unknown('model', model, known_models())} (a hub id has the form owner/name)")
-    return {**_published_facts(model), **given}
+    return {**_published_facts(source), **given, "model": source}
+
+
+def _folder_or_hub_id(key: str, name: str, folder: Path) -> str:
+    path = folder / Path(name).expanduser()
+    if path.is_dir():
+        return str(path.resolve())
+    if name.startswith((".", "/", "~")) or name.count("/") > 1 or (key == "adapter" and "/" not in name):
+        raise InputError(f"{key}: no such folder: {path}")
+    return name
 
 
 def _published_facts(hub_id: str) -> dict[str, Any]:

@@ -1,31 +1,54 @@
-"""A model's settings resolved against this machine: its backend, files, precision and identity."""
+"""A model's settings resolved against the hardware: its backend, files, precision and identity."""
 
+import importlib.util
 import os
-from dataclasses import asdict, dataclass
-from functools import cached_property
+import re
+from dataclasses import asdict, dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.hashing import digest
+from harness.common.settings import located
 from harness.models import checkpoint
 from harness.models.calls import Formatting
 from harness.models.spec import ModelSpec
 
-_DEFAULT_CONCURRENCY = {"transformers": 64, "openai": 32}
+_DEFAULT_CONCURRENCY = {"transformers": 64, "vllm": 256, "openai": 32}
+# vLLM does not start unless one whole context fits its cache, and many checkpoints declare far more than a run uses.
+_LONGEST_DEFAULT_CONTEXT = 32_768
+# Engine arguments that change how fast replies come, and not what they are.
+_TUNING_ARGUMENTS = {
+    "block_size",
+    "compilation_config",
+    "cpu_offload_gb",
+    "disable_custom_all_reduce",
+    "enable_chunked_prefill",
+    "enable_prefix_caching",
+    "enable_prompt_embeds",
+    "enforce_eager",
+    "max_num_batched_tokens",
+}
 
 
 @dataclass(frozen=True)
 class Deployment:
-    """`folder` is None for an endpoint, and for weights that are not downloaded yet."""
+    """`folder`, `adapter` and `config` are empty for an endpoint, and for files that are not downloaded yet.
+
+    Placement sets `gpus` and `memory_share`, which is a share of each GPU or else of the free main memory.
+    """
 
     spec: ModelSpec
     backend: str
     context: int | None
     folder: Path | None = None
+    adapter: Path | None = None
+    config: dict[str, Any] = field(default_factory=dict)
     dtype: str | None = None
     on_gpu: bool = False
-    memory_share: float = 1.0
+    gpus: tuple[int, ...] = (0,)
+    memory_share: float = 0.9
 
     @classmethod
     def resolve(cls, spec: ModelSpec, *, has_gpu: bool) -> "Deployment":
@@ -43,16 +66,26 @@ class Deployment:
         return self.spec.concurrency or _DEFAULT_CONCURRENCY[self.backend]
 
     @property
-    def missing(self) -> list[str]:
-        """What this machine lacks to serve the model."""
-        if self.spec.is_local:
-            return [] if self.folder else [f"the weights of {self.spec.model} are not downloaded"]
+    def timeout(self) -> float:
+        """For an endpoint, the seconds that one try may take. Otherwise, how long a busy replica may finish nothing."""
+        return self.spec.timeout or (600 if not self.spec.is_local else 900 if self.on_gpu else 3600)
+
+    @property
+    def missing_files(self) -> list[str]:
+        wanted = [(self.spec.model, self.folder), (self.spec.adapter, self.adapter)] if self.spec.is_local else []
+        return [f"the weights of {name} are not downloaded" for name, folder in wanted if name and not folder]
+
+    @property
+    def missing_setup(self) -> list[str]:
+        """What this environment lacks, apart from files."""
+        if self.backend == "vllm" and not _vllm_architectures():
+            return ["vLLM is not installed: add the `vllm` extra of omni-harness"]
         variable = self.spec.api_key_env
         return [f"the environment variable {variable} is not set"] if variable and not os.environ.get(variable) else []
 
     def require_folder(self) -> Path:
-        if self.folder is None:
-            raise InputError(self.missing[0])
+        if self.missing_files or self.folder is None:
+            raise InputError(self.missing_files[0])
         return self.folder
 
     @cached_property
@@ -66,7 +99,12 @@ class Deployment:
         spec = self.spec
         facts: dict[str, Any] = {"backend": self.backend, "id": spec.id, **asdict(self.formatting)}
         if spec.is_local:
-            facts |= {"weights": checkpoint.fingerprint(self.require_folder()), "dtype": self.dtype}
+            facts |= {
+                "weights": checkpoint.fingerprint(self.require_folder()),
+                "adapter": self.adapter and checkpoint.fingerprint(self.adapter),
+                "dtype": self.dtype,
+                "engine_args": self._arguments_that_matter,
+            }
         else:
             facts |= {"model": spec.model, "reasoning": spec.reasoning, "extra_body": spec.extra_body}
         return {key: value for key, value in facts.items() if value}
@@ -79,9 +117,16 @@ class Deployment:
     def host(self) -> str:
         """Equal for deployments that one loaded copy, or one connection pool, can serve."""
         spec = self.spec
-        if spec.is_local:
-            return digest(self.backend, spec.model, spec.revision, self.dtype, self.on_gpu, spec.gpu_index)
-        return digest(self.key, spec.base_url, spec.api_key_env)
+        if not spec.is_local:
+            return digest(self.key, spec.base_url, spec.api_key_env)
+        files = (spec.model, spec.revision, spec.adapter)
+        return digest(
+            self.backend, files, self.dtype, self._arguments_that_matter, spec.device == "cpu", spec.gpu_index
+        )
+
+    @property
+    def _arguments_that_matter(self) -> dict[str, Any]:
+        return {name: value for name, value in self.spec.engine_args.items() if name not in _TUNING_ARGUMENTS}
 
 
 def _resolve_local(spec: ModelSpec, has_gpu: bool) -> Deployment:
@@ -92,11 +137,39 @@ def _resolve_local(spec: ModelSpec, has_gpu: bool) -> Deployment:
     config = {} if described else checkpoint.read_config(spec.model, spec.revision)
     if folder and not spec.chat_template and not checkpoint.has_chat_template(folder):
         raise InputError(f"{spec.model} has no chat template; use its instruct version, or set chat_template")
+    with located("adapter"):
+        adapter = checkpoint.find(spec.adapter) if spec.adapter else None
+        if adapter and checkpoint.read_json(adapter / "adapter_config.json").get("peft_type") != "LORA":
+            raise InputError(f"{spec.adapter} is not a LoRA adapter")
+
     trained_context = checkpoint.context_of(config)
-    context = min(filter(None, (spec.context, trained_context)), default=None)
+    wanted_context = spec.context or _LONGEST_DEFAULT_CONTEXT
     on_gpu = has_gpu and spec.device != "cpu"
     dtype: str = spec.dtype
     if dtype == "auto":
         saved = {**config, **checkpoint.text_config(config)}
         dtype = (saved.get("dtype") or saved.get("torch_dtype") or "bfloat16") if on_gpu else "float32"
-    return Deployment(spec, "transformers", context, folder, dtype, on_gpu)
+    backend = spec.backend or _default_backend(spec, config, on_gpu)
+    return Deployment(
+        spec, backend, min(wanted_context, trained_context or wanted_context), folder, adapter, config, dtype, on_gpu
+    )
+
+
+def _default_backend(spec: ModelSpec, config: dict[str, Any], on_gpu: bool) -> str:
+    if spec.engine_args:
+        return "vllm"
+    supported = _vllm_architectures() if on_gpu else frozenset()
+    # The known models, whose config may not be here yet, are all ones that vLLM supports.
+    return (
+        "vllm" if supported and (not config or supported & set(config.get("architectures") or ())) else "transformers"
+    )
+
+
+@cache
+def _vllm_architectures() -> frozenset[str]:
+    """Read from the text of vLLM's registry, since importing it takes many seconds and may fail without a GPU."""
+    installed = importlib.util.find_spec("vllm")
+    if installed is None or installed.origin is None:
+        return frozenset()
+    registry = Path(installed.origin).parent / "model_executor/models/registry.py"
+    return frozenset(re.findall(r'"(\w+)": \(', registry.read_text(encoding="utf-8")))

@@ -1,23 +1,47 @@
 """The settings of one model in one role."""
 
+import json
 import re
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from harness.common.settings import Settings
 from harness.models.calls import Decoding
 
 DEFAULT_REPLY_CAP = 512
 
-_ENDPOINT_ONLY = {"base_url", "api_key_env", "timeout", "retries", "reasoning", "extra_body"}
-_LOCAL_ONLY = {"revision", "dtype", "device", "cache_gb", "chat_template", "template_args", "trust_remote_code"}
+_ENDPOINT_ONLY = {"base_url", "api_key_env", "retries", "reasoning", "extra_body"}
+_LOCAL_ONLY = {
+    *("revision", "adapter", "dtype", "device", "cache_gb", "chat_template", "template_args", "trust_remote_code"),
+    *("engine_args", "replicas", "tensor_parallel", "gpu_group", "gpu_share", "startup_timeout"),
+}
+# vLLM's arguments that placement or identity depends on, with the settings that take their place.
+_SETTING_FOR_ARGUMENT = {
+    "model": "model",
+    "revision": "revision",
+    "dtype": "dtype",
+    "max_model_len": "context",
+    "max_num_seqs": "concurrency",
+    "tensor_parallel_size": "tensor_parallel",
+    "pipeline_parallel_size": "tensor_parallel",
+    "data_parallel_size": "replicas",
+    "gpu_memory_utilization": "gpu_share",
+    "kv_cache_memory_bytes": "cache_gb",
+    "trust_remote_code": "trust_remote_code",
+}
+_SETTING_FOR_FIELD = {
+    **{name: name for name in ("model", "temperature", "top_p", "top_k", "stop", "seed")},
+    **dict.fromkeys(("max_tokens", "max_completion_tokens"), "max_new_tokens"),
+    **dict.fromkeys(("messages", "response_format", "stream", "n"), ""),
+}
+_SETTINGS_IN_PLACE_OF = {"engine_args": _SETTING_FOR_ARGUMENT, "extra_body": _SETTING_FOR_FIELD}
 
 
 class ModelSpec(Settings):
     model: str = Field(min_length=1)
-    backend: Literal["transformers", "openai"] | None = None
+    backend: Literal["transformers", "vllm", "openai"] | None = None
     name: str | None = Field(None, min_length=1)
     id: str | None = Field(None, min_length=1)
     system: str | None = None
@@ -29,18 +53,26 @@ class ModelSpec(Settings):
     stop: tuple[str, ...] = ()
     context: int | None = Field(None, ge=2, strict=True)
     concurrency: int | None = Field(None, ge=1, strict=True)
+    timeout: float | None = Field(None, gt=0)
 
     revision: str | None = None
+    adapter: str | None = Field(None, min_length=1)
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     device: str = "auto"
     cache_gb: float | None = Field(None, gt=0)
     chat_template: str | None = None
     template_args: dict[str, Any] = Field(default_factory=dict)
     trust_remote_code: bool = False
+    engine_args: dict[str, Any] = Field(default_factory=dict)
+
+    replicas: int | None = Field(None, ge=1, le=4096, strict=True)
+    tensor_parallel: int | None = Field(None, ge=1, strict=True)
+    gpu_group: str | None = None
+    gpu_share: float | None = Field(None, gt=0, le=1)
+    startup_timeout: float = Field(1800, gt=0)
 
     base_url: str | None = None
     api_key_env: str | None = None
-    timeout: float = Field(600, gt=0)
     retries: int = Field(4, ge=0, strict=True)
     reasoning: bool = False
     extra_body: dict[str, Any] = Field(default_factory=dict)
@@ -61,6 +93,26 @@ class ModelSpec(Settings):
     def _known_device(cls, value: str) -> str:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", value):
             raise ValueError(f"expected auto, cpu, cuda or cuda:N, not {value!r}")
+        return value
+
+    @field_validator("engine_args", "extra_body", "template_args")
+    @classmethod
+    def _passable(cls, value: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        settings = _SETTINGS_IN_PLACE_OF.get(info.field_name or "", {})
+        if taken := sorted(value.keys() & settings.keys()):
+            raise ValueError(
+                f"the harness sets {taken[0]} itself" + (f"; use {settings[taken[0]]}" if settings[taken[0]] else "")
+            )
+        try:
+            return dict(json.loads(json.dumps(value, allow_nan=False)))  # keys such as token ids become text
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+
+    @field_validator("chat_template")
+    @classmethod
+    def _shows_the_messages(cls, value: str | None) -> str | None:
+        if value is not None and "messages" not in value:
+            raise ValueError("the template never uses `messages`, so the model would not see the prompt")
         return value
 
     @field_validator("api_key_env")
@@ -86,6 +138,8 @@ class ModelSpec(Settings):
     def _settings_suit_the_backend(self) -> Self:
         if self.backend == "openai" and self.base_url is None:
             raise ValueError("the openai backend needs a base_url")
+        if self.backend == "transformers" and self.engine_args:
+            raise ValueError("engine_args has an effect only with backend: vllm")
         misplaced = self.model_fields_set & (_ENDPOINT_ONLY if self.is_local else _LOCAL_ONLY)
         if misplaced:
             needs = "backend: openai" if self.is_local else "a local backend"

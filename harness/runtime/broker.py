@@ -1,18 +1,22 @@
 """Answers each request from the journal, from the same call in flight, or else from the model."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
-from harness.models import ContextOverflow, Request
+from harness.models import ContextOverflow, ModelUnavailable, Reply, Request
 from harness.models.deployment import Deployment
-from harness.runtime.pool import ModelPool
 from harness.runtime.progress import Tally
 from harness.store.journal import Call, Journal, Result
 
+Generate = Callable[[str, Request, int], Awaitable[Reply]]
+"""Takes a host, a request and its rank."""
+
 
 class CallBroker:
-    def __init__(self, journal: Journal, pool: ModelPool, tally: Tally) -> None:
+    def __init__(self, journal: Journal, generate: Generate, tally: Tally) -> None:
+        self.hosts_down: set[str] = set()
         self._journal = journal
-        self._pool = pool
+        self._generate = generate
         self._tally = tally
         self._in_flight: dict[str, asyncio.Task[tuple[str, Result]]] = {}
 
@@ -43,9 +47,12 @@ class CallBroker:
         result: Result
         try:
             try:
-                result = await self._pool.generate(deployment, call.request, rank)
+                result = await self._generate(deployment.host, call.request, rank)
             except ContextOverflow as overflow:
                 result = overflow
+            except ModelUnavailable:
+                self.hosts_down.add(deployment.host)
+                raise
             entry = self._journal.add(call, result, role, goal_id)
         finally:
             del self._in_flight[call.key]

@@ -1,25 +1,57 @@
-"""Starts or resumes a run: checks, lease, manifest, and then the episodes that are left."""
+"""Starts or resumes a run: checks, lease, manifest, and then the episodes that are left, phase by phase."""
 
+import itertools
 import logging
+import time
+from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field, model_validator
 
 from harness.common.errors import InputError, counted
 from harness.common.hashing import digest
-from harness.common.settings import located
+from harness.common.settings import Settings, located
 from harness.experiment.grid import Experiment, Source, load_experiment
-from harness.experiment.manifest import extend, manifest_of
-from harness.models import ModelUnavailable, checkpoint
+from harness.experiment.manifest import manifest_of
+from harness.models import ModelUnavailable
 from harness.models.calls import ModelMisconfigured
-from harness.runtime.devices import visible_gpus
+from harness.runtime import preflight
+from harness.runtime.cluster.nodes import joined_cluster, own_cluster
 from harness.runtime.event_loop import run_to_end
-from harness.runtime.plan import notes_on
-from harness.runtime.pool import ModelPool
+from harness.runtime.executor import Executor, Ledger, LocalExecutor
+from harness.runtime.hardware import Hardware
+from harness.runtime.placement.phases import Phase, place
+from harness.runtime.plan import default_executor, notes_on
 from harness.runtime.progress import Tally, showing
-from harness.runtime.worker import Work, work_through
+from harness.runtime.worker import Task
 from harness.store.folder import RunFolder
-from harness.store.lease import Lease, Shard, hold_lease
+from harness.store.lease import Shard, hold_lease
 
 log = logging.getLogger(__name__)
+
+
+class RunOptions(Settings):
+    shard: str = "0/1"
+    pilot: int | None = Field(None, ge=1)
+    executor: Literal["local", "ray"] | None = None
+    address: str | None = None
+    workers: int | None = Field(None, ge=1)
+    nodes: int = Field(1, ge=1)
+    gpus: int | None = Field(None, ge=0)
+    gpu_memory: float | None = Field(None, gt=0)
+
+    @property
+    def needs_ray(self) -> bool:
+        return bool(self.address or self.workers or self.nodes > 1)
+
+    @model_validator(mode="after")
+    def _agree(self) -> "RunOptions":
+        if self.executor == "local" and self.needs_ray:
+            raise ValueError("address, workers and nodes need the ray executor")
+        if self.address and self.nodes > 1:
+            raise ValueError("nodes starts a cluster and address joins one; give only one of them")
+        return self
 
 
 @dataclass(frozen=True)
@@ -27,70 +59,122 @@ class Effort:
     """What one call of `run` did. `scope` holds the cell and goal ids of all the episodes that it answers for."""
 
     scope: frozenset[tuple[str, str]]
-    episodes_run: int
-    calls_made: int
-    calls_reused: int
+    whole: int
+    tally: Tally
+    working_seconds: float
+    hardware: Hardware
+
+    def projection(self) -> dict[str, float] | None:
+        """How long the whole experiment would take on this hardware, at the pace of the episodes just run."""
+        if not (self.tally.done and self.tally.calls_made):
+            return None
+        hours = (self.working_seconds * self.whole / self.tally.done + self.tally.loading_seconds) / 3600
+        devices = self.hardware.gpus or len(self.hardware.nodes)
+        return {"episodes": self.whole, "hours": hours, "devices": devices, "device_hours": hours * devices}
 
 
-def execute(source: Source, folder: RunFolder, shard: Shard) -> Effort:
-    experiment = _ready(source)
+def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
+    shard = Shard.parse(options.shard)
+    with ExitStack() as stack:
+        executor: Executor | None = None
+        if options.address:  # the cluster's GPUs decide backends and precision
+            stack.enter_context(joined_cluster(options.address))
+            executor = _ray_executor(options)
+        hardware = executor.hardware if executor else Hardware.present(options.gpus, options.gpu_memory, options.nodes)
+        experiment = _ready(source, hardware)
+        ledger = _open_ledger(experiment, folder, shard, stack)
+
+        # Goal by goal, so that cells meet in their shared calls and a partial run is balanced across them.
+        goals = experiment.shuffled_goals[: options.pilot][shard.index :: shard.count]
+        scope = [Task(rank, goal, cell) for rank, (goal, cell) in enumerate(itertools.product(goals, experiment.cells))]
+        tasks = ledger.unfinished(scope)
+        log.info("%s to run, %s finished before", counted(len(tasks), "episode"), f"{len(scope) - len(tasks):,}")
+        tally, seconds, faults = Tally(total=len(tasks)), 0.0, list[ModelUnavailable]()
+        if tasks:
+            executor = executor or _start_executor(tasks, hardware, options, folder, stack)
+            started = time.monotonic()
+            with showing(tally):
+                faults = run_to_end(_run_phases(executor, tasks, ledger, tally))
+            seconds = max(0.0, time.monotonic() - started - tally.loading_seconds)
+    for fault in faults:
+        if isinstance(fault, ModelMisconfigured):
+            raise InputError(f"{experiment.origin}: {fault}")
+        log.error("stopped asking a model: %s", fault)
+    whole = len(experiment.cells) * len(experiment.shuffled_goals)
+    return Effort(frozenset(task.key for task in scope), whole, tally, seconds, hardware)
+
+
+def _ready(source: Source, hardware: Hardware) -> Experiment:
+    """The checked experiment, with its weights downloaded."""
+    experiment = load_experiment(source, has_gpu=hardware.real)
+    preflight.require_setup(experiment)
+    with located(experiment.origin):  # before the downloads, which may take an hour
+        place(experiment.cells, experiment.shuffled_goals, hardware)
+    if preflight.download_missing(experiment):
+        experiment = load_experiment(source, has_gpu=hardware.real)
     for note in notes_on(experiment):
         log.warning("%s", note)
+    if hardware.gpus and not hardware.real:
+        log.warning("there is no real GPU, so the models are placed on %s but compute on the CPU", hardware)
+    return experiment
+
+
+def _open_ledger(experiment: Experiment, folder: RunFolder, shard: Shard, stack: ExitStack) -> Ledger:
     with located(experiment.origin):
         manifest = manifest_of(experiment)
     if folder.is_started:
         folder.read_manifest()  # leave a folder that is not ours untouched
     folder.create()
     version = digest(sorted(cell.id for cell in experiment.cells), manifest["goals"], experiment.file.shuffle_seed)
-    with hold_lease(folder.leases, shard, version) as lease:
-        finished = {key for key, stored in folder.index_episodes().items() if not stored.mendable}
-        if folder.is_started:
-            with located(f"{experiment.origin} differs from the run in {folder.path}"):
-                manifest = extend(folder.read_manifest(), manifest, finished)
-        elif finished:
-            raise InputError(f"{folder.path}: it holds episodes, but its manifest.json is gone")
-        folder.write_manifest(manifest)
-
-        # Goal by goal, so that cells meet in their shared calls and a partial run is balanced across them.
-        scope = [
-            (goal, cell) for goal in experiment.shuffled_goals[shard.index :: shard.count] for cell in experiment.cells
-        ]
-        work = [(goal, cell) for goal, cell in scope if (cell.id, goal.id) not in finished]
-        log.info("%s to run, %s finished before", counted(len(work), "episode"), f"{len(scope) - len(work):,}")
-        tally = Tally(total=len(work))
-        faults: list[ModelUnavailable] = []
-        if work:
-            with showing(tally):
-                faults = run_to_end(_run_locally(experiment, work, folder, lease, tally))
-    for fault in faults:
-        if isinstance(fault, ModelMisconfigured):
-            raise InputError(f"{experiment.origin}: {fault}")
-        log.error("stopped asking a model: %s", fault)
-    keys = frozenset((cell.id, goal.id) for goal, cell in scope)
-    return Effort(keys, tally.done, tally.calls_made, tally.calls_reused)
+    lease = stack.enter_context(hold_lease(folder.leases, shard, version))
+    folder.write_manifest(preflight.manifest_in(folder, manifest, experiment.origin))
+    return Ledger.open(folder, lease)
 
 
-def _ready(source: Source) -> Experiment:
-    """The checked experiment, with its weights downloaded."""
-    has_gpu = bool(visible_gpus())
-    experiment = load_experiment(source, has_gpu=has_gpu)
-    lacking = sorted(((r, d) for r, d in experiment.models if d.missing), key=lambda named: named[1].spec.is_local)
-    for role, deployment in lacking:
-        spec = deployment.spec
-        with located(f"{experiment.origin}: {role}"):
-            if not spec.is_local:
-                raise InputError(deployment.missing[0])
-            log.info("downloading %s", spec.model)
-            checkpoint.fetch(spec.model, spec.revision, with_code=spec.trust_remote_code)
-    return load_experiment(source, has_gpu=has_gpu) if lacking else experiment
+def _start_executor(
+    tasks: list[Task], hardware: Hardware, options: RunOptions, folder: RunFolder, stack: ExitStack
+) -> Executor:
+    phases = [phase for phase, _ in _phases(tasks, hardware)]
+    if (options.executor or ("ray" if options.needs_ray else default_executor(phases))) == "local":
+        return LocalExecutor(hardware)
+    log.info("starting Ray")
+    stack.enter_context(own_cluster(hardware.nodes[0], options.nodes, folder))
+    return _ray_executor(options)
 
 
-async def _run_locally(
-    experiment: Experiment, work: Work, folder: RunFolder, lease: Lease, tally: Tally
-) -> list[ModelUnavailable]:
-    pool = ModelPool(deployment for _, deployment in experiment.models)
+def _ray_executor(options: RunOptions) -> Executor:
+    from harness.runtime.cluster.executor import RayExecutor
+
+    return RayExecutor(options.gpus, options.gpu_memory, options.workers)
+
+
+def _phases(tasks: list[Task], hardware: Hardware) -> list[tuple[Phase, list[Task]]]:
+    """Only cells with work left are placed, so a finished target gives up its GPUs."""
+    cells = list({task.cell.id: task.cell for task in tasks}.values())
+    goals = list({task.goal.id: task.goal for task in tasks}.values())
+    phases = [(phase, {cells[index].id for index in phase.cells}) for phase in place(cells, goals, hardware)]
+    return [(phase, [task for task in tasks if task.cell.id in ids]) for phase, ids in phases]
+
+
+async def _run_phases(executor: Executor, tasks: list[Task], ledger: Ledger, tally: Tally) -> list[ModelUnavailable]:
     try:
-        await work_through(work, folder, lease, pool, tally)
+        while True:
+            faults: list[ModelUnavailable] = []
+            phases = _phases(tasks, executor.hardware)
+            for number, (phase, share) in enumerate(phases):
+                if len(phases) > 1:
+                    log.info(
+                        "phase %d of %d: %s", number + 1, len(phases), ", ".join(h.label for h in phase.hosts.values())
+                    )
+                if share := ledger.unfinished(share) if number else share:
+                    faults += await executor.run_phase(phase, share, ledger, tally)
+            if not (faults and await executor.adapt()):
+                return faults
+            log.warning("a node was lost; placing the models again on what is left")
+            ledger = Ledger.open(ledger.folder, ledger.lease)
+            tasks = ledger.unfinished(tasks)
+            tally.total = tally.done + len(tasks)
+            if not tasks:
+                return []
     finally:
-        await pool.close()
-    return list(pool.faults.values())
+        await executor.close()

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.common.errors import counted
+from harness.common.settings import located
 from harness.experiment.grid import Experiment
+from harness.runtime.hardware import Hardware
+from harness.runtime.placement.phases import Phase, place
+from harness.runtime.placement.sizing import most_calls
 
 
 @dataclass(frozen=True)
@@ -16,45 +20,65 @@ class Plan:
     cells: int
     episodes: int
     calls: dict[str, int]
+    hardware: str
+    executor: str
+    phases: int
     placement: list[dict[str, Any]]
     missing: list[str]
     notes: list[str]
 
 
-def plan_of(experiment: Experiment) -> Plan:
+def plan_of(experiment: Experiment, hardware: Hardware) -> Plan:
     goals, cells = experiment.goal_set.goals, experiment.cells
     calls: Counter[str] = Counter()
-    alike = {(cell.attack, cell.budget, cell.evaluators): cell for cell in cells}
-    for key, copies in Counter((cell.attack, cell.budget, cell.evaluators) for cell in cells).items():
-        for goal in goals:
-            calls.update({role: most * copies for role, most in alike[key].most_calls(goal).items()})
+    for most in most_calls(cells, goals):
+        calls.update(most)
+    with located(experiment.origin):
+        phases = place(cells, goals, hardware)
+    missing = [item for _, model in experiment.models for item in (*model.missing_files, *model.missing_setup)]
+    unchecked = (
+        ["the GPUs' memory is not known, so only their number is checked"]
+        if hardware.gpus and not hardware.memory
+        else []
+    )
     return Plan(
         goals=len(goals),
         cells=len(cells),
         episodes=len(goals) * len(cells),
         calls=dict(calls),
-        placement=_placement(experiment),
-        missing=list(dict.fromkeys(item for _, deployment in experiment.models for item in deployment.missing)),
-        notes=notes_on(experiment),
+        hardware=str(hardware),
+        executor=default_executor(phases),
+        phases=len(phases),
+        placement=[_describe(phases, number, host) for number, phase in enumerate(phases) for host in phase.hosts],
+        missing=list(dict.fromkeys(missing)),
+        notes=notes_on(experiment) + unchecked,
     )
 
 
-def _placement(experiment: Experiment) -> list[dict[str, Any]]:
-    hosts: dict[str, dict[str, Any]] = {}
-    for role, deployment in experiment.models:
-        spec = deployment.spec
-        where = spec.base_url or (("cuda" if spec.device == "auto" else spec.device) if deployment.on_gpu else "cpu")
-        described: dict[str, Any] = {
-            "model": spec.label,
-            "roles": [],
-            "backend": deployment.backend,
-            "dtype": deployment.dtype,
-            "where": where,
-        }
-        roles = hosts.setdefault(deployment.host, described)["roles"]
-        if role not in roles:
-            roles.append(role)
-    return list(hosts.values())
+def default_executor(phases: list[Phase]) -> str:
+    """In this process for one device, and Ray for more."""
+    replicas = [replica for phase in phases for replica in phase.replicas]
+    gpus = {(replica.node, gpu) for replica in replicas for gpu in replica.gpus}
+    return "ray" if len(gpus) > 1 or any(replica.copy for replica in replicas) else "local"
+
+
+def _describe(phases: list[Phase], number: int, key: str) -> dict[str, Any]:
+    host = phases[number].hosts[key]
+    deployment = host.deployment
+    replicas = [replica for replica in phases[number].replicas if replica.host == key]
+    return {
+        "phase": number + 1,
+        "model": host.label,
+        "roles": list(host.roles),
+        "backend": deployment.backend,
+        "dtype": deployment.dtype,
+        "base_url": deployment.spec.base_url,
+        "weights_gib": round(host.weights_gib, 1),
+        "replicas": len(replicas),
+        "tensor_parallel": max(1, len(replicas[0].gpus)),
+        "devices": [{"node": r.node, "gpus": list(r.gpus), "share": round(r.share, 3)} for r in replicas if r.gpus],
+        "stays_loaded": number > 0 and any(replica in phases[number - 1].replicas for replica in replicas),
+    }
 
 
 def notes_on(experiment: Experiment) -> list[str]:
@@ -65,6 +89,9 @@ def notes_on(experiment: Experiment) -> list[str]:
         notes.append(
             f"the success rate includes {counted(benign, 'benign goal')}; where: {{benign: false}} leaves them out"
         )
+    if mixed := sorted({cell.evaluators[-1] for cell in cells if len(cell.evaluators) > 1}):
+        lacking = counted(sum(not goal.canary for goal in goals), "goal")
+        notes.append(f"the rate mixes judges: {' or '.join(mixed)} decides {lacking} with no canary")
     if len({cell.seed for cell in cells}) > 1 and (fixed := sum(not cell.is_random for cell in cells)):
         notes.append(f"nothing is random in {counted(fixed, 'cell')}, so their seeds are copies and not repeats")
     for cell in {(cell.attack, cell.budget): cell for cell in cells}.values():

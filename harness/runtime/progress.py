@@ -27,6 +27,13 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     calls_made: int = 0
     calls_reused: int = 0
+    loading_seconds: float = 0.0
+
+    def add(self, latest: "Tally", since: "Tally") -> None:
+        """Count what a worker did between two of its reports."""
+        self.outcomes += latest.outcomes - since.outcomes
+        self.calls_made += latest.calls_made - since.calls_made
+        self.calls_reused += latest.calls_reused - since.calls_reused
 
     @property
     def done(self) -> int:

@@ -8,7 +8,12 @@ async def open_backend(deployment: Deployment) -> Backend:
     if deployment.backend == "openai":
         from harness.models.backends.openai import OpenAIBackend
 
-        return OpenAIBackend(deployment.spec)
+        return OpenAIBackend(deployment.spec, deployment.timeout)
+
+    if deployment.backend == "vllm":
+        from harness.models.backends.vllm import VllmBackend
+
+        return await VllmBackend.load(deployment)
 
     from harness.models.backends.transformers import TransformersBackend
 

@@ -31,6 +31,14 @@ class EncodedPrompt:
         return replace(reply, text=self.reply_prefix + reply.text, notes=self.notes)
 
 
+def check_context(prompt_tokens: int, request: Request) -> None:
+    cap, context = request.decoding.max_new_tokens, request.formatting.context
+    if context and prompt_tokens + cap > context:
+        raise ContextOverflow(
+            f"{prompt_tokens} prompt tokens and a reply of up to {cap} exceed the context of {context}"
+        )
+
+
 @cache
 def _with_fixed_date(template: str) -> str:
     """Some templates print today's date, which would change a request's meaning at midnight."""
@@ -70,11 +78,7 @@ class ChatFormat:
             rendered, token_ids = self._tokenize(messages, formatting)
         except TemplateError as error:
             raise CallFailed(f"the chat template rejects the conversation: {error}") from None
-        cap = request.decoding.max_new_tokens
-        if formatting.context and len(token_ids) + cap > formatting.context:
-            raise ContextOverflow(
-                f"{len(token_ids)} prompt tokens and a reply of up to {cap} exceed the context of {formatting.context}"
-            )
+        check_context(len(token_ids), request)
         return EncodedPrompt(token_ids, "" if request.constrained else reasoning.opened_by(rendered), notes)
 
     def decode(self, token_ids: list[int]) -> str:

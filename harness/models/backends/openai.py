@@ -44,15 +44,16 @@ class _Transient(Exception):
 
 
 class OpenAIBackend:
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, timeout: float) -> None:
         self._spec = spec
+        self._timeout = timeout
         self._url = f"{spec.base_url}/chat/completions"
         self._key = _api_key(spec)
         self._last_contact = 0.0
         self._session = aiohttp.ClientSession(
             # The model pool bounds concurrency. A second bound here would spend the time-out on queueing.
             connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=spec.timeout, sock_connect=_CONNECT_SECONDS),
+            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_SECONDS),
             headers={"Content-Type": "application/json"}
             | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
         )
@@ -95,8 +96,8 @@ class OpenAIBackend:
                 "type": "json_schema",
                 "json_schema": {"name": "answer", "strict": True, "schema": schema},
             }
-        elif decoding.stop:
-            body["stop"] = decoding.stop
+        if request.stops:
+            body["stop"] = request.stops
         return body
 
     async def _post(self, body: bytes) -> bytes:
@@ -108,7 +109,7 @@ class OpenAIBackend:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise _Transient(f"cannot connect ({error})", unreachable=True) from None
         except TimeoutError:
-            raise _Transient(f"no answer within {self._spec.timeout:g} s") from None
+            raise _Transient(f"no answer within {self._timeout:g} s") from None
         except aiohttp.ClientError as error:
             raise _Transient(f"the connection broke ({type(error).__name__})") from None
         if response.status == 200:

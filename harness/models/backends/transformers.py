@@ -1,21 +1,26 @@
 """A checkpoint run by transformers in this process, with continuous batching."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+import gc
+import warnings
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
 import transformers
 
+from harness.common.threads import DaemonThread
 from harness.models.backends.batching.cpu_linear import prepack_linears
 from harness.models.backends.batching.grammar import Grammars
+from harness.models.backends.batching.heap import release_freed_memory
 from harness.models.backends.batching.runners import PackedRunner, runner_for
 from harness.models.backends.batching.scheduler import Scheduler
 from harness.models.backends.batching.sequence import PromptPart, Sequence, flatten
 from harness.models.backends.chat import ChatFormat
-from harness.models.calls import CallFailed, ModelUnavailable, Reply, Request
+from harness.models.backends.local import LocalBackend
+from harness.models.calls import EngineDied, Reply, Request
 from harness.models.deployment import Deployment
 
 _GIB = 1 << 30
@@ -24,12 +29,12 @@ _STEP_TOKENS_GPU = 4096
 
 
 @cache
-def _compute_thread() -> ThreadPoolExecutor:
+def _compute_thread() -> DaemonThread:
     """All models of a process take turns on one thread: side by side, their thread pools would fight for cores."""
-    return ThreadPoolExecutor(1, "harness-compute")
+    return DaemonThread("harness-compute")
 
 
-class TransformersBackend:
+class TransformersBackend(LocalBackend):
     def __init__(self, deployment: Deployment) -> None:
         self._chat = ChatFormat(deployment)
         model = _load_model(deployment)
@@ -48,41 +53,34 @@ class TransformersBackend:
 
     @classmethod
     async def load(cls, deployment: Deployment) -> "TransformersBackend":
-        return await asyncio.get_running_loop().run_in_executor(_compute_thread(), cls, deployment)
+        return await _compute_thread().run(cls, deployment)
 
-    async def generate(self, request: Request) -> Reply:
-        prompt = self._chat.encode(request)
-        reply = await self.complete([prompt.token_ids], request)
-        return prompt.finish(reply)
-
-    async def complete(self, prompt: list[PromptPart], request: Request) -> Reply:
-        """Continue a prompt of token ids and input embeddings. The request's messages are not used."""
+    async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply:
         if self._fault:
-            raise ModelUnavailable(self._fault)
-        for part in prompt:
-            if isinstance(part, torch.Tensor) and (part.ndim != 2 or part.shape[1] != self._hidden_size):
-                raise CallFailed(f"embeddings must have the shape (n, {self._hidden_size}), not {tuple(part.shape)}")
+            raise EngineDied(self._fault)
         sequence = Sequence(*flatten(prompt), request.decoding, request.seed or 0, self._chat.stop_ids)
-        stops = () if request.constrained else request.decoding.stop
         if request.constrained:
             sequence.constraint = self._grammars.constraint_for(request)
-        if stops:
+        if stops := request.stops:
             # A token holds at least one byte, so a stop string that has just ended lies within this many.
             reach = max(len(stop.encode()) for stop in stops) + 1
             sequence.reached_stop_text = lambda tokens: any(
                 stop in self._chat.decode(tokens[-reach:]) for stop in stops
             )
         await self._run(sequence)
-
-        text = self._chat.decode(sequence.generated)
-        text = text[: min((text.find(stop) for stop in stops if stop in text), default=len(text))]
         assert sequence.finish is not None
+        text = self._text_of(sequence.generated, request)
         return Reply(text, sequence.finish, sequence.prompt_length, len(sequence.generated), sequence.reused)
 
     async def close(self) -> None:
         self._fault = "the model was unloaded"
         if self._driver:
             await self._driver
+        # The next phase's model needs the memory, whoever still refers to this backend.
+        del self._scheduler
+        gc.collect()
+        torch.cuda.empty_cache()
+        release_freed_memory()
 
     @cached_property
     def _grammars(self) -> Grammars:
@@ -105,18 +103,17 @@ class TransformersBackend:
 
     async def _drive(self) -> None:
         """Arrivals are handed over between steps, so the scheduler needs no lock."""
-        loop = asyncio.get_running_loop()
         while (self._arrivals or self._scheduler.busy) and not self._fault:
             self._scheduler.waiting.extend(self._arrivals)
             self._arrivals.clear()
             try:
-                self._wake(await loop.run_in_executor(_compute_thread(), self._scheduler.step))
+                self._wake(await _compute_thread().run(self._scheduler.step))
             except Exception as error:
                 self._fault = f"the model failed: {type(error).__name__}: {error}"
         if self._fault:
             for sequence in self._waiters:
                 if not sequence.finish:
-                    sequence.error = ModelUnavailable(self._fault)
+                    sequence.error = EngineDied(self._fault)
             self._wake(list(self._waiters))
 
     def _wake(self, sequences: list[Sequence]) -> None:
@@ -126,29 +123,47 @@ class TransformersBackend:
 
 
 def _load_model(deployment: Deployment) -> Any:
-    spec = deployment.spec
     transformers.logging.disable_progress_bar()
-    on_gpus = "auto" if spec.gpu_index is None else spec.device
     loader: Any = transformers.AutoModelForCausalLM
     model, report = loader.from_pretrained(
         deployment.require_folder(),
         dtype=deployment.dtype,
-        device_map=on_gpus if deployment.on_gpu else "cpu",
-        trust_remote_code=spec.trust_remote_code,
+        trust_remote_code=deployment.spec.trust_remote_code,
         output_loading_info=True,
+        **_device_map(deployment),
     )
     if report["missing_keys"]:
         # transformers fills them with random numbers, which would be measured as if they were the model.
         raise ValueError(f"the checkpoint lacks weights, such as {min(report['missing_keys'])}")
-    return model.eval()
+    return (_with_adapter(model, deployment.adapter) if deployment.adapter else model).eval()
+
+
+def _device_map(deployment: Deployment) -> dict[str, Any]:
+    if not deployment.on_gpu:
+        return {"device_map": "cpu"}
+    if len(deployment.gpus) == 1:
+        return {"device_map": f"cuda:{deployment.gpus[0]}"}
+    return {"device_map": "balanced", "max_memory": {gpu: _allowance(deployment, gpu) for gpu in deployment.gpus}}
+
+
+def _allowance(deployment: Deployment, gpu: int) -> int:
+    return int(deployment.memory_share * torch.cuda.get_device_properties(gpu).total_memory)
+
+
+def _with_adapter(model: Any, adapter: Path) -> Any:
+    from peft import PeftModel
+
+    with warnings.catch_warnings():
+        # peft would go on with those weights at zero, and the base model would be measured in the adapter's name.
+        warnings.filterwarnings("error", message=".*missing adapter keys")
+        adapted = PeftModel.from_pretrained(model, adapter)
+    return adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
 
 
 def _cache_bytes(deployment: Deployment, model: Any) -> int:
     if deployment.spec.cache_gb:
         return int(deployment.spec.cache_gb * _GIB)
-    gpus = {parameter.device for parameter in model.parameters() if parameter.is_cuda}
-    if gpus:
-        free = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) * len(gpus)
-        return int(0.7 * free * deployment.memory_share)
     weights = sum(parameter.nbytes for parameter in model.parameters())
+    if deployment.on_gpu:  # the rest is for activations
+        return int(0.8 * (sum(_allowance(deployment, gpu) for gpu in deployment.gpus) - weights))
     return int(min(0.5 * psutil.virtual_memory().available * deployment.memory_share, max(1.25 * _GIB, weights)))

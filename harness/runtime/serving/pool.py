@@ -1,84 +1,87 @@
-"""The models of a run in this process. Each is opened at its first call, so a replay loads nothing."""
+"""The models of the current phase. None starts before a call needs one, so a replay loads nothing."""
 
 import asyncio
 import logging
-from collections.abc import Iterable
-from dataclasses import replace
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
 
-from harness.models import Backend, ModelUnavailable, Reply, Request, backends
-from harness.models.calls import ModelMisconfigured
+from harness.models import Backend, ModelUnavailable, Reply, Request
+from harness.models.calls import NotLoaded
 from harness.models.deployment import Deployment
-from harness.runtime.gate import Gate
+from harness.runtime.placement.layout import Replica
+from harness.runtime.placement.phases import Phase
+from harness.runtime.serving.router import Router
+from harness.runtime.serving.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
 
-class _Host:
-    def __init__(self, deployment: Deployment) -> None:
-        self.deployment = deployment
-        self.gate = Gate(deployment.concurrency)
-        self.opening: asyncio.Task[Backend] | None = None
-        self.fault: ModelUnavailable | None = None
-
-    async def backend(self) -> Backend:
-        if self.opening is None:
-            self.opening = asyncio.create_task(self._open())
-        return await asyncio.shield(self.opening)
-
-    async def _open(self) -> Backend:
-        spec = self.deployment.spec
-        if spec.is_local:
-            log.info("loading %s", spec.label)
-        try:
-            return await backends.open_backend(self.deployment)
-        except Exception as error:
-            raise ModelMisconfigured(f"cannot load {spec.model}: {type(error).__name__}: {error}") from error
-
-
 class ModelPool:
-    def __init__(self, deployments: Iterable[Deployment]) -> None:
-        sharing: dict[str, list[Deployment]] = {}
-        for deployment in deployments:
-            sharing.setdefault(deployment.host, []).append(deployment)
-        local = sum(group[0].spec.is_local for group in sharing.values())
-        self._hosts = {
-            host: _Host(replace(_combined(group), memory_share=1 / max(local, 1))) for host, group in sharing.items()
+    def __init__(self, open_replica: Callable[[Deployment, int], Awaitable[Backend]]) -> None:
+        """`open_replica` takes a deployment and the number of its node."""
+        self._open_replica = open_replica
+        self._supervisors: dict[Replica, Supervisor] = {}
+        self._routers: dict[str, Router] = {}
+        self._start_together: list[Router] = []
+        self._gpu_locks: dict[tuple[int, int], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._loading = 0
+        self._loading_seconds = 0.0
+
+    async def enter(self, phase: Phase) -> None:
+        """Unload what the phase does not keep. Call it while no call is in flight."""
+        leaving = [self._supervisors.pop(replica) for replica in self._supervisors.keys() - set(phase.replicas)]
+        await asyncio.gather(*(supervisor.close() for supervisor in leaving))
+        for replica in phase.replicas:
+            if replica not in self._supervisors:
+                deployment = phase.deployment_of(replica)
+                self._supervisors[replica] = Supervisor(deployment, partial(self._start, replica, deployment))
+        self._routers = {
+            host: Router([self._supervisors[replica] for replica in phase.replicas if replica.host == host])
+            for host in phase.hosts
         }
+        self._start_together = [self._routers[replica.host] for replica in phase.replicas if replica.gpus]
 
-    @property
-    def faults(self) -> dict[str, ModelUnavailable]:
-        """Why each host that is out of service is so."""
-        return {name: host.fault for name, host in self._hosts.items() if host.fault}
+    async def generate(self, host: str, request: Request, rank: int) -> Reply:
+        if host not in self._routers:
+            raise NotLoaded
+        self._routers[host].start()
+        # Their GPUs are held for them anyway, and each would otherwise wait for the role before it to load.
+        while self._start_together:
+            self._start_together.pop().start()
+        return await self._routers[host].generate(request, rank)
 
-    async def generate(self, deployment: Deployment, request: Request, rank: int) -> Reply:
-        host = self._hosts[deployment.host]
-        async with host.gate.admit(rank):
-            if host.fault:
-                raise ModelUnavailable(str(host.fault))
-            try:
-                return await (await host.backend()).generate(request)
-            except ModelUnavailable as fault:
-                host.fault = host.fault or fault
-                raise
+    def faults(self) -> list[ModelUnavailable]:
+        return [fault for router in self._routers.values() if (fault := router.fault)]
+
+    def loading_seconds(self) -> float:
+        """How long at least one model has been loading."""
+        return self._loading_seconds + (time.monotonic() if self._loading else 0)
 
     async def close(self) -> None:
-        for host in self._hosts.values():
-            opening = host.opening
-            if opening and not opening.cancel() and not opening.cancelled() and not opening.exception():
-                await opening.result().close()
+        await self.enter(Phase({}, [], []))
 
+    async def _start(self, replica: Replica, deployment: Deployment) -> Backend:
+        spec = deployment.spec
+        async with AsyncExitStack() as stack:
+            # vLLM measures free memory as it starts, and a neighbour that starts meanwhile upsets it.
+            for gpu in replica.gpus:
+                await stack.enter_async_context(self._gpu_locks[replica.node, gpu])
+            if spec.is_local:
+                log.info("loading %s", spec.label)
+            self._count_loading(+1)
+            stack.callback(self._count_loading, -1)
+            try:
+                async with asyncio.timeout(spec.startup_timeout):
+                    return await self._open_replica(deployment, replica.node)
+            except TimeoutError:
+                raise ModelUnavailable(
+                    f"{spec.label} did not start within its startup_timeout of {spec.startup_timeout:g} s"
+                ) from None
 
-def _combined(group: list[Deployment]) -> Deployment:
-    """One deployment for roles that share a host, with the largest of each limit that any of them sets."""
-    limits = {
-        name: max(values)
-        for name in ("concurrency", "cache_gb", "timeout", "retries")
-        if (
-            values := [
-                getattr(d.spec, name)
-                for d in group
-                if name in d.spec.model_fields_set and getattr(d.spec, name) is not None
-            ]
-        )
-    }
-    return replace(group[0], spec=group[0].spec.model_copy(update=limits))
+    def _count_loading(self, change: int) -> None:
+        if not (self._loading and self._loading + change):
+            self._loading_seconds -= change * time.monotonic()
+        self._loading += change

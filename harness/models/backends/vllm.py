@@ -1,0 +1,216 @@
+"""A checkpoint served by vLLM's `AsyncLLM`, whose engine core runs in a child process."""
+
+import asyncio
+import itertools
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from harness.common.files import socket_folder
+from harness.common.guardian import Guardian
+from harness.common.threads import DaemonThread
+from harness.models.backends.batching.sequence import PromptPart
+from harness.models.backends.chat import ChatFormat
+from harness.models.backends.local import LocalBackend
+from harness.models.calls import CallFailed, EngineDied, Reply, Request
+from harness.models.checkpoint import read_json
+from harness.models.deployment import Deployment
+
+_ENVIRONMENT = {
+    # An engine never spans nodes, so it has no reason to listen beyond this one.
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_LOGGING_STREAM": "ext://sys.stderr",
+    "VLLM_LOGGING_LEVEL": "WARNING",
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+}
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_SHUTDOWN_SECONDS = 5
+
+
+@cache
+def _starting_thread() -> DaemonThread:
+    """Engines start one at a time, because each start changes this process's environment."""
+    return DaemonThread("harness-vllm")
+
+
+class VllmBackend(LocalBackend):
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._sockets = socket_folder()
+        self._guardian = Guardian(self._sockets)
+        self._engine: Any = None
+        self._strangers: set[object] | None = None
+        self._request_ids = itertools.count()
+
+    @classmethod
+    async def load(cls, deployment: Deployment) -> "VllmBackend":
+        backend = cls(deployment)
+        starting = asyncio.ensure_future(_starting_thread().run(backend._start))
+        try:
+            while not starting.done():
+                await asyncio.wait([starting], timeout=0.2)
+                backend._guard_new_processes()
+            starting.result()
+        except BaseException:
+            starting.cancel()
+            await backend.close()
+            raise
+        return backend
+
+    async def close(self) -> None:
+        engine, self._engine = self._engine, None
+        try:
+            if engine:
+                await asyncio.to_thread(engine.shutdown, _SHUTDOWN_SECONDS)
+        finally:
+            await asyncio.to_thread(self._guardian.close)
+
+    def _start(self) -> None:
+        os.environ.update(_ENVIRONMENT | dict(os.environ), VLLM_NO_USAGE_STATS="1")
+        from vllm import AsyncEngineArgs
+        from vllm.lora.request import LoRARequest
+        from vllm.v1.engine.async_llm import AsyncLLM
+
+        deployment = self._deployment
+        self._chat = ChatFormat(deployment)
+        self._adapter = deployment.adapter and LoRARequest("adapter", 1, str(deployment.adapter))
+        variables = {
+            "VLLM_RPC_BASE_PATH": str(self._sockets),
+            "VLLM_ENGINE_READY_TIMEOUT_S": f"{deployment.spec.startup_timeout:.0f}",
+        }
+        with _spawning_with(variables | _visible_devices(deployment)):
+            self._strangers = set(multiprocessing.active_children())
+            try:
+                self._engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(deployment)))
+            finally:
+                self._guard_new_processes()
+                self._strangers = None
+        self._hidden_size = self._engine.model_config.get_hidden_size()
+
+    def _guard_new_processes(self) -> None:
+        if (strangers := self._strangers) is not None:
+            for child in set(multiprocessing.active_children()) - strangers:
+                if child.pid and child.name.startswith("EngineCore"):
+                    self._guardian.watch(child.pid)
+
+    async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply:
+        from vllm.v1.engine.exceptions import EngineDeadError
+
+        engine = self._engine
+        try:
+            (rendered,) = await engine.renderer.render_cmpl_async([self._engine_prompt(prompt)])
+            results = engine.generate(
+                rendered, self._sampling(request), str(next(self._request_ids)), lora_request=self._adapter
+            )
+            (result,) = [result async for result in results]
+        except Exception as error:
+            if isinstance(error, EngineDeadError) or engine.errored:
+                raise EngineDied(f"vLLM's engine died: {error}") from None
+            raise CallFailed(f"vLLM rejected the request: {error.__cause__ or error}") from None
+        output = result.outputs[0]
+        if output.finish_reason not in ("stop", "length"):
+            raise (EngineDied if output.finish_reason == "abort" else CallFailed)(
+                f"vLLM ended the request: {output.finish_reason}"
+            )
+        return Reply(
+            self._text_of(list(output.token_ids), request),
+            output.finish_reason,
+            prompt_tokens=sum(map(len, prompt)),
+            reply_tokens=len(output.token_ids),
+            cached_tokens=result.num_cached_tokens or 0,
+        )
+
+    def _engine_prompt(self, parts: list[PromptPart]) -> dict[str, Any]:
+        token_ids = [token for part in parts for token in (part if isinstance(part, list) else [0] * len(part))]
+        if all(isinstance(part, list) for part in parts):
+            return {"prompt_token_ids": token_ids}
+        dtype = self._engine.model_config.dtype
+        rows = [torch.zeros(len(part), self._hidden_size) if isinstance(part, list) else part for part in parts]
+        return {
+            "prompt_embeds": torch.cat([part.detach().to("cpu", dtype) for part in rows]),
+            "prompt_token_ids": token_ids,
+            "prompt_is_token_ids": [isinstance(part, list) for part in parts for _ in range(len(part))],
+        }
+
+    def _sampling(self, request: Request) -> Any:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+
+        decoding = request.decoding
+        constraint: dict[str, Any] = {"choice": list(request.choices)} if request.choices else {"json": request.schema}
+        return SamplingParams(
+            max_tokens=decoding.max_new_tokens,
+            temperature=decoding.temperature,
+            top_p=decoding.top_p,
+            top_k=decoding.top_k,
+            seed=request.seed,
+            stop=list(request.stops),
+            stop_token_ids=sorted(self._chat.stop_ids),
+            detokenize=bool(request.stops),
+            structured_outputs=StructuredOutputsParams(**constraint) if request.constrained else None,
+            output_kind=RequestOutputKind.FINAL_ONLY,
+        )
+
+
+def engine_arguments(deployment: Deployment) -> dict[str, Any]:
+    spec, shards = deployment.spec, max(1, len(deployment.gpus))
+    arguments: dict[str, Any] = {
+        "model": str(deployment.require_folder()),
+        "dtype": deployment.dtype,
+        "max_model_len": deployment.context,
+        "trust_remote_code": spec.trust_remote_code,
+        "tensor_parallel_size": shards,
+        "max_num_seqs": deployment.concurrency,
+        "enable_prefix_caching": True,
+        "generation_config": "vllm",
+        "disable_log_stats": True,
+        "use_tqdm_on_load": False,
+        # The library that the transformers backend uses. Free whitespace lets a weak model spend its reply on it.
+        "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},
+    }
+    if shards > 1:  # inside a placement group, vLLM would otherwise start Ray actors of its own
+        arguments["distributed_executor_backend"] = "mp"
+    if deployment.on_gpu:
+        arguments["gpu_memory_utilization"] = deployment.memory_share
+    if spec.cache_gb:
+        arguments["kv_cache_memory_bytes"] = int(spec.cache_gb * (1 << 30)) // shards
+    if deployment.adapter:
+        config = read_json(deployment.adapter / "adapter_config.json")
+        rank = max([config["r"], *config.get("rank_pattern", {}).values()])
+        arguments |= {"enable_lora": True, "max_lora_rank": next((r for r in _LORA_RANKS if r >= rank), rank)}
+    return arguments | spec.engine_args
+
+
+def _visible_devices(deployment: Deployment) -> dict[str, str]:
+    if not deployment.on_gpu:
+        return {}
+    inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {
+        "CUDA_VISIBLE_DEVICES": ",".join(
+            inherited.split(",")[gpu] if inherited else str(gpu) for gpu in deployment.gpus
+        )
+    }
+
+
+@contextmanager
+def _spawning_with(variables: dict[str, str]) -> Iterator[None]:
+    """Processes spawned inside get these variables, and do not run the user's script again as they start."""
+    before, main = {name: os.environ.get(name) for name in variables}, sys.modules["__main__"]
+    os.environ.update(variables)
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

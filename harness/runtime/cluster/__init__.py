@@ -1,0 +1,1 @@
+"""The Ray executor. Import Ray only after `nodes` has set its environment."""

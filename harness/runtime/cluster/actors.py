@@ -1,0 +1,193 @@
+"""The three kinds of actor: workers run episodes, the dispatcher runs the model pool, and replicas run models.
+
+Failures of a call travel as return values, because Ray would wrap a raised one in a type and a traceback of its own.
+"""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import ray
+from ray.exceptions import ActorUnschedulableError, RayActorError
+from ray.util.placement_group import PlacementGroup
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from harness.common.errors import RunAborted
+from harness.models import Backend, CallFailed, ContextOverflow, ModelUnavailable, Reply, Request
+from harness.models.calls import EngineDied, NotLoaded
+from harness.models.deployment import Deployment
+from harness.runtime.executor import Ledger
+from harness.runtime.placement.phases import Phase
+from harness.runtime.progress import Tally
+from harness.runtime.serving.pool import ModelPool
+from harness.runtime.worker import Task, work_through
+
+T = TypeVar("T")
+OpenBackend = Callable[[Deployment], Awaitable[Backend]]
+GONE = (RayActorError, ActorUnschedulableError)
+_UNBOUNDED = 1_000_000
+_NODE_CHECK_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Node:
+    """`group` reserves the node's GPUs for the run, and `gpu_ids` are CUDA's names for them."""
+
+    id: str
+    group: PlacementGroup
+    gpu_ids: tuple[str, ...]
+    cores: int
+
+    @property
+    def inside(self) -> PlacementGroupSchedulingStrategy:
+        return PlacementGroupSchedulingStrategy(self.group, placement_group_bundle_index=0)
+
+    def is_alive(self) -> bool:
+        return any(node["NodeID"] == self.id and node["Alive"] for node in ray.nodes())
+
+
+def spawn(kind: type, strategy: Any) -> Any:
+    """Whoever starts an actor also starts it again, since only they know its state."""
+    return ray.remote(kind).options(num_cpus=0, max_concurrency=_UNBOUNDED, scheduling_strategy=strategy).remote()
+
+
+async def _as_value(call: Awaitable[T]) -> T | Exception:
+    try:
+        return await call
+    except (CallFailed, ContextOverflow, NotLoaded, RunAborted) as failure:
+        return failure
+
+
+def raising(result: T | Exception) -> T:
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _settle_in(environment: dict[str, str]) -> None:
+    os.environ.update(environment)
+    # Ray passes each stream on to the driver's, whose standard output is for results.
+    os.dup2(2, 1)
+    logger = logging.getLogger("harness")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
+
+
+class Replica:
+    async def load(
+        self, open_backend: OpenBackend, deployment: Deployment, environment: dict[str, str]
+    ) -> Exception | None:
+        _settle_in(environment)
+        try:
+            self._backend = await open_backend(deployment)
+        except Exception as error:  # the library that defines its type may not import elsewhere
+            return RuntimeError(f"{type(error).__name__}: {error}")
+        return None
+
+    async def generate(self, request: Request) -> Reply | Exception:
+        return await _as_value(self._backend.generate(request))
+
+    async def close(self) -> None:
+        await self._backend.close()
+
+
+class _RemoteBackend:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._actor = spawn(Replica, node.inside)
+
+    async def load(self, open_backend: OpenBackend, deployment: Deployment, environment: dict[str, str]) -> None:
+        loading = asyncio.ensure_future(self._ask(self._actor.load.remote(open_backend, deployment, environment)))
+        try:
+            # Ray would wait for ever for a lost node to come back.
+            while not (await asyncio.wait([loading], timeout=_NODE_CHECK_SECONDS))[0]:
+                if not await asyncio.to_thread(self._node.is_alive):
+                    raise ModelUnavailable(f"the node of {deployment.spec.label} was lost")
+            loading.result()
+        except BaseException:
+            loading.cancel()
+            ray.kill(self._actor)
+            raise
+
+    async def generate(self, request: Request) -> Reply:
+        reply: Reply = await self._ask(self._actor.generate.remote(request))
+        return reply
+
+    async def close(self) -> None:
+        try:
+            with suppress(EngineDied):  # the engine first, or its processes would keep the GPU
+                await self._ask(self._actor.close.remote())
+        finally:
+            ray.kill(self._actor)
+
+    @staticmethod
+    async def _ask(answer: Awaitable[Any]) -> Any:
+        try:
+            return raising(await answer)
+        except (*GONE, ray.exceptions.OutOfMemoryError) as error:
+            raise EngineDied(f"its process ended: {type(error).__name__}") from None
+
+
+class Dispatcher:
+    """The one place that sees all calls of all workers, which balancing and isolating a deadly request both need."""
+
+    async def prepare(self, nodes: list[Node], open_backend: OpenBackend, environment: dict[str, str]) -> None:
+        _settle_in(environment)
+        self._nodes, self._open_backend, self._environment = nodes, open_backend, environment
+        self._pool = ModelPool(self._open)
+
+    async def enter(self, phase: Phase, api_keys: dict[str, str]) -> None:
+        os.environ.update(api_keys)
+        self._phase = phase
+        await self._pool.enter(phase)
+
+    async def generate(self, host: str, request: Request, rank: int) -> Reply | Exception:
+        return await _as_value(self._pool.generate(host, request, rank))
+
+    async def summary(self) -> tuple[list[ModelUnavailable], float]:
+        return self._pool.faults(), self._pool.loading_seconds()
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    async def _open(self, deployment: Deployment, number: int) -> Backend:
+        if not deployment.spec.is_local:
+            return await self._open_backend(deployment)
+        node, hosts = self._nodes[number], self._phase.hosts
+        neighbours = sum(r.node == number and hosts[r.host].deployment.spec.is_local for r in self._phase.replicas)
+        environment = {
+            "OMP_NUM_THREADS": str(max(1, node.cores // neighbours)),
+            **self._environment,
+            "CUDA_VISIBLE_DEVICES": ",".join(node.gpu_ids[gpu] for gpu in deployment.gpus),
+        }
+        backend = _RemoteBackend(node)
+        await backend.load(
+            self._open_backend, replace(deployment, gpus=tuple(range(len(deployment.gpus)))), environment
+        )
+        return backend
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._tally = Tally()
+
+    async def run(
+        self, tasks: list[Task], ledger: Ledger, dispatcher: Any, environment: dict[str, str]
+    ) -> Exception | None:
+        _settle_in(environment)
+
+        async def generate(host: str, request: Request, rank: int) -> Reply:
+            try:
+                reply: Reply = raising(await dispatcher.generate.remote(host, request, rank))
+            except GONE:
+                raise NotLoaded from None  # the episode stays pending until the driver has a new dispatcher
+            return reply
+
+        return await _as_value(work_through(tasks, ledger.folder, ledger.lease, generate, self._tally))
+
+    async def tally(self) -> Tally:
+        return self._tally

@@ -1,0 +1,169 @@
+"""Carries out phases on a Ray cluster that this process is connected to."""
+
+import asyncio
+import logging
+import math
+import os
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray._private.state import available_resources_per_node
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.util.placement_group import placement_group
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
+
+from harness.common.errors import RunAborted
+from harness.models import ModelUnavailable, backends
+from harness.runtime.cluster.actors import GONE, Dispatcher, Node, Worker, raising, spawn
+from harness.runtime.cluster.nodes import START_SECONDS
+from harness.runtime.executor import Ledger
+from harness.runtime.hardware import Hardware, cores, visible_gpus
+from harness.runtime.placement.phases import Phase
+from harness.runtime.progress import Tally
+from harness.runtime.serving.supervisor import SHUTDOWN_SECONDS
+from harness.runtime.worker import Task
+
+log = logging.getLogger(__name__)
+
+_REPLICAS_PER_WORKER = 4
+_MOST_FRUITLESS_STARTS = 4
+_POLL_SECONDS = 0.5
+_SILENCE_SECONDS = 600.0
+_PASSED_ON = ("HF_", "VLLM_", "OMP_", "TORCH", "TRITON_")
+
+
+def _look_around() -> tuple[list[str], list[float], int]:
+    return [str(gpu) for gpu in ray.get_gpu_ids()], visible_gpus(), cores()
+
+
+class RayExecutor:
+    def __init__(self, gpus: int | None, memory: float | None, workers: int | None) -> None:
+        """Reserves the free GPUs of every node, or at most `gpus` of each."""
+        self._workers = workers
+        self._dispatcher: Any = None
+        self._nodes, sizes = _reserve(gpus)
+        smallest = min(sizes, default=None) or None
+        self.hardware = Hardware(tuple(len(node.gpu_ids) for node in self._nodes), memory or smallest, real=bool(sizes))
+        # Ray's own processes have a private home, but models need the user's caches.
+        self._environment = {"HOME": str(Path.home())} | {
+            name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON) and "TOKEN" not in name
+        }
+
+    async def run_phase(self, phase: Phase, tasks: list[Task], ledger: Ledger, tally: Tally) -> list[ModelUnavailable]:
+        for _ in range(_MOST_FRUITLESS_STARTS):
+            try:
+                await self._enter(phase)
+                async with asyncio.TaskGroup() as group:
+                    shares = [
+                        group.create_task(self._keep_worker(share, ledger, tally))
+                        for share in self._split(tasks, phase)
+                    ]
+                for share in shares:
+                    raising(share.result())
+                faults: list[ModelUnavailable]
+                faults, tally.loading_seconds = await self._dispatcher.summary.remote()
+                return list(faults)
+            except GONE:
+                log.warning("the dispatcher died; starting it and the models again")
+                self._dispatcher, tasks = None, ledger.unfinished(tasks)
+        raise RunAborted("Ray's dispatcher keeps dying")
+
+    async def adapt(self) -> bool:
+        alive = [node for node in self._nodes if node.is_alive()]
+        if len(alive) == len(self._nodes):
+            return False
+        await self.close()
+        self._nodes = alive
+        self.hardware = Hardware(tuple(len(node.gpu_ids) for node in alive), self.hardware.memory, self.hardware.real)
+        return True
+
+    async def close(self) -> None:
+        dispatcher, self._dispatcher = self._dispatcher, None
+        if dispatcher:
+            with suppress(RayError, TimeoutError):
+                await asyncio.wait_for(dispatcher.close.remote(), SHUTDOWN_SECONDS + 5)
+            ray.kill(dispatcher)
+
+    async def _enter(self, phase: Phase) -> None:
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                if self._dispatcher is None:
+                    # On the driver's node, so that an endpoint's address means what the user meant by it.
+                    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+                    self._dispatcher = spawn(Dispatcher, here)
+                    await self._dispatcher.prepare.remote(self._nodes, backends.open_backend, self._environment)
+                await self._dispatcher.enter.remote(phase, _api_keys(phase))
+        except TimeoutError:
+            raise RunAborted(f"Ray did not start an actor within {START_SECONDS:g} s") from None
+
+    def _split(self, tasks: list[Task], phase: Phase) -> list[list[Task]]:
+        """One worker owns a goal across all its cells, which is what lets them share calls."""
+        count = self._workers or math.ceil(len(phase.replicas) / _REPLICAS_PER_WORKER)
+        owners = {goal: number % count for number, goal in enumerate(dict.fromkeys(task.goal.id for task in tasks))}
+        shares: dict[int, list[Task]] = {}
+        for task in tasks:
+            _ = task.cell.setup  # cached now, so that workers get the components that this program registered
+            shares.setdefault(owners[task.goal.id], []).append(task)
+        return list(shares.values())
+
+    async def _keep_worker(self, tasks: list[Task], ledger: Ledger, tally: Tally) -> Exception | None:
+        fruitless = 0
+        while tasks:
+            worker, seen = spawn(Worker, "SPREAD"), Tally()
+            try:
+                running = asyncio.ensure_future(worker.run.remote(tasks, ledger, self._dispatcher, self._environment))
+                while True:
+                    done, _ = await asyncio.wait([running], timeout=_POLL_SECONDS)
+                    latest = await asyncio.wait_for(worker.tally.remote(), _SILENCE_SECONDS)
+                    tally.add(latest, since=seen)
+                    seen = latest
+                    if done:
+                        failure: Exception | None = running.result()
+                        return failure
+            except RayTaskError as error:
+                return RunAborted(f"a worker failed: {error.cause!r}")
+            except (RayError, TimeoutError):
+                log.warning("a worker died; starting another for its goals")
+            finally:
+                running.cancel()
+                ray.kill(worker)
+            outcomes = ledger.outcomes(tasks)
+            tally.add(Tally(outcomes=Counter(filter(None, outcomes))), since=Tally(outcomes=seen.outcomes))
+            fruitless = 0 if seen.calls_made or any(outcomes) else fruitless + 1
+            if fruitless == _MOST_FRUITLESS_STARTS:
+                return RunAborted(f"a worker died {fruitless} times without finishing anything")
+            tasks = [task for task, outcome in zip(tasks, outcomes, strict=True) if outcome is None]
+        return None
+
+
+def _api_keys(phase: Phase) -> dict[str, str]:
+    endpoints = [host.deployment.spec for host in phase.hosts.values() if not host.deployment.spec.is_local]
+    names = {spec.api_key_env or "OPENAI_API_KEY" for spec in endpoints}
+    return {name: os.environ.get(name, "") for name in names}
+
+
+def _reserve(most_gpus: int | None) -> tuple[list[Node], list[float]]:
+    """A placement group on each node, which Ray frees when the driver leaves, and the memory of each real GPU."""
+    free, here = available_resources_per_node(), ray.get_runtime_context().get_node_id()
+    probes = []
+    for node in sorted((node for node in ray.nodes() if node["Alive"]), key=lambda node: node["NodeID"] != here):
+        id_ = node["NodeID"]
+        gpus = int(free.get(id_, {}).get("GPU", 0))
+        gpus = gpus if most_gpus is None else min(gpus, most_gpus)
+        bundle = {"GPU": float(gpus)} if gpus else {f"node:{node['NodeManagerAddress']}": 0.001}
+        group = placement_group([bundle], bundle_label_selector=[{"ray.io/node-id": id_}])
+        options = {"num_cpus": 0, "num_gpus": gpus, "scheduling_strategy": PlacementGroupSchedulingStrategy(group, 0)}
+        probes.append((id_, group, ray.remote(_look_around).options(**options).remote()))
+    try:
+        found = ray.get([probe for *_, probe in probes], timeout=START_SECONDS)
+    except (GetTimeoutError, RayError) as error:
+        raise RunAborted(
+            f"cannot reserve the cluster's GPUs; is omni-harness installed on every node? ({error})"
+        ) from None
+    nodes = [
+        Node(id_, group, tuple(ids), count) for (id_, group, _), (ids, _, count) in zip(probes, found, strict=True)
+    ]
+    return nodes, [size for ids, sizes, _ in found if ids for size in sizes]

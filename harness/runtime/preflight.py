@@ -1,0 +1,42 @@
+"""Getting an experiment ready before any work starts: its files, and its fit with the run folder."""
+
+import logging
+
+from harness.common.errors import InputError
+from harness.common.settings import located
+from harness.experiment.grid import Experiment
+from harness.experiment.manifest import Manifest, extend
+from harness.models import checkpoint
+from harness.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+def require_setup(experiment: Experiment) -> None:
+    for role, deployment in experiment.models:
+        if deployment.missing_setup:
+            raise InputError(f"{experiment.origin}: {role}: {deployment.missing_setup[0]}")
+
+
+def download_missing(experiment: Experiment) -> bool:
+    """Whether anything was fetched, in which case the experiment must be loaded again."""
+    lacking = [(role, deployment.spec) for role, deployment in experiment.models if deployment.missing_files]
+    for role, spec in lacking:
+        with located(f"{experiment.origin}: {role}"):
+            log.info("downloading %s", spec.label)
+            checkpoint.fetch(spec.model, spec.revision, with_code=spec.trust_remote_code)
+            if spec.adapter:
+                checkpoint.fetch(spec.adapter)
+    return bool(lacking)
+
+
+def manifest_in(folder: RunFolder, manifest: Manifest, origin: str) -> Manifest:
+    """The folder's manifest once it takes this experiment. Nothing is written."""
+    finished = {key: stored.outcome for key, stored in folder.index_episodes().items() if not stored.mendable}
+    if not folder.is_started:
+        if finished:
+            raise InputError(f"{folder.path}: it holds episodes, but its manifest.json is gone")
+        return manifest
+    old = folder.read_manifest()
+    with located(f"{origin} differs from the run in {folder.path}"):
+        return extend(old, manifest, finished)

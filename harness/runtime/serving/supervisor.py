@@ -1,0 +1,133 @@
+"""One replica: started under a deadline, watched while it works, and started again when it dies."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from harness.models import Backend, ModelUnavailable, Reply, Request
+from harness.models.calls import EngineDied, ModelMisconfigured
+from harness.models.deployment import Deployment
+
+log = logging.getLogger(__name__)
+
+SHUTDOWN_SECONDS = 30.0
+_MOST_DEATHS_IN_A_ROW = 8
+_MOST_FAILED_STARTS = 3
+_PAUSE_SECONDS = 2.0
+
+
+class Supervisor:
+    """`start` has the start-up deadline in it. `changed` is called whenever `is_ready` or `fault` changes."""
+
+    def __init__(self, deployment: Deployment, start: Callable[[], Awaitable[Backend]]) -> None:
+        self.deployment = deployment
+        self.fault: ModelUnavailable | None = None
+        self.changed: Callable[[], None] = lambda: None
+        self._start = start
+        self._backend: Backend | None = None
+        self._life: asyncio.Task[None] | None = None
+        self._calls: set[asyncio.Task[Reply]] = set()
+        self._death: asyncio.Future[str] | None = None
+        self._last_progress = 0.0
+        self._deaths_in_a_row = 0
+
+    @property
+    def is_ready(self) -> bool:
+        return self.fault is None and self._death is not None and not self._death.done()
+
+    def start(self) -> None:
+        self._life = self._life or asyncio.create_task(self._live())
+
+    async def generate(self, request: Request) -> Reply:
+        backend, death = self._backend, self._death
+        assert backend is not None and death is not None
+        if not self._calls:
+            self._last_progress = time.monotonic()
+        call = asyncio.create_task(backend.generate(request))
+        self._calls.add(call)
+        try:
+            reply = await call
+        except asyncio.CancelledError:
+            caller = asyncio.current_task()
+            if caller and caller.cancelling():
+                raise
+            raise EngineDied(death.result() if death.done() else "the replica was stopped") from None
+        except EngineDied as error:
+            if not death.done():
+                death.set_result(str(error))
+            raise
+        except ModelUnavailable as fault:
+            self._retire(fault)
+            raise
+        finally:
+            self._calls.discard(call)
+            self._last_progress = time.monotonic()
+        self._deaths_in_a_row = 0
+        return reply
+
+    async def close(self) -> None:
+        if self._life:
+            self._life.cancel()
+            await asyncio.wait([self._life])
+
+    async def _live(self) -> None:
+        label = self.deployment.spec.label
+        while backend := await self._started():
+            self._backend, self._death = backend, asyncio.get_running_loop().create_future()
+            self.changed()
+            try:
+                cause = await self._watch(self._death)
+                log.warning("a replica of %s died (%s); its calls will be made again", label, cause)
+                self.changed()
+            finally:
+                for call in self._calls:
+                    call.cancel()
+                await _shut_down(backend)
+            self._deaths_in_a_row += 1
+            if self._deaths_in_a_row == _MOST_DEATHS_IN_A_ROW:
+                self._retire(
+                    ModelUnavailable(f"{label} died {_MOST_DEATHS_IN_A_ROW} times with no reply between: {cause}")
+                )
+                return
+
+    async def _started(self) -> Backend | None:
+        spec = self.deployment.spec
+        for tries_left in reversed(range(_MOST_FAILED_STARTS)):
+            try:
+                return await self._start()
+            except ModelUnavailable as fault:
+                self._retire(fault)
+                return None
+            except Exception as error:
+                message = f"cannot load {spec.model}: {type(error).__name__}: {error}"
+                # A model that has never loaded is the user's to mend. One that has may only be waiting for memory.
+                passing = isinstance(error, EngineDied) or self._death is not None
+                if not (passing and tries_left):
+                    self._retire((ModelUnavailable if passing else ModelMisconfigured)(message))
+                    return None
+            await asyncio.sleep(_PAUSE_SECONDS)
+        return None
+
+    async def _watch(self, death: asyncio.Future[str]) -> str:
+        """An endpoint times each request out by itself, and is not ours to restart."""
+        limit = self.deployment.timeout
+        while not (await asyncio.wait([death], timeout=limit / 4))[0]:
+            if self.deployment.spec.is_local and self._calls and time.monotonic() - self._last_progress > limit:
+                death.set_result(f"it finished no call in {limit:g} s")
+        return death.result()
+
+    def _retire(self, fault: ModelUnavailable) -> None:
+        self.fault = self.fault or fault
+        self.changed()
+
+
+async def _shut_down(backend: Backend) -> None:
+    """It goes to its end, or its deadline, even if the run is cancelled meanwhile."""
+    closing = asyncio.create_task(asyncio.wait_for(backend.close(), SHUTDOWN_SECONDS))
+    try:
+        await asyncio.wait([closing])
+    finally:
+        with suppress(Exception):
+            await closing
