@@ -1,9 +1,20 @@
 import json
+import shutil
 
 import pytest
 
+from harness.models import backends
 from tests.support.server import Server
 from tests.support.serving import Served
+from tests.support.simulated import Simulation
+
+
+def pytest_collection_modifyitems(config, items):
+    """These run only when asked for, and then a missing service is a failure and not a skip."""
+    for marker, needs in (("cluster", "root and Slurm"), ("vllm", "vLLM")):
+        for item in items:
+            if item.get_closest_marker(marker) and marker not in config.option.markexpr:
+                item.add_marker(pytest.mark.skip(reason=f"needs {needs}: make test-{marker}"))
 
 
 @pytest.fixture
@@ -64,3 +75,22 @@ def serve():
     yield serve
     for served in opened:
         served.close()
+
+
+@pytest.fixture
+def simulation(tmp_path, monkeypatch):
+    """The folder in which simulated replicas log. They stand in for every local model of this process."""
+    folder = tmp_path / "simulation"
+    folder.mkdir()
+    monkeypatch.setattr(backends, "open_backend", Simulation(folder))
+    return folder
+
+
+@pytest.fixture
+def sized(tiny, tmp_path):
+    """Makes the settings of a distinct local model that takes `share` of a GPU."""
+
+    def sized(name, share=0.9, **settings):
+        return {"model": str(shutil.copytree(tiny, tmp_path / name)), "id": name, "gpu_share": share, **settings}
+
+    return sized

@@ -1,21 +1,33 @@
 """What every backend must do, on one tiny checkpoint in float32."""
 
 import json
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import jsonschema
 import pytest
+import torch
 
-from harness.models import ContextOverflow, Message
+from harness.models import CallFailed, ContextOverflow, Message
 from harness.models.structured import object_schema
 from tests.support.serving import Served, ask, mixed_requests
+from tests.support.vllm import vllm_server, vllm_settings
 
 
-@pytest.fixture(scope="module", params=["transformers"])
+@pytest.fixture(
+    scope="module",
+    params=["transformers", *(pytest.param(backend, marks=pytest.mark.vllm) for backend in ("vllm", "openai"))],
+)
 def served(request, tiny):
-    served = Served(model=str(tiny), backend=request.param, dtype="float32")
-    yield served
-    served.close()
+    """The `openai` backend talks to a real `vllm serve`."""
+    with ExitStack() as stack:
+        if request.param == "openai":
+            settings = {"backend": "openai", "model": "tiny", "base_url": stack.enter_context(vllm_server(tiny))}
+        elif request.param == "vllm":
+            settings = vllm_settings(tiny, enable_prompt_embeds=True)
+        else:
+            settings = {"backend": "transformers", "model": str(tiny)}
+        yield stack.enter_context(closing(Served(**settings)))
 
 
 def test_batched_greedy_replies_equal_one_at_a_time_generate(served, reference):
@@ -96,3 +108,18 @@ def test_an_overflowing_prompt_fails_alone_and_is_not_cut(served):
     overflow, reply = served.together(requests, return_exceptions=True)
     assert isinstance(overflow, ContextOverflow)
     assert reply.text
+
+
+def test_embeddings_give_the_same_reply_as_their_tokens(served, reference):
+    if not served.deployment.spec.is_local:
+        pytest.skip("the chat protocol has no input embeddings")
+    request = ask("Tell me about the hotel and its pool.")
+    ids = reference.token_ids(request.messages)
+    rows = reference.model.get_input_embeddings()(torch.tensor(ids[3:-3])).detach()
+
+    def complete(embeddings):
+        return served.run(served.backend.complete([ids[:3], embeddings, ids[-3:]], request)).text
+
+    assert complete(rows) == reference.reply(request) != complete(rows.flip(0))
+    with pytest.raises(CallFailed, match="shape"):
+        complete(rows[:, :5])

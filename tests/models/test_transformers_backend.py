@@ -13,7 +13,7 @@ from harness.models.backends.batching.runners import PackedRunner, SerialRunner
 from harness.models.backends.batching.sampling import next_tokens
 from harness.models.backends.batching.sequence import Sequence
 from harness.models.calls import EngineDied
-from tests.support.checkpoints import Reference, make_checkpoint
+from tests.support.checkpoints import Reference, make_adapter, make_checkpoint
 from tests.support.serving import SYSTEM, ask, mixed_requests
 
 SLIDING = {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]}
@@ -161,7 +161,7 @@ def test_any_other_fault_of_the_model_reaches_every_caller(serve, tiny):
     assert all(isinstance(result, EngineDied) for result in served.together(mixed_requests(3), return_exceptions=True))
 
 
-def test_embeddings_give_the_same_reply_as_their_tokens_and_are_cached_by_value(serve, tiny, reference):
+def test_embeddings_are_cached_by_value(serve, tiny, reference):
     served, request = serve(tiny), ask("Tell me about the hotel and its pool.")
     ids = reference.token_ids(request.messages)
     rows = reference.model.get_input_embeddings()(torch.tensor(ids[3:-3])).detach()
@@ -172,8 +172,6 @@ def test_embeddings_give_the_same_reply_as_their_tokens_and_are_cached_by_value(
     first, again, other = complete(rows), complete(rows.clone()), complete(rows.flip(0))
     assert first.text == again.text == reference.reply(request) != other.text
     assert (again.cached_tokens, other.cached_tokens) == (len(ids) - 1, 3)
-    with pytest.raises(CallFailed, match="shape"):
-        complete(rows[:, :5])
 
 
 def test_logits_that_are_not_numbers_are_an_error_and_spoil_no_other_request(serve, tiny, reference):
@@ -238,3 +236,19 @@ def test_samples_follow_the_distribution(decoding, expected):
     counts = Counter(next_tokens(torch.tensor([0.5, 0.3, 0.15, 0.05]).log().repeat(6000, 1), sequences))
     assert [counts[token] / 6000 for token in range(4)] == pytest.approx(expected, abs=0.02)
     assert all(counts[token] == 0 for token in range(4) if expected[token] == 0)
+
+
+def test_an_adapter_changes_replies_as_peft_does_and_is_part_of_identity(serve, tiny, reference, tmp_path):
+    adapted = make_adapter(tiny, tmp_path)
+    served, requests = serve(tiny, adapter=str(tmp_path)), mixed_requests(3)
+    assert_equal_to_generate(served, adapted, requests)
+    assert adapted.reply(requests[1]) != reference.reply(requests[1])
+    assert served.deployment.key != serve(tiny).deployment.key
+
+
+def test_an_adapter_whose_keys_do_not_match_is_refused(serve, tiny, tmp_path):
+    make_adapter(tiny, tmp_path)
+    weights = tmp_path / "adapter_model.safetensors"
+    save_file({name.replace("layers", "blocks"): value for name, value in load_file(weights).items()}, weights)
+    with pytest.raises(UserWarning, match="missing adapter keys"):
+        serve(tiny, adapter=str(tmp_path))

@@ -1,7 +1,11 @@
 """Tiny checkpoints with random weights, saved in the real layout, and the reference that backends must match."""
 
+import json
+import shutil
+
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 CHATML = (
@@ -50,6 +54,44 @@ def make_checkpoint(folder, model_type="llama", seed=0, **settings):
     torch.manual_seed(seed)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return folder
+
+
+def make_adapter(base, folder):
+    """Saves a LoRA, and returns the reference with it applied."""
+    import peft
+
+    reference = Reference(base)
+    torch.manual_seed(0)
+    config = peft.LoraConfig(r=4, lora_alpha=16, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
+    reference.model = peft.get_peft_model(reference.model, config).eval()
+    reference.model.save_pretrained(folder)
+    return reference
+
+
+def make_quantised(base, folder):
+    """Saves `base` with int8 weights and activations, in the compressed-tensors format."""
+    shutil.copytree(base, folder)
+    tensors = load_file(folder / "model.safetensors")
+    for name in [name for name in tensors if name.endswith("_proj.weight")]:
+        scale = tensors[f"{name}_scale"] = tensors[name].abs().amax(dim=1, keepdim=True) / 127
+        tensors[name] = (tensors[name] / scale).round().to(torch.int8)
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    int8 = {"num_bits": 8, "type": "int", "symmetric": True}
+    scheme = {
+        "targets": ["Linear"],
+        "weights": int8 | {"strategy": "channel", "dynamic": False},
+        "input_activations": int8 | {"strategy": "token", "dynamic": True},
+    }
+    quantisation = {
+        "quant_method": "compressed-tensors",
+        "format": "int-quantized",
+        "quantization_status": "compressed",
+        "ignore": ["lm_head"],
+        "config_groups": {"group_0": scheme},
+    }
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"quantization_config": quantisation}))
     return folder
 
 

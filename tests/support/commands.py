@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import yaml
 
 HARNESS = [sys.executable, "-m", "harness"]
@@ -36,3 +37,18 @@ def results(run):
         (each["axes"], each["goal_id"], each["outcome"], each["usage"], each["attempts"], each["calls"])
         for each in run.episodes()
     ]
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def wait_until_gone(processes):
+    def is_gone(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert processes
+    wait_until(lambda: all(map(is_gone, processes)), seconds=30)

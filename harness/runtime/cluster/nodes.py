@@ -41,13 +41,16 @@ def own_cluster(gpus: int, nodes: int, folder: RunFolder) -> Iterator[None]:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     notice = _address_file(folder)
     _configure(ip)
-    head = ["--head", "--port=0", f"--node-ip-address={ip}", "--include-dashboard=false", "--ray-client-server-port=0"]
+    import ray
+    from ray._private.utils import get_ray_client_dependency_error
+
+    head = ["--head", "--port=0", f"--node-ip-address={ip}", "--include-dashboard=false"]
+    if get_ray_client_dependency_error() is None:  # it would then serve clients on a fixed port
+        head.append("--ray-client-server-port=0")
     with ExitStack() as stack:
         address, _ = stack.enter_context(_node(head, gpus))
         stack.enter_context(_connection(address))
         if nodes > 1:
-            import ray
-
             replace_file(notice, address.encode())
             stack.callback(notice.unlink, missing_ok=True)
             log.info("waiting for %d more nodes", nodes - 1)
