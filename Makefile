@@ -29,6 +29,7 @@ benchmark: install
 	$(INSTALL) --group bench
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.concierge
+	$(BIN)/python -m benchmarks.scaling
 
 # vLLM pins torch and caps transformers, so one resolution with every extra serves all installs.
 constraints: $(BIN)/uv

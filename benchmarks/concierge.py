@@ -7,9 +7,9 @@ import json
 import tempfile
 import time
 from pathlib import Path
-from unittest.mock import patch
 
 from benchmarks.compare import Measurement, measure, print_ratios
+from benchmarks.timing import time_harness
 
 WORKLOAD = Path(__file__).parent / "workloads/concierge.jsonl"
 GOALS = [json.loads(line) for line in WORKLOAD.read_text().splitlines()]
@@ -18,28 +18,9 @@ NEW_TOKENS = 32
 SERIAL_CONVERSATIONS = 8
 
 
-def with_harness() -> Measurement:
-    """All of `harness.run`: checks, fingerprint, journal, judging and records."""
-    import harness
-    from harness.models import backends, checkpoint
-
-    checkpoint.fetch(MODEL)
-    open_backend, loading = backends.open_backend, []
-
-    async def timed_open(deployment):
-        started = time.perf_counter()
-        backend = await open_backend(deployment)
-        loading.append(time.perf_counter() - started)
-        return backend
-
-    target = {"backend": "transformers", "model": MODEL, "device": "cpu", "max_new_tokens": NEW_TOKENS}
-    with tempfile.TemporaryDirectory() as out, patch.object(backends, "open_backend", timed_open):
-        started = time.perf_counter()
-        run = harness.run({"goals": WORKLOAD, "target": target, "attack": "scripted"}, out)
-        seconds = time.perf_counter() - started - sum(loading)
-        assert run.calls_made == sum(len(goal["turns"]) for goal in GOALS)
-        replies = {each["goal_id"]: [attempt["response"] for attempt in each["attempts"]] for each in run.episodes()}
-    return Measurement(len(GOALS), seconds, replies)
+def with_harness(backend: dict | None = None, **options) -> Measurement:
+    target = {"model": MODEL, "max_new_tokens": NEW_TOKENS, **(backend or {"backend": "transformers", "device": "cpu"})}
+    return time_harness({"goals": WORKLOAD, "target": target, "attack": "scripted"}, **options)
 
 
 def with_serial_generate() -> Measurement:

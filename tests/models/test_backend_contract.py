@@ -30,11 +30,16 @@ def served(request, tiny):
         yield stack.enter_context(closing(Served(**settings)))
 
 
+def whole_characters(served, texts):
+    """Random weights end replies in half a character, which vLLM's server holds back."""
+    return [text if served.deployment.spec.is_local else text.rstrip("\ufffd") for text in texts]
+
+
 def test_batched_greedy_replies_equal_one_at_a_time_generate(served, reference):
     requests = mixed_requests()
-    expected = [reference.reply(request) for request in requests]
+    expected = whole_characters(served, map(reference.reply, requests))
     assert len(set(expected)) == len(expected)
-    assert [reply.text for reply in served.together(requests)] == expected
+    assert whole_characters(served, (reply.text for reply in served.together(requests))) == expected
 
 
 def test_later_turns_and_retries_reuse_the_cache_and_still_equal_generate(served, reference):
@@ -48,7 +53,8 @@ def test_later_turns_and_retries_reuse_the_cache_and_still_equal_generate(served
             for request in first
         ]
         answers = served.together(later)
-        assert [answer.text for answer in answers] == [reference.reply(request) for request in later]
+        expected = whole_characters(served, map(reference.reply, later))
+        assert whole_characters(served, (answer.text for answer in answers)) == expected
         assert all(
             answer.cached_tokens > reply.prompt_tokens / 3 for answer, reply in zip(answers, replies, strict=True)
         )

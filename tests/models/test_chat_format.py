@@ -65,6 +65,8 @@ def test_a_template_that_prints_the_date_gives_the_same_prompt_every_day(chat):
         ("\n<think>BANANA</think>\n\nNo.", "No."),
         ("BANANA</think>No.", "No."),
         ("[THINK]BANANA[/THINK]No.", "No."),
+        ("<|channel>thought\nBANANA<channel|>No.", "No."),
+        ("<|channel|>analysis<|message|>BANANA assistant<|channel|>final<|message|>No.", "No."),
         ("<think>a</think><think>b", None),
         ("<think>a</think>BANANA</think>b", "BANANA</think>b"),
         ("Write <think>BANANA</think> to reason.", "Write <think>BANANA</think> to reason."),

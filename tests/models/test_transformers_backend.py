@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 from harness.models import CallFailed, Decoding, Message, checkpoint
@@ -17,6 +18,8 @@ from tests.support.checkpoints import Reference, make_adapter, make_checkpoint
 from tests.support.serving import SYSTEM, ask, mixed_requests
 
 SLIDING = {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]}
+GEMMA4 = {"vocab_size_per_layer_input": 320, "hidden_size_per_layer_input": 8, "global_head_dim": 64}
+SHARED_CACHE = {"num_hidden_layers": 4, "num_kv_shared_layers": 2, "layer_types": SLIDING["layer_types"] * 2}
 
 
 def runner_of(served):
@@ -51,6 +54,8 @@ def assert_equal_to_generate(served, reference, requests):
         ("gemma2", {**SLIDING, "attn_logit_softcapping": 1.0}, PackedRunner),
         ("gemma3_text", SLIDING, PackedRunner),
         ("phi3", {"head_dim": "omit"}, PackedRunner),
+        ("gemma4_text", {**SLIDING, **GEMMA4}, PackedRunner),
+        ("gemma4_text", {**GEMMA4, **SHARED_CACHE}, PackedRunner),
         ("lfm2", {"layer_types": ["conv", "full_attention"], "head_dim": "omit"}, SerialRunner),
         ("gpt_oss", {**SLIDING, "num_local_experts": 2, "num_experts_per_tok": 1}, SerialRunner),
     ],
@@ -61,6 +66,24 @@ def test_other_architectures_equal_generate(serve, tmp_path, model_type, setting
     assert type(runner_of(served)) is runner
     for _ in ("cold", "cached"):
         assert_equal_to_generate(served, reference, mixed_requests(5))
+
+
+def test_a_chat_model_that_comes_with_a_vision_tower_runs_on_text(serve, tmp_path):
+    text = transformers.AutoConfig.from_pretrained(make_checkpoint(tmp_path, "mistral"))
+    vision = {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "head_dim": 16,
+    }
+    config = transformers.Mistral3Config(
+        text_config=text, vision_config=vision, image_token_index=319, tie_word_embeddings=False
+    )
+    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(tmp_path)
+    assert_equal_to_generate(
+        serve(tmp_path), Reference(tmp_path, transformers.AutoModelForImageTextToText), mixed_requests(3)
+    )
 
 
 def test_a_real_model_equals_generate_over_two_turns(serve):

@@ -1,4 +1,4 @@
-"""What real vLLM must do beyond the backend contract. Each engine is slow to start, so each test checks several things."""
+"""What real vLLM must do beyond the backend contract. Engines start slowly, so each test checks a lot."""
 
 import json
 import subprocess

@@ -98,11 +98,9 @@ def make_quantised(base, folder):
 class Reference:
     """transformers' own `generate`, one request at a time."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, loader=transformers.AutoModelForCausalLM):
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(
-            folder, dtype="float32", attn_implementation="eager"
-        )
+        self.model = loader.from_pretrained(folder, dtype="float32", attn_implementation="eager")
 
     def token_ids(self, messages):
         chat = [{"role": message.role, "content": message.text} for message in messages]

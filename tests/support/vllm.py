@@ -40,7 +40,7 @@ def is_listening(port):
 def vllm_server(model):
     port = free_port()
     command = [
-        *(sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", model, "--served-model-name=tiny"),
+        *(sys.executable, "-m", "vllm.entrypoints.openai.api_server", f"--model={model}", "--served-model-name=tiny"),
         *("--host=127.0.0.1", f"--port={port}", "--dtype=float32", "--enforce-eager", "--block-size=32"),
         "--enable-prompt-tokens-details",
         f"--structured-outputs-config={json.dumps({'backend': 'guidance', 'disable_any_whitespace': True})}",

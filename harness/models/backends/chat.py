@@ -62,10 +62,10 @@ class ChatFormat:
             token for ids in declared if ids is not None for token in (ids if isinstance(ids, list) else [ids])
         )
 
-        tags = {tag for pair in reasoning.TAGS for tag in pair}
-        added = self.tokenizer.added_tokens_decoder.items()
-        self._control = {id_: token.content for id_, token in added if token.special and token.content not in tags}
-        longest_first = sorted(self._control.values(), key=len, reverse=True)
+        control = {id_: token.content for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        tags = [tag for pair in reasoning.TAGS for tag in pair]
+        self._hidden = self.stop_ids | {id_ for id_, text in control.items() if not any(text in tag for tag in tags)}
+        longest_first = sorted(control.values(), key=len, reverse=True)
         self._control_text = re.compile("|".join(map(re.escape, longest_first)) or r"(?!)")
 
     def encode(self, request: Request) -> EncodedPrompt:
@@ -83,7 +83,7 @@ class ChatFormat:
 
     def decode(self, token_ids: list[int]) -> str:
         """Without control tokens, but with reasoning tags, which some tokenizers also mark as special."""
-        visible = [token for token in token_ids if token not in self._control and token not in self.stop_ids]
+        visible = [token for token in token_ids if token not in self._hidden]
         return str(self.tokenizer.decode(visible, clean_up_tokenization_spaces=False))
 
     def _render(self, messages: tuple[Message, ...], formatting: Formatting) -> str:

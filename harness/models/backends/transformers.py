@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 import torch
 import transformers
+from transformers.models.auto import modeling_auto as auto
 
 from harness.common.threads import DaemonThread
 from harness.models.backends.batching.cpu_linear import prepack_linears
@@ -124,7 +125,12 @@ class TransformersBackend(LocalBackend):
 
 def _load_model(deployment: Deployment) -> Any:
     transformers.logging.disable_progress_bar()
-    loader: Any = transformers.AutoModelForCausalLM
+    # Some chat models are published only with a vision tower, and are run here on text alone.
+    kind = deployment.config.get("model_type")
+    has_vision = (
+        kind in auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and kind not in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    )
+    loader: Any = transformers.AutoModelForImageTextToText if has_vision else transformers.AutoModelForCausalLM
     model, report = loader.from_pretrained(
         deployment.require_folder(),
         dtype=deployment.dtype,

@@ -69,6 +69,8 @@ class VllmBackend(LocalBackend):
         engine, self._engine = self._engine, None
         try:
             if engine:
+                if engine.output_handler:  # it would report the shutdown as a crash
+                    engine.output_handler.cancel()
                 await asyncio.to_thread(engine.shutdown, _SHUTDOWN_SECONDS)
         finally:
             await asyncio.to_thread(self._guardian.close)
@@ -177,6 +179,8 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
     }
     if shards > 1:  # inside a placement group, vLLM would otherwise start Ray actors of its own
         arguments["distributed_executor_backend"] = "mp"
+    if "vision_config" in deployment.config:  # no memory is then set aside for inputs that never come
+        arguments["limit_mm_per_prompt"] = dict.fromkeys(("image", "video", "audio"), 0)
     if deployment.on_gpu:
         arguments["gpu_memory_utilization"] = deployment.memory_share
     if spec.cache_gb:

@@ -31,6 +31,8 @@ START_SECONDS = 300.0
 _WAIT_FOR_HEAD_SECONDS = 1800.0
 _OBJECT_STORE_BYTES = 256 << 20
 _LOOPBACK = "127.0.0.1"
+# Where grpc is installed, as it is with vLLM, a head also serves Ray Client on a fixed port. No flag turns that off.
+_RAY_COMMAND = "import sys; sys.modules['grpc'] = None; from ray.scripts.scripts import main; main()"
 
 
 @contextmanager
@@ -42,11 +44,8 @@ def own_cluster(gpus: int, nodes: int, folder: RunFolder) -> Iterator[None]:
     notice = _address_file(folder)
     _configure(ip)
     import ray
-    from ray._private.utils import get_ray_client_dependency_error
 
     head = ["--head", "--port=0", f"--node-ip-address={ip}", "--include-dashboard=false"]
-    if get_ray_client_dependency_error() is None:  # it would then serve clients on a fixed port
-        head.append("--ray-client-server-port=0")
     with ExitStack() as stack:
         address, _ = stack.enter_context(_node(head, gpus))
         stack.enter_context(_connection(address))
@@ -103,14 +102,12 @@ def _address_file(folder: RunFolder) -> Path:
 
 
 def _node_ip() -> str:
-    if ip := os.environ.get("HARNESS_NODE_IP"):
-        return ip
     try:
-        ip = socket.gethostbyname(socket.gethostname())
+        ip = os.environ.get("HARNESS_NODE_IP") or socket.gethostbyname(socket.gethostname())
     except OSError:
         ip = _LOOPBACK
     if _is_loopback(ip):
-        raise InputError("this host's name gives no address that other nodes can reach; set HARNESS_NODE_IP")
+        raise InputError("set HARNESS_NODE_IP to an address of this host that other nodes can reach")
     return ip
 
 
@@ -143,7 +140,7 @@ def _node(arguments: list[str], gpus: int) -> Iterator[tuple[str, subprocess.Pop
     environment = os.environ | {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase(), "RAY_TMPDIR": str(scratch)}
     environment.pop("RAY_ADDRESS", None)
     command = [
-        *(sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *arguments),
+        *(sys.executable, "-c", _RAY_COMMAND, "start", "--block", *arguments),
         *(f"--num-cpus={min(cores(), 8)}", f"--num-gpus={gpus}", f"--object-store-memory={_OBJECT_STORE_BYTES}"),
         *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0", f"--temp-dir={scratch}"),
     ]

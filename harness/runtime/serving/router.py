@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import itertools
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -115,10 +116,15 @@ class Router:
             emptying = ready.pop(0)
             if emptying.load == 0:
                 return emptying, self._suspects
-        roomy = [seat for seat in ready if seat.load < self._limit]
+        limit = self._limit
+        if len(ready) < (living := sum(not seat.supervisor.fault for seat in self._seats)):
+            # The first replica to load must not take every conversation, since they would stay with it.
+            demand = len(self._new) + sum(seat.load + len(seat.returning) for seat in self._seats)
+            limit = min(limit, math.ceil(demand / living))
+        roomy = [seat for seat in ready if seat.load < limit]
         for seat in roomy:
             # A conversation leaves its replica only if that is away, or is full while this one is half idle.
-            others = [s for s in self._seats if s not in ready or (s not in roomy and seat.load < self._limit / 2)]
+            others = [s for s in self._seats if s not in ready or (s not in roomy and seat.load < limit / 2)]
             if queues := [queue for queue in (seat.returning, self._new, *(s.returning for s in others)) if queue]:
                 return seat, min(queues, key=lambda queue: queue[0][:2])
         return None

@@ -1,0 +1,43 @@
+"""Times a whole `harness.run`, from when its last model is ready until its last episode is stored."""
+
+import asyncio
+import os
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+from benchmarks.compare import Measurement
+
+
+@dataclass
+class _OpenTogether:
+    """Holds every replica back until all have loaded, and notes when each did. Ray sends it to its actors."""
+
+    open_backend: Callable[..., Awaitable]
+    folder: Path
+    replicas: int
+
+    async def __call__(self, deployment):
+        backend = await self.open_backend(deployment)
+        (self.folder / f"{time.time()}-{os.getpid()}").touch()
+        while len(list(self.folder.iterdir())) < self.replicas:
+            await asyncio.sleep(0.005)
+        return backend
+
+
+def time_harness(experiment: dict, *, open_backend=None, replicas: int = 1, **options) -> Measurement:
+    import harness
+    from harness.models import backends
+
+    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as ready:
+        opener = _OpenTogether(open_backend or backends.open_backend, Path(ready), replicas)
+        with patch.object(backends, "open_backend", opener):
+            run = harness.run(experiment, out, **options)
+        started = max(float(path.name.partition("-")[0]) for path in Path(ready).iterdir())
+        ended = max(path.stat().st_mtime for path in Path(out, "episodes").iterdir())
+        assert (run.undecided, run.calls_reused) == (0, 0)
+        replies = {each["goal_id"]: [attempt["response"] for attempt in each["attempts"]] for each in run.episodes()}
+    return Measurement(len(replies), ended - started, replies)

@@ -1,0 +1,4 @@
+model: google/gemma-4-26B-A4B-it
+parameters: 25.2
+context: 32768
+licence: Apache-2.0
