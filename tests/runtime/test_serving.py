@@ -199,3 +199,19 @@ def test_engines_on_one_gpu_start_one_at_a_time():
     fleet.load, fleet.answer = load, wait_for_both
     fleet.run(fleet.call("a"))
     assert steps == ["begin", "end", "begin", "end"]
+
+
+def test_the_last_conversations_take_turns_so_that_batches_stay_full():
+    fleet = Fleet(concurrency=4)
+
+    async def converse(number):
+        messages = ()
+        for turn in range(4):
+            messages += (Message("user", f"{number} {turn}"),)
+            await fleet.pool.generate("m", replace(ask(""), messages=messages), number)
+            messages += (Message("assistant", "No."),)
+
+    fleet.run(*map(converse, range(22)))
+    order = [text for _, text in fleet.answered]
+    assert order.index("0 3") < order.index("12 0")
+    assert len({text.split()[0] for text in order[-4:]}) == 4

@@ -36,6 +36,7 @@ class Router:
         self._suspects: _Queue = []
         self._homes: OrderedDict[int, _Seat] = OrderedDict()
         self._arrivals = itertools.count()
+        self._last_rank = 0
         for supervisor in supervisors:
             supervisor.changed = self._dispatch
 
@@ -50,7 +51,7 @@ class Router:
             seat.supervisor.start()
 
     async def generate(self, request: Request, rank: int) -> Reply:
-        deaths = 0
+        deaths, rank = 0, self._place_in_line(request, rank)
         while True:
             # Any call in a batch may be what kills the engine. Only running alone can show which.
             alone = deaths >= _DEATHS_BEFORE_ISOLATION
@@ -69,6 +70,13 @@ class Router:
                     raise
             finally:
                 self._leave(seat)
+
+    def _place_in_line(self, request: Request, rank: int) -> int:
+        """Once the line is short, conversations take turns. Otherwise the youngest would finish in empty batches."""
+        self._last_rank = max(self._last_rank, rank)
+        waiting = len(self._new) + sum(len(seat.returning) for seat in self._seats)
+        is_later_turn = any(message.role == "assistant" for message in request.messages)
+        return self._last_rank if is_later_turn and waiting <= self._limit * len(self._seats) else rank
 
     def _queue_for(self, request: Request) -> _Queue:
         # A later turn is an earlier request with a reply and a prompt added.
