@@ -55,7 +55,9 @@ def measure(module: str, contenders: Mapping[str, Callable[[], Measurement]]) ->
 def print_ratios(results: Mapping[str, Measurement], unit: str, seconds_per_unit: int = 1) -> None:
     """Each rate, and how many times faster each of the harness's rows is than each peer."""
     for name, result in results.items():
-        print(f"{name:<16} {result.rate * seconds_per_unit:>9.1f} {unit}   peak {result.peak_gb:.2f} GB")
+        print(
+            f"{name:<16} {result.rate * seconds_per_unit:>9.1f} {unit}   main process peaks at {result.peak_gb:.2f} GB"
+        )
     for ours in (name for name in results if name.startswith("harness")):
         for peer in (name for name in results if not name.startswith("harness")):
             line = f"{ours} / {peer}: {results[ours].rate / results[peer].rate:.2f}x"

@@ -14,6 +14,7 @@ from harness.engine import Goal
 from harness.experiment.goals import GoalSource
 from harness.experiment.grid import ExperimentFile
 from harness.models import ModelSpec
+from harness.runtime.slurm import Site
 from tests.support import commands
 
 ROOT = Path(__file__).parent.parent
@@ -46,9 +47,21 @@ def test_the_reference_example_and_the_demo_can_be_planned():
     assert harness.plan(ROOT / "jobs/demo.yaml").episodes == 48
 
 
-@pytest.mark.parametrize("settings", [ExperimentFile, GoalSource, Goal, ModelSpec])
+def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
+    guide = ROOT / "docs/cluster.md"
+    (tmp_path / "study.yaml").write_text(blocks(guide, "yaml")[0])
+    (tmp_path / "site.yaml").write_text((ROOT / "jobs/slurm/site.yaml").read_text())
+    lines = re.findall(r"^harness ((?:plan|submit) .*)", "".join(blocks(guide, "sh")), re.MULTILINE)
+    assert len(lines) == 3
+    for line in lines:
+        arguments = shlex.split(line, comments=True) + ["--dry-run"] * line.startswith("submit")
+        result = commands.harness(*arguments, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("settings", [ExperimentFile, GoalSource, Goal, ModelSpec, Site])
 def test_the_reference_names_every_key(settings):
-    reference = (ROOT / "docs/experiment.md").read_text()
+    reference = (ROOT / "docs" / ("cluster.md" if settings is Site else "experiment.md")).read_text()
     assert [name for name, field in settings.model_fields.items() if f"`{field.alias or name}`" not in reference] == []
 
 

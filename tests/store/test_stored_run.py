@@ -1,0 +1,22 @@
+"""A run folder of each released format must open whole, and resume without a call. Never regenerate these."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import harness
+
+STORED = sorted((Path(__file__).parents[1] / "data").glob("run-format-*"))
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_a_stored_run_opens_and_replays_from_its_journal(stored, server, out):
+    opened = harness.load(stored)
+    episodes = list(opened.episodes())
+    assert [cell.counts.n for cell in opened.cells] == [2, 2, 2, 2]
+
+    shutil.copytree(stored, out, ignore=shutil.ignore_patterns("episodes"))
+    experiment = opened.manifest["experiment"]
+    replayed = harness.run(experiment | {"target": experiment["target"] | {"base_url": server.url}}, out)
+    assert (list(replayed.episodes()), server.requests) == (episodes, [])
