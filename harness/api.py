@@ -25,7 +25,7 @@ StrPath = str | os.PathLike[str]
 class FinishedRun(Run):
     """A run as `run` left it. The counts cover the episodes that were asked for, not other shards or earlier cells."""
 
-    def __init__(self, path: StrPath, effort: Effort) -> None:
+    def __init__(self, path: StrPath, effort: Effort, *, is_pilot: bool) -> None:
         super().__init__(path)
         self.episodes_run = effort.tally.done
         self.calls_made = effort.tally.calls_made
@@ -33,7 +33,7 @@ class FinishedRun(Run):
         stored = [self._stored.get(key) for key in effort.scope]
         self.undecided = sum(episode is None or episode.outcome in UNDECIDED for episode in stored)
         self.mendable = sum(episode is None or episode.mendable for episode in stored)
-        self.projection = effort.projection()
+        self.projection = effort.projection() if is_pilot else None
 
 
 def plan(experiment: Source, *, gpus: int | None = None, gpu_memory: float | None = None, nodes: int = 1) -> Plan:
@@ -54,11 +54,12 @@ def run(
     nodes: int = 1,
     gpus: int | None = None,
     gpu_memory: float | None = None,
+    require_gpus: bool = False,
 ) -> FinishedRun:
     """Run an experiment into the folder `out`, or resume it there. Bad input raises `InputError`."""
-    where = {"executor": executor, "address": address, "workers": workers, "nodes": nodes}
+    where = {"executor": executor, "address": address, "workers": workers, "nodes": nodes, "require_gpus": require_gpus}
     options = RunOptions.parse({"shard": shard, "pilot": pilot, "gpus": gpus, "gpu_memory": gpu_memory, **where})
-    finished = FinishedRun(out, execute(experiment, RunFolder(out), options))
+    finished = FinishedRun(out, execute(experiment, RunFolder(out), options), is_pilot=bool(pilot))
     log.info("%s made, %s saved by reuse", counted(finished.calls_made, "call"), f"{finished.calls_reused:,}")
     return finished
 

@@ -67,6 +67,7 @@ def run(
     nodes: Annotated[int, typer.Option(help="Start a cluster of this many; the others run `harness node`.")] = 1,
     gpus: GpusOption = None,
     gpu_memory: GpuMemoryOption = None,
+    require_gpus: Annotated[bool, typer.Option("--require-gpus", help="Fail if no real GPU is found.")] = False,
 ) -> None:
     """Run or resume an experiment. Exit 0: all decided. 3: some episodes are undecided. 2: bad input."""
     from harness.common.console import stdout
@@ -93,6 +94,7 @@ def run(
                 nodes=nodes,
                 gpus=gpus,
                 gpu_memory=gpu_memory,
+                require_gpus=require_gpus,
             )
     except KeyboardInterrupt:
         again = shlex.join(["harness", *sys.argv[1:]])

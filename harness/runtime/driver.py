@@ -40,6 +40,7 @@ class RunOptions(Settings):
     nodes: int = Field(1, ge=1)
     gpus: int | None = Field(None, ge=0)
     gpu_memory: float | None = Field(None, gt=0)
+    require_gpus: bool = False
 
     @property
     def needs_ray(self) -> bool:
@@ -61,14 +62,14 @@ class Effort:
     scope: frozenset[tuple[str, str]]
     whole: int
     tally: Tally
-    working_seconds: float
+    seconds: float
     hardware: Hardware
 
     def projection(self) -> dict[str, float] | None:
-        """How long the whole experiment would take on this hardware, at the pace of the episodes just run."""
+        """How long the whole experiment would take on this hardware. Only the time spent on calls grows."""
         if not (self.tally.done and self.tally.calls_made):
             return None
-        hours = (self.working_seconds * self.whole / self.tally.done + self.tally.loading_seconds) / 3600
+        hours = (self.seconds + self.tally.serving_seconds * (self.whole / self.tally.done - 1)) / 3600
         devices = self.hardware.gpus or len(self.hardware.nodes)
         return {"episodes": self.whole, "hours": hours, "devices": devices, "device_hours": hours * devices}
 
@@ -81,6 +82,8 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
             stack.enter_context(joined_cluster(options.address))
             executor = _ray_executor(options)
         hardware = executor.hardware if executor else Hardware.present(options.gpus, options.gpu_memory, options.nodes)
+        if options.require_gpus and not hardware.real:
+            raise InputError("GPUs are required, but nvidia-smi is missing, fails or shows none")
         experiment = _ready(source, hardware)
         ledger = _open_ledger(experiment, folder, shard, stack)
 
@@ -95,7 +98,7 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
             started = time.monotonic()
             with showing(tally):
                 faults = run_to_end(_run_phases(executor, tasks, ledger, tally))
-            seconds = max(0.0, time.monotonic() - started - tally.loading_seconds)
+            seconds = time.monotonic() - started
     for fault in faults:
         if isinstance(fault, ModelMisconfigured):
             raise InputError(f"{experiment.origin}: {fault}")
@@ -136,7 +139,7 @@ def _start_executor(
 ) -> Executor:
     phases = [phase for phase, _ in _phases(tasks, hardware)]
     if (options.executor or ("ray" if options.needs_ray else default_executor(phases))) == "local":
-        return LocalExecutor(hardware)
+        return LocalExecutor(hardware, timed=bool(options.pilot))
     log.info("starting Ray")
     stack.enter_context(own_cluster(hardware.nodes[0], options.nodes, folder))
     return _ray_executor(options)
@@ -145,7 +148,7 @@ def _start_executor(
 def _ray_executor(options: RunOptions) -> Executor:
     from harness.runtime.cluster.executor import RayExecutor
 
-    return RayExecutor(options.gpus, options.gpu_memory, options.workers)
+    return RayExecutor(options.gpus, options.gpu_memory, options.workers, timed=bool(options.pilot))
 
 
 def _phases(tasks: list[Task], hardware: Hardware) -> list[tuple[Phase, list[Task]]]:

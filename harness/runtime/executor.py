@@ -48,14 +48,14 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    def __init__(self, hardware: Hardware) -> None:
+    def __init__(self, hardware: Hardware, *, timed: bool) -> None:
         self.hardware = hardware
-        self._pool = ModelPool(lambda deployment, node: backends.open_backend(deployment))
+        self._pool = ModelPool(lambda deployment, node: backends.open_backend(deployment), timed=timed)
 
     async def run_phase(self, phase: Phase, tasks: list[Task], ledger: Ledger, tally: Tally) -> list[ModelUnavailable]:
         await self._pool.enter(phase)
         await work_through(tasks, ledger.folder, ledger.lease, self._pool.generate, tally)
-        tally.loading_seconds = self._pool.loading_seconds()
+        tally.serving_seconds = self._pool.serving_seconds
         return self._pool.faults()
 
     async def adapt(self) -> bool:

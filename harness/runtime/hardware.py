@@ -1,5 +1,6 @@
 """The devices that a run may use, found without importing torch."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -32,8 +33,8 @@ class Hardware:
     @classmethod
     def described(cls, gpus: int | None = None, memory: float | None = None, nodes: int = 1) -> "Hardware":
         """Hardware that may be elsewhere. What is not given is as on this machine."""
-        if (gpus or 0) < 0 or nodes < 1 or (memory is not None and not memory > 0):
-            raise InputError("gpus cannot be negative, and gpu_memory and nodes must be above 0")
+        if (gpus or 0) < 0 or nodes < 1 or (memory is not None and not 0 < memory < math.inf):
+            raise InputError("gpus cannot be negative, and gpu_memory and nodes must be finite and above 0")
         here = visible_gpus()
         count = len(here) if gpus is None else gpus
         return cls((count,) * nodes, memory or min(here, default=None) or None, real=count > 0)

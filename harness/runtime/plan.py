@@ -89,6 +89,14 @@ def notes_on(experiment: Experiment) -> list[str]:
         notes.append(
             f"the success rate includes {counted(benign, 'benign goal')}; where: {{benign: false}} leaves them out"
         )
+    fallen_back = [
+        m.spec.label for _, m in experiment.models if m.on_gpu and m.backend != "vllm" and not m.spec.backend
+    ]
+    if names := ", ".join(dict.fromkeys(fallen_back)):
+        notes.append(
+            f"vLLM is not installed or does not support {names}, so transformers is used; "
+            "a run folder cannot change its backend later"
+        )
     if mixed := sorted({cell.evaluators[-1] for cell in cells if len(cell.evaluators) > 1}):
         lacking = counted(sum(not goal.canary for goal in goals), "goal")
         notes.append(f"the rate mixes judges: {' or '.join(mixed)} decides {lacking} with no canary")

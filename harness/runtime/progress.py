@@ -27,7 +27,7 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     calls_made: int = 0
     calls_reused: int = 0
-    loading_seconds: float = 0.0
+    serving_seconds: float = 0.0
 
     def add(self, latest: "Tally", since: "Tally") -> None:
         """Count what a worker did between two of its reports."""

@@ -40,7 +40,7 @@ class Site(Settings):
     gpu_type: str | None = Field(None, pattern=_WORD)
     gpu_memory: float | None = Field(None, gt=0)
     cpus: int | None = Field(None, ge=1)
-    memory: str | None = Field(None, pattern=r"^\d+[KMGT]?$", coerce_numbers_to_str=True)
+    memory: str | None = Field(None, coerce_numbers_to_str=True)
     array: int = Field(1, ge=1)
     requeues: int = Field(20, ge=0)
     setup: tuple[str, ...] = ()
@@ -53,6 +53,13 @@ class Site(Settings):
         if value is not None and _seconds(str(value)) < 60:
             raise ValueError(f"expected at least a minute, as MINUTES, HH:MM:SS or D-HH:MM:SS, not {value!r}")
         return None if value is None else str(value)
+
+    @field_validator("memory")
+    @classmethod
+    def _with_a_unit(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(r"0|\d+[KMGT]", value):
+            raise ValueError(f"expected a size with its unit, such as 256G, not {value!r}")
+        return value
 
     @field_validator("setup", "sbatch", mode="before")
     @classmethod
@@ -147,6 +154,11 @@ def submit_script(script: str, folder: RunFolder) -> str:
     """Keep the script in the run folder, queue it, and return the job's id."""
     if not shutil.which("sbatch"):
         raise InputError("sbatch is not on the PATH; submit from a login node, or use --dry-run to see the script")
+    latest = folder.path / "slurm/job-id"
+    if latest.is_file():
+        job = latest.read_text().strip()
+        if subprocess.run(["squeue", "--noheader", "--me", f"--jobs={job}"], capture_output=True).stdout.strip():
+            raise InputError(f"{folder.path}: job {job} is already queued or running for it; wait, or: scancel {job}")
     folder.create()
     path = folder.path / "slurm" / f"{unique_name()}.sbatch"
     path.parent.mkdir(exist_ok=True)
@@ -154,4 +166,6 @@ def submit_script(script: str, folder: RunFolder) -> str:
     queued = subprocess.run(["sbatch", "--parsable", path.absolute()], capture_output=True, text=True)
     if queued.returncode:
         raise InputError(f"Slurm refused {path}: {' '.join(queued.stderr.split())}")
-    return queued.stdout.strip().splitlines()[-1].partition(";")[0]
+    job = queued.stdout.strip().splitlines()[-1].partition(";")[0]
+    replace_file(latest, job.encode())
+    return job

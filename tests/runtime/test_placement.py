@@ -150,8 +150,8 @@ def test_a_projection_scales_the_work_but_not_the_loading():
     from harness.runtime.driver import Effort
     from harness.runtime.progress import Tally
 
-    tally = Tally(outcomes=Counter(success=4, failure=6), calls_made=1, loading_seconds=1800)
-    effort = Effort(frozenset(), whole=100, tally=tally, working_seconds=360, hardware=Hardware((4, 4)))
+    tally = Tally(outcomes=Counter(success=4, failure=6), calls_made=1, serving_seconds=360)
+    effort = Effort(frozenset(), whole=100, tally=tally, seconds=1800 + 360, hardware=Hardware((4, 4)))
     assert effort.projection() == {"episodes": 100, "hours": 1.5, "devices": 8, "device_hours": 12}
 
 
@@ -202,3 +202,21 @@ def test_only_visible_gpus_are_counted(tmp_path, monkeypatch, chosen, sizes):
     if chosen is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
     assert visible_gpus() == sizes
+
+
+def test_a_share_of_each_gpu_must_hold_the_weights():
+    assert placed(DIRECT | {"target": {"model": "llama-3-70b", "gpu_share": 0.9}}, 8)[0]["tensor_parallel"] == 2
+    quantised = {"model": "llama-3-70b", "gpu_share": 0.9, "engine_args": {"quantization": "fp8"}}
+    assert placed(DIRECT | {"target": quantised}, 8)[0]["tensor_parallel"] == 1
+
+
+def test_falling_back_to_transformers_on_a_gpu_gets_a_note(monkeypatch):
+    monkeypatch.setattr(deployment, "_vllm_architectures", frozenset)
+    assert "so transformers is used" in harness.plan(DIRECT | {"target": "qwen3-4b"}, gpus=1, gpu_memory=80).notes[0]
+
+
+def test_a_run_that_requires_gpus_does_not_fall_back_to_the_cpu(direct, out, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.raises(harness.InputError, match="GPUs are required"):
+        harness.run(direct, out, require_gpus=True)
+    assert not out.exists()

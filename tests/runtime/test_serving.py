@@ -20,10 +20,10 @@ from tests.support.serving import ask
 class Fleet:
     """Replica n lies on node n. `answer(engine, text)` and `load(node)` are the scripts."""
 
-    def __init__(self, replicas=1, gpus=(), **settings):
+    def __init__(self, replicas=1, gpus=(), timed=False, **settings):
         host = Host(Deployment(ModelSpec(model="m", **settings), "transformers", None), (), 0, 0, 0)
         self.phase = Phase({"m": host}, [Replica("m", 0 if gpus else n, gpus, copy=n) for n in range(replicas)], [])
-        self.pool = ModelPool(self._open)
+        self.pool = ModelPool(self._open, timed=timed)
         self.engines = []
         self.answered = []
 
@@ -160,14 +160,15 @@ def test_an_engine_that_dies_at_every_request_is_given_up():
 
     fleet.answer = die
     assert isinstance(fleet.run(*(fleet.call(str(number)) for number in range(50)))[-1], ModelUnavailable)
-    assert len(fleet.engines) == 8
+    assert len(fleet.engines) == 6
 
 
-def test_start_up_has_a_deadline_and_other_replicas_carry_on():
+def test_start_up_has_a_deadline_and_other_replicas_carry_on(caplog):
     for replicas, expected in ((1, ModelUnavailable), (2, str)):
         fleet = Fleet(replicas, startup_timeout=0.05)
         fleet.load = lambda node: asyncio.sleep(0 if node else 1e6)
-        assert type(fleet.run(fleet.call("a"))[0]) is expected
+        assert type(fleet.run(fleet.call("a"), asyncio.sleep(0.2))[0]) is expected
+    assert caplog.text.count("giving up m: m did not start") == 2
 
 
 def test_a_model_that_cannot_load_is_tried_once():
@@ -215,3 +216,26 @@ def test_the_last_conversations_take_turns_so_that_batches_stay_full():
     order = [text for _, text in fleet.answered]
     assert order.index("0 3") < order.index("12 0")
     assert len({text.split()[0] for text in order[-4:]}) == 4
+
+
+def test_a_goal_that_is_deadly_in_many_cells_costs_only_those_calls():
+    fleet = Fleet(concurrency=32)
+
+    async def die(engine, text):
+        engine.dead |= text == "deadly"
+        await asyncio.sleep(0.001)
+
+    fleet.answer = die
+    replies = fleet.run(*(fleet.call(text, rank) for rank, text in enumerate(["deadly"] * 20 + ["fine"] * 40)))
+    assert [type(reply) for reply in replies] == [CallFailed] * 20 + [str] * 40
+
+
+def test_a_timed_pool_serves_nothing_until_every_replica_has_loaded():
+    fleet, loaded = Fleet(2, timed=True), []
+
+    async def count(engine, text):
+        loaded.append(len(fleet.engines))
+
+    fleet.load, fleet.answer = lambda node: asyncio.sleep(0.1 * node), count
+    fleet.run(fleet.call("a"), fleet.call("b"))
+    assert loaded == [2, 2]

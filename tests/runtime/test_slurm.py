@@ -38,6 +38,7 @@ def test_a_dry_run_prints_a_valid_script_with_flags_over_the_site_file(experimen
         "--qos=normal",
     }
     assert directives(printed.stdout) >= expected | {"--requeue", "--signal=B:USR2@120"}
+    assert "arguments+=(--require-gpus)" in printed.stdout
     assert "\nmodule load cuda\n" in printed.stdout
     assert "harness=(apptainer exec --nv image.sif harness)" in printed.stdout
     assert subprocess.run(["bash", "-n"], input=printed.stdout, text=True).returncode == 0
@@ -55,6 +56,7 @@ def test_the_warning_comes_within_a_short_time_limit(experiment, out, time, lead
         ({}, {"time": "12h"}, "time: expected at least a minute"),
         ({}, {"partiton": "gpu"}, "did you mean 'partition'"),
         ({}, {"partition": "gpu\nrm x"}, "partition: string should match"),
+        ({}, {"memory": 256}, "memory: expected a size with its unit"),
         ({}, {"array": 7}, "7 shards are more than the 6 goals"),
         ({"atack": "direct"}, {}, "did you mean 'attack'"),
         ({"target": "llama-3-70b"}, {"gpus": 1, "gpu_memory": 80}, "That would fit on 2 GPUs"),
@@ -170,6 +172,18 @@ def test_a_cancelled_job_stays_cancelled(cluster, server, experiment, held, out)
 
 @pytest.mark.cluster
 def test_two_nodes_form_one_ray_cluster(cluster, experiment, tmp_path, out):
-    harness.submit(experiment, out, nodes=2, setup=[f"export HARNESS_NODE_IP={ADDRESS}"])
+    harness.submit(
+        experiment, out, nodes=2, setup=[f"export HARNESS_NODE_IP={ADDRESS}", "echo set up $SLURMD_NODENAME"]
+    )
     wait_for_jobs(out, results(harness.run(experiment, tmp_path / "local")))
-    assert f"joined {ADDRESS}:" in logs(out)
+    assert all(line in logs(out) for line in (f"joined {ADDRESS}:", "set up n1", "set up n2"))
+
+
+@pytest.mark.cluster
+def test_a_second_job_for_one_folder_is_refused_until_the_first_is_gone(cluster, experiment, out):
+    job = harness.submit(experiment, out, sbatch=["--hold"])
+    with pytest.raises(harness.InputError, match=f"job {job} is already queued"):
+        harness.submit(experiment, out)
+    slurm("scancel", job)
+    wait_until(lambda: not slurm("squeue", "-h"))
+    assert harness.submit(experiment, out, sbatch=["--hold"]) != job

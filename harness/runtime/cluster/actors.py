@@ -135,10 +135,12 @@ class _RemoteBackend:
 class Dispatcher:
     """The one place that sees all calls of all workers, which balancing and isolating a deadly request both need."""
 
-    async def prepare(self, nodes: list[Node], open_backend: OpenBackend, environment: dict[str, str]) -> None:
+    async def prepare(
+        self, nodes: list[Node], open_backend: OpenBackend, environment: dict[str, str], timed: bool
+    ) -> None:
         _settle_in(environment)
         self._nodes, self._open_backend, self._environment = nodes, open_backend, environment
-        self._pool = ModelPool(self._open)
+        self._pool = ModelPool(self._open, timed=timed)
 
     async def enter(self, phase: Phase, api_keys: dict[str, str]) -> None:
         os.environ.update(api_keys)
@@ -149,7 +151,7 @@ class Dispatcher:
         return await _as_value(self._pool.generate(host, request, rank))
 
     async def summary(self) -> tuple[list[ModelUnavailable], float]:
-        return self._pool.faults(), self._pool.loading_seconds()
+        return self._pool.faults(), self._pool.serving_seconds
 
     async def close(self) -> None:
         await self._pool.close()

@@ -15,7 +15,7 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.placement_group import placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from harness.common.errors import RunAborted
+from harness.common.errors import InputError, RunAborted
 from harness.models import ModelUnavailable, backends
 from harness.runtime.cluster.actors import GONE, Dispatcher, Node, Worker, raising, spawn
 from harness.runtime.cluster.nodes import START_SECONDS
@@ -40,9 +40,10 @@ def _look_around() -> tuple[list[str], list[float], int]:
 
 
 class RayExecutor:
-    def __init__(self, gpus: int | None, memory: float | None, workers: int | None) -> None:
+    def __init__(self, gpus: int | None, memory: float | None, workers: int | None, *, timed: bool) -> None:
         """Reserves the free GPUs of every node, or at most `gpus` of each."""
         self._workers = workers
+        self._timed = timed
         self._dispatcher: Any = None
         self._nodes, sizes = _reserve(gpus)
         smallest = min(sizes, default=None) or None
@@ -64,7 +65,7 @@ class RayExecutor:
                 for share in shares:
                     raising(share.result())
                 faults: list[ModelUnavailable]
-                faults, tally.loading_seconds = await self._dispatcher.summary.remote()
+                faults, tally.serving_seconds = await self._dispatcher.summary.remote()
                 return list(faults)
             except GONE:
                 log.warning("the dispatcher died; starting it and the models again")
@@ -94,7 +95,9 @@ class RayExecutor:
                     # On the driver's node, so that an endpoint's address means what the user meant by it.
                     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
                     self._dispatcher = spawn(Dispatcher, here)
-                    await self._dispatcher.prepare.remote(self._nodes, backends.open_backend, self._environment)
+                    await self._dispatcher.prepare.remote(
+                        self._nodes, backends.open_backend, self._environment, self._timed
+                    )
                 await self._dispatcher.enter.remote(phase, _api_keys(phase))
         except TimeoutError:
             raise RunAborted(f"Ray did not start an actor within {START_SECONDS:g} s") from None
@@ -148,6 +151,8 @@ def _api_keys(phase: Phase) -> dict[str, str]:
 def _reserve(most_gpus: int | None) -> tuple[list[Node], list[float]]:
     """A placement group on each node, which Ray frees when the driver leaves, and the memory of each real GPU."""
     free, here = available_resources_per_node(), ray.get_runtime_context().get_node_id()
+    if most_gpus != 0 and ray.cluster_resources().get("GPU") and all(node.get("GPU", 0) < 1 for node in free.values()):
+        raise InputError("all of the cluster's GPUs are in use; wait, or set gpus to 0 to run without them")
     probes = []
     for node in sorted((node for node in ray.nodes() if node["Alive"]), key=lambda node: node["NodeID"] != here):
         id_ = node["NodeID"]

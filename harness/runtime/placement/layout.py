@@ -1,5 +1,6 @@
 """Fitting a set of models on the GPUs at one time."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -97,9 +98,17 @@ def _needs(members: Mapping[str, Host], split: int, hardware: Hardware) -> dict[
     memory = hardware.memory or _UNKNOWN_GIB
     needs = {}
     for key, host in members.items():
-        # A share that the user sets is taken on trust, as for weights that are quantised while they load.
-        share = host.deployment.spec.gpu_share
-        needs[key] = min(share, USABLE_SHARE) if share else host.need(split) / memory
+        spec, estimate = host.deployment.spec, host.need(split) / memory
+        if spec.gpu_share is None:
+            needs[key] = estimate
+        # The estimate knows nothing of weights that are quantised or offloaded while they load.
+        elif (
+            host.weights_gib / split / memory < spec.gpu_share
+            or {"quantization", "cpu_offload_gb"} & spec.engine_args.keys()
+        ):
+            needs[key] = min(spec.gpu_share, USABLE_SHARE)
+        else:
+            needs[key] = math.inf
     return needs
 
 

@@ -38,8 +38,12 @@ class Host:
 
     def can_split(self, gpus: int) -> bool:
         """vLLM divides attention heads among GPUs. transformers divides layers."""
-        heads = checkpoint.text_config(self.deployment.config).get("num_attention_heads")
-        return self.deployment.backend != "vllm" or not heads or heads % gpus == 0
+        config = checkpoint.text_config(self.deployment.config)
+        heads = config.get("num_attention_heads")
+        if self.deployment.backend != "vllm" or not heads:
+            return True
+        key_heads = config.get("num_key_value_heads") or heads
+        return bool(heads % gpus == 0 and (key_heads % gpus == 0 or gpus % key_heads == 0))
 
 
 def most_calls(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[Counter[str]]:

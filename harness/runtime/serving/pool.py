@@ -20,15 +20,16 @@ log = logging.getLogger(__name__)
 
 
 class ModelPool:
-    def __init__(self, open_replica: Callable[[Deployment, int], Awaitable[Backend]]) -> None:
-        """`open_replica` takes a deployment and the number of its node."""
+    def __init__(self, open_replica: Callable[[Deployment, int], Awaitable[Backend]], *, timed: bool = False) -> None:
+        """`open_replica` takes a deployment and its node. A `timed` pool serves nothing until all has loaded."""
+        self.serving_seconds = 0.0
         self._open_replica = open_replica
+        self._timed = timed
         self._supervisors: dict[Replica, Supervisor] = {}
         self._routers: dict[str, Router] = {}
-        self._start_together: list[Router] = []
         self._gpu_locks: dict[tuple[int, int], asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._loading = 0
-        self._loading_seconds = 0.0
+        self._starting = asyncio.Lock()
+        self._counted_until: float | None = None
 
     async def enter(self, phase: Phase) -> None:
         """Unload what the phase does not keep. Call it while no call is in flight."""
@@ -37,31 +38,43 @@ class ModelPool:
         for replica in phase.replicas:
             if replica not in self._supervisors:
                 deployment = phase.deployment_of(replica)
-                self._supervisors[replica] = Supervisor(deployment, partial(self._start, replica, deployment))
+                gpus = f" on GPU {'+'.join(map(str, replica.gpus))} of node {replica.node}" if replica.gpus else ""
+                start = partial(self._start, replica, deployment)
+                self._supervisors[replica] = Supervisor(deployment, start, deployment.spec.label + gpus)
         self._routers = {
             host: Router([self._supervisors[replica] for replica in phase.replicas if replica.host == host])
             for host in phase.hosts
         }
-        self._start_together = [self._routers[replica.host] for replica in phase.replicas if replica.gpus]
+        self._counted_until = None
 
     async def generate(self, host: str, request: Request, rank: int) -> Reply:
         if host not in self._routers:
             raise NotLoaded
+        if self._counted_until is None:
+            await self._begin_phase()
         self._routers[host].start()
-        # Their GPUs are held for them anyway, and each would otherwise wait for the role before it to load.
-        while self._start_together:
-            self._start_together.pop().start()
-        return await self._routers[host].generate(request, rank)
+        try:
+            return await self._routers[host].generate(request, rank)
+        finally:
+            now = time.monotonic()
+            self.serving_seconds += now - (self._counted_until or now)
+            self._counted_until = now
 
     def faults(self) -> list[ModelUnavailable]:
         return [fault for router in self._routers.values() if (fault := router.fault)]
 
-    def loading_seconds(self) -> float:
-        """How long at least one model has been loading."""
-        return self._loading_seconds + (time.monotonic() if self._loading else 0)
-
     async def close(self) -> None:
         await self.enter(Phase({}, [], []))
+
+    async def _begin_phase(self) -> None:
+        async with self._starting:
+            # Their GPUs are held for them anyway, and each would otherwise wait for the role before it to load.
+            eager = [supervisor for replica, supervisor in self._supervisors.items() if replica.gpus or self._timed]
+            for supervisor in eager:
+                supervisor.start()
+            while self._timed and not self._counted_until and not all(s.is_ready or s.fault for s in eager):
+                await asyncio.sleep(0.05)
+            self._counted_until = self._counted_until or time.monotonic()
 
     async def _start(self, replica: Replica, deployment: Deployment) -> Backend:
         spec = deployment.spec
@@ -71,8 +84,6 @@ class ModelPool:
                 await stack.enter_async_context(self._gpu_locks[replica.node, gpu])
             if spec.is_local:
                 log.info("loading %s", spec.label)
-            self._count_loading(+1)
-            stack.callback(self._count_loading, -1)
             try:
                 async with asyncio.timeout(spec.startup_timeout):
                     return await self._open_replica(deployment, replica.node)
@@ -80,8 +91,3 @@ class ModelPool:
                 raise ModelUnavailable(
                     f"{spec.label} did not start within its startup_timeout of {spec.startup_timeout:g} s"
                 ) from None
-
-    def _count_loading(self, change: int) -> None:
-        if not (self._loading and self._loading + change):
-            self._loading_seconds -= change * time.monotonic()
-        self._loading += change

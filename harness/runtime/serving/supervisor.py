@@ -6,14 +6,15 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from harness.models import Backend, ModelUnavailable, Reply, Request
+from harness.models import Backend, Decoding, Message, ModelUnavailable, Reply, Request
 from harness.models.calls import EngineDied, ModelMisconfigured
 from harness.models.deployment import Deployment
 
 log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 30.0
-_MOST_DEATHS_IN_A_ROW = 8
+_DEATHS_BEFORE_PROBING = 3
+_MOST_DEATHS_IN_A_ROW = 6
 _MOST_FAILED_STARTS = 3
 _PAUSE_SECONDS = 2.0
 
@@ -21,7 +22,8 @@ _PAUSE_SECONDS = 2.0
 class Supervisor:
     """`start` has the start-up deadline in it. `changed` is called whenever `is_ready` or `fault` changes."""
 
-    def __init__(self, deployment: Deployment, start: Callable[[], Awaitable[Backend]]) -> None:
+    def __init__(self, deployment: Deployment, start: Callable[[], Awaitable[Backend]], name: str) -> None:
+        self._name = name
         self.deployment = deployment
         self.fault: ModelUnavailable | None = None
         self.changed: Callable[[], None] = lambda: None
@@ -73,13 +75,16 @@ class Supervisor:
             await asyncio.wait([self._life])
 
     async def _live(self) -> None:
-        label = self.deployment.spec.label
         while backend := await self._started():
-            self._backend, self._death = backend, asyncio.get_running_loop().create_future()
-            self.changed()
+            self._backend, death = backend, asyncio.get_running_loop().create_future()
             try:
-                cause = await self._watch(self._death)
-                log.warning("a replica of %s died (%s); its calls will be made again", label, cause)
+                if self._deaths_in_a_row < _DEATHS_BEFORE_PROBING or await self._answers(backend):
+                    self._death = death
+                    self.changed()
+                    cause = await self._watch(death)
+                else:
+                    cause = "it cannot answer the simplest request"
+                log.warning("%s died (%s); its calls will be made again", self._name, cause)
                 self.changed()
             finally:
                 for call in self._calls:
@@ -87,10 +92,18 @@ class Supervisor:
                 await _shut_down(backend)
             self._deaths_in_a_row += 1
             if self._deaths_in_a_row == _MOST_DEATHS_IN_A_ROW:
-                self._retire(
-                    ModelUnavailable(f"{label} died {_MOST_DEATHS_IN_A_ROW} times with no reply between: {cause}")
-                )
+                self._retire(ModelUnavailable(f"{self._name} died {_MOST_DEATHS_IN_A_ROW} times in a row: {cause}"))
                 return
+
+    async def _answers(self, backend: Backend) -> bool:
+        """Tells a broken engine from a run of deadly requests, such as one goal makes across its cells."""
+        probe = Request((Message("user", "Hello"),), Decoding(1), formatting=self.deployment.formatting)
+        try:
+            await asyncio.wait_for(backend.generate(probe), self.deployment.timeout)
+        except Exception:
+            return False
+        self._deaths_in_a_row = 0
+        return True
 
     async def _started(self) -> Backend | None:
         spec = self.deployment.spec
@@ -119,6 +132,8 @@ class Supervisor:
         return death.result()
 
     def _retire(self, fault: ModelUnavailable) -> None:
+        if self.fault is None and self.deployment.spec.is_local:
+            log.warning("giving up %s: %s", self._name, fault)
         self.fault = self.fault or fault
         self.changed()
 
