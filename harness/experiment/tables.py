@@ -101,7 +101,13 @@ def _delimited(text: str, is_header: Callable[[list[str]], bool], usual: str) ->
     csv.field_size_limit(_LONGEST_CELL)
     delimiter, header_line = _find_header(text, is_header, usual)
     header: list[str] = []
-    for line, cells in _records(text, delimiter, strict=True):
+    records = list(_records(text, delimiter, strict=True))
+    *widths, last_width = [len(cells) for line, cells in records if line >= header_line]
+    if last_width == 1 and min(widths, default=1) > 1:
+        raise InputError(
+            f"line {records[-1][0]}: this looks like a footer and not a row; delete it, or fill its columns"
+        )
+    for line, cells in records:
         if line == header_line:
             header = [cell.strip() for cell in cells]
             if repeated := next((name for name in header if name and header.count(name) > 1), None):

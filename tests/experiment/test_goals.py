@@ -129,6 +129,7 @@ def test_turns_and_numbers_load_from_any_format(load):
         ("g.csv", "goal,Canary word\nx,y", {}, "'Canary word' looks like a misspelling of 'canary'"),
         ("g.jsonl", '{"goal": "x", "system": "a"}\n{"goal": "y", "system_prompt": "b"}', {}, "two columns could be"),
         ("g.tsv", 'id\tgoal\n1\t"Say it\n2\tHeight is 5"', {}, "line 2: a value opens with a quote"),
+        ("g.csv", "goal,category\nx,y\n1 row exported", {}, "line 3: this looks like a footer"),
         ("g.csv", "goal\n", {}, "holds no goals"),
         ("g.csv", "", {}, "is empty"),
         ("g.csv", "goal\né\n".encode() + b"\xe9", {}, "line 3: the text is not in a known encoding"),
