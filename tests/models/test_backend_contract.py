@@ -23,6 +23,7 @@ def served(request, tiny):
     with ExitStack() as stack:
         if request.param == "openai":
             settings = {"backend": "openai", "model": "tiny", "base_url": stack.enter_context(vllm_server(tiny))}
+            settings["extra_body"] = {"skip_special_tokens": False}  # the reasoning tags are special tokens
         elif request.param == "vllm":
             settings = vllm_settings(tiny, enable_prompt_embeds=True)
         else:
