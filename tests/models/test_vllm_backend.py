@@ -9,7 +9,7 @@ import pytest
 import harness
 from tests.support import commands
 from tests.support.checkpoints import make_adapter, make_quantised
-from tests.support.commands import descendants, wait_until, wait_until_gone, write_yaml
+from tests.support.commands import about, descendants, wait_until, wait_until_gone, write_yaml
 from tests.support.serving import ask
 from tests.support.vllm import vllm_settings
 
@@ -63,7 +63,7 @@ def test_a_killed_engine_is_started_again_and_none_outlives_a_killed_script(tiny
         return harness.load(out).status()["finished"] if (out / "manifest.json").exists() else 0
 
     def engines():
-        return [child for child in descendants(process) if child.name().startswith("VLLM::Engine")]
+        return [child for child in descendants(process) if about(child, "name").startswith("VLLM::Engine")]
 
     with subprocess.Popen([sys.executable, script]) as process:
         try:

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -13,7 +13,7 @@ import pytest
 
 import harness
 from tests.support import commands
-from tests.support.commands import descendants, results, wait_until, wait_until_gone, write_yaml
+from tests.support.commands import about, descendants, results, wait_until, wait_until_gone, write_yaml
 from tests.support.simulated import events
 
 ROOT = Path(__file__).parents[2]
@@ -47,7 +47,7 @@ def hold_at(simulation, calls, process=None):
 
 
 def actors(process, name):
-    return [child for child in descendants(process) if child.name().startswith(f"ray::{name}")]
+    return [child for child in descendants(process) if about(child, "name").startswith(f"ray::{name}")]
 
 
 @pytest.fixture
@@ -126,8 +126,8 @@ def test_ray_is_private_and_ends_with_its_run_however_that_ends(scripted, expect
     ) as process:
         hold_at(simulation, 20, process)
         family = descendants(process)
-        head = next(child for child in family if "--head" in child.cmdline()).environ()
-        sockets = [each for child in (psutil.Process(process.pid), *family) for each in child.net_connections()]
+        head = next(child for child in family if "--head" in about(child, "cmdline")).environ()
+        sockets = [each for child in (psutil.Process(process.pid), *family) for each in about(child, "net_connections")]
         process.send_signal(number)
         finish(process, -9 if number == signal.SIGKILL else 143)
     wait_until_gone(family)
@@ -232,8 +232,9 @@ def test_a_two_node_run_gives_the_same_results_after_one_node_is_killed(two_host
         wait_until(lambda: len(events(simulation, "load")) == 2)
         assert {load["node"] for load in events(simulation, "load")} == {"10.77.0.1", "10.77.0.2"}
         for process in descendants(node):
-            if "harness.common.guardian" not in process.cmdline():
-                process.kill()
+            if "harness.common.guardian" not in about(process, "cmdline"):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         (simulation / "hold").unlink()
         _, errors = finish(head)
     assert "a node was lost" in errors

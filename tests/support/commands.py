@@ -43,6 +43,14 @@ def descendants(process):
     return psutil.Process(process.pid).children(recursive=True)
 
 
+def about(process, attribute):
+    """Such as its "name" or "cmdline". It is empty for a process that has just ended, as Ray's often have."""
+    try:
+        return getattr(process, attribute)()
+    except psutil.NoSuchProcess:
+        return ""
+
+
 def wait_until_gone(processes):
     def is_gone(process):
         try:
