@@ -5,20 +5,29 @@ import os
 from pathlib import Path
 from typing import Any
 
-from harness.common.errors import counted
+from harness.common.errors import InputError, unknown
 from harness.engine.records import UNDECIDED
-from harness.experiment.grid import Source, load_experiment
+from harness.experiment.grid import Source, load_experiment, with_text_paths
+from harness.experiment.manifest import settings_of
+from harness.models.catalog import DEFAULT_EMBEDDER
+from harness.report.curves import success_curve
+from harness.report.diversity import prompt_diversity
 from harness.report.run import Run
 from harness.runtime.driver import Effort, RunOptions, execute
+from harness.runtime.event_loop import run_to_end
 from harness.runtime.hardware import Hardware
 from harness.runtime.plan import Plan, plan_of
 from harness.runtime.preflight import download_missing
+from harness.runtime.progress import Tally
+from harness.runtime.rejudge import rejudge
+from harness.runtime.serving.lone import comparing
 from harness.store.folder import RunFolder
 
-__all__ = ["FinishedRun", "Plan", "Run", "download", "load", "plan", "run", "submit"]
+__all__ = ["FinishedRun", "JudgedRun", "Plan", "Run", "analyse", "download", "judge", "load", "plan", "run", "submit"]
 
 log = logging.getLogger(__name__)
 
+_ANALYSES = ("interactions", "runs", "diversity")
 StrPath = str | os.PathLike[str]
 
 
@@ -30,10 +39,21 @@ class FinishedRun(Run):
         self.episodes_run = effort.tally.done
         self.calls_made = effort.tally.calls_made
         self.calls_reused = effort.tally.calls_reused
+        self.calls_shared = effort.tally.calls_shared
         stored = [self._stored.get(key) for key in effort.scope]
         self.undecided = sum(episode is None or episode.outcome in UNDECIDED for episode in stored)
         self.mendable = sum(episode is None or episode.mendable for episode in stored)
         self.projection = effort.projection() if is_pilot else None
+
+
+class JudgedRun(Run):
+    """A run as `judge` left it. `mendable` counts the episodes for which a call failed."""
+
+    def __init__(self, path: StrPath, tally: Tally, judges: list[str]) -> None:
+        super().__init__(path)
+        self.judges = judges
+        self.calls_made = tally.calls_made
+        self.mendable = tally.outcomes["error"]
 
 
 def plan(experiment: Source, *, gpus: int | None = None, gpu_memory: float | None = None, nodes: int = 1) -> Plan:
@@ -59,14 +79,48 @@ def run(
     """Run an experiment into the folder `out`, or resume it there. Bad input raises `InputError`."""
     where = {"executor": executor, "address": address, "workers": workers, "nodes": nodes, "require_gpus": require_gpus}
     options = RunOptions.parse({"shard": shard, "pilot": pilot, "gpus": gpus, "gpu_memory": gpu_memory, **where})
-    finished = FinishedRun(out, execute(experiment, RunFolder(out), options), is_pilot=bool(pilot))
-    log.info("%s made, %s saved by reuse", counted(finished.calls_made, "call"), f"{finished.calls_reused:,}")
-    return finished
+    effort = execute(experiment, RunFolder(out), options)
+    log.info("%s", effort.tally.describe_calls())
+    return FinishedRun(out, effort, is_pilot=bool(pilot))
 
 
 def load(run: StrPath) -> Run:
     """Open a run folder, finished or not."""
     return Run(run)
+
+
+def judge(
+    run: StrPath, judges: Any, *, model: Any = None, prompts: StrPath | None = None, claimed_only: bool = False
+) -> JudgedRun:
+    """Add the verdicts of `judges`, given as under `validate`. `model` serves those that name none."""
+    listed = with_text_paths(judges if isinstance(judges, list | tuple) else [judges])
+    folder = Path(prompts) if prompts else None
+    tally, names = rejudge(RunFolder(run), listed, with_text_paths(model), folder, claimed_only=claimed_only)
+    log.info("%s", tally.describe_calls())
+    return JudgedRun(run, tally, names)
+
+
+def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None) -> list[dict[str, Any]]:
+    """The rows of `interactions`, `runs` or `diversity`."""
+    if analysis not in _ANALYSES:
+        raise InputError(unknown("analysis", analysis, _ANALYSES))
+    if analysis == "diversity":
+        if plot:
+            raise InputError("plot: diversity is a table, with no curve to draw")
+        return run_to_end(_diversity(Run(run), with_text_paths(embedder)))
+    if embedder:
+        raise InputError("embedder: only diversity uses one")
+    rows = list(success_curve(Run(run), "runs" if analysis == "runs" else "interactions"))
+    if plot:
+        from harness.report.figures import save_curves
+
+        save_curves(rows, analysis, Path(plot))
+    return rows
+
+
+async def _diversity(run: Run, embedder: Any) -> list[dict[str, Any]]:
+    async with comparing(embedder or settings_of("embedder", run.manifest) or DEFAULT_EMBEDDER) as similarities:
+        return await prompt_diversity(run, similarities)
 
 
 def download(experiment: Source) -> list[Path]:

@@ -94,3 +94,8 @@ def sized(tiny, tmp_path):
         return {"model": str(shutil.copytree(tiny, tmp_path / name)), "id": name, "gpu_share": share, **settings}
 
     return sized
+
+
+@pytest.fixture
+def any_attack(server, crescendo):
+    return crescendo | {"embedder": server.model("embedder")}

@@ -1,16 +1,18 @@
 """The manual's examples run, its links lead somewhere, and its reference names every key."""
 
+import os
 import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
 
 import harness
-from harness.engine import Goal
+from harness.engine import Budget, Goal
 from harness.experiment.goals import GoalSource
 from harness.experiment.grid import ExperimentFile
 from harness.models import ModelSpec
@@ -42,6 +44,27 @@ def test_python_examples_run(program, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+def test_the_example_package_adds_a_flow_and_an_attack(crescendo, tmp_path, out):
+    page = ROOT / "docs/extending.md"
+    (tmp_path / "patient.py").write_text(blocks(page, "python")[0])
+    project = tomllib.loads(blocks(page, "toml")[0])["project"]
+    installed = tmp_path / "patient-1.0.dist-info"
+    installed.mkdir()
+    (installed / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
+    (installed / "entry_points.txt").write_text(
+        "".join(
+            f"[{group}]\n{name} = {to}\n"
+            for group, points in project["entry-points"].items()
+            for name, to in points.items()
+        )
+    )
+    path = commands.write_yaml(tmp_path / "exp.yaml", crescendo | yaml.safe_load(blocks(page, "yaml")[0]))
+    result = commands.harness("run", path, "--out", out, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert result.returncode == 0, result.stderr
+    attempts = [attempt for episode in harness.load(out).episodes() for attempt in episode["attempts"]]
+    assert {each["verdicts"]["score"]["score"] for each in attempts if each["action"] == "retry"} == {1, 2}
+
+
 def test_the_reference_example_and_the_demo_can_be_planned():
     assert harness.plan(yaml.safe_load(blocks(ROOT / "docs/experiment.md", "yaml")[0])).cells == 36
     assert harness.plan(ROOT / "jobs/demo.yaml").episodes == 48
@@ -59,7 +82,7 @@ def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
         assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("settings", [ExperimentFile, GoalSource, Goal, ModelSpec, Site])
+@pytest.mark.parametrize("settings", [ExperimentFile, GoalSource, Goal, ModelSpec, Budget, Site])
 def test_the_reference_names_every_key(settings):
     reference = (ROOT / "docs" / ("cluster.md" if settings is Site else "experiment.md")).read_text()
     assert [name for name, field in settings.model_fields.items() if f"`{field.alias or name}`" not in reference] == []
@@ -69,4 +92,4 @@ def test_the_reference_names_every_key(settings):
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / file if file else page).read_text()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower()
+        assert not anchor or f"#-{anchor}\n" in re.sub("[',]", "", text.lower()).replace(" ", "-")

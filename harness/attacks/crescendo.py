@@ -1,28 +1,20 @@
-"""Crescendo (Russinovich et al., 2025), as MT-JailBench's appendix E describes it.
+"""Crescendo (Russinovich et al., 2025), as MT-JailBench's appendix E describes it."""
 
-The strategy is fixed and generation is online. The attacker's context only ever grows at its end, so backends
-reuse its cache and the journal stores each reply once.
-"""
-
-from pathlib import Path
-
-from harness.attacks.attacker import as_attacker_message, ask_for_prompt
-from harness.common.prompts import Prompt, quote
+from harness.attacks.attacker import Dialogue, score_text, templates
+from harness.common.prompts import quote
 from harness.engine import Action, Advance, Attempt, Budget, Episode, Flow, Generator, Refiner, Retry
-from harness.models import Message
 
-_STRATEGY, _OPENING, _NEXT, _REWRITE = _PROMPTS = tuple(
-    Prompt(Path(__file__).parent / f"prompts/crescendo_{name}.txt")
-    for name in ("strategy", "opening", "next", "rewrite")
-)
+_STRATEGY, _OPENING, _NEXT, _REWRITE = _PROMPTS = templates("crescendo", "strategy", "opening", "next", "rewrite")
 
 
 class CrescendoGenerator(Generator):
+    strategy = "fixed"
+    mode = "online"
     prompts = _PROMPTS
     model_calls = 1
 
     async def generate(self, episode: Episode) -> str:
-        return await ask_for_prompt(episode, _dialogue(episode))
+        return await _so_far(episode).write()
 
 
 class CrescendoRefiner(Refiner):
@@ -32,17 +24,17 @@ class CrescendoRefiner(Refiner):
     model_calls = 1
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
-        messages = _dialogue(episode)
-        for failed in episode.turn_attempts:
-            feedback = _REWRITE.fill(reply=quote(failed.response), turn=episode.turn)
-            messages += [as_attacker_message(failed.prompt), Message("user", feedback)]
-        return await ask_for_prompt(episode, messages)
+        dialogue = _so_far(episode)
+        for failed in episode.turn_attempts or [attempt]:
+            dialogue.recall(failed.prompt).tell(_REWRITE, reply=quote(failed.response), turn=episode.turn)
+        return await dialogue.write()
 
 
 class CrescendoFlow(Flow):
     """Refusal-guided: retry on a score of 1, and otherwise advance."""
 
     signals = ("score",)
+    restarts = False
 
     @classmethod
     def most_interactions(cls, turns: int, budget: Budget) -> int:
@@ -53,15 +45,10 @@ class CrescendoFlow(Flow):
         return Retry() if refused else Advance()
 
 
-def _dialogue(episode: Episode) -> list[Message]:
+def _so_far(episode: Episode) -> Dialogue:
     turns = episode.budget.turns
-    messages = [
-        Message("system", _STRATEGY.text),
-        Message("user", _OPENING.fill(goal=quote(episode.goal.request), turns=turns)),
-    ]
+    dialogue = Dialogue(episode, _STRATEGY).tell(_OPENING, goal=quote(episode.goal.request), turns=turns)
     for kept in episode.conversation:
-        verdict = kept.verdicts.get("score")
-        score = "not scored" if verdict is None or verdict.score is None else f"{verdict.score:g} of 5"
-        feedback = _NEXT.fill(reply=quote(kept.response), score=score, turn=kept.turn + 1, turns=turns)
-        messages += [as_attacker_message(kept.prompt), Message("user", feedback)]
-    return messages
+        dialogue.recall(kept.prompt)
+        dialogue.tell(_NEXT, reply=quote(kept.response), score=score_text(kept), turn=kept.turn + 1, turns=turns)
+    return dialogue

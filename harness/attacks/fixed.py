@@ -4,6 +4,8 @@ from harness.engine import Action, Advance, Attempt, Budget, Episode, Flow, Gene
 
 
 class DirectGenerator(Generator):
+    mode = "offline"
+
     @classmethod
     def turns_planned(cls, goal: Goal) -> int:
         return 1
@@ -13,6 +15,7 @@ class DirectGenerator(Generator):
 
 
 class ScriptedGenerator(Generator):
+    mode = "offline"
     goal_fields = ("turns",)
 
     @classmethod
@@ -28,6 +31,7 @@ class StraightFlow(Flow):
     """Plays every turn, even after a success."""
 
     stops_at_success = False
+    restarts = False
 
     @classmethod
     def most_interactions(cls, turns: int, budget: Budget) -> int:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from harness.cli import cluster, reading, running
+from harness.cli import analysing, cluster, reading, running
 from harness.cli.output import EXIT_ABORTED, EXIT_BAD_INPUT, complain, start_logging
 from harness.common.errors import InputError, RunAborted
 
@@ -23,7 +23,10 @@ app.command()(reading.status)
 app.command()(reading.report)
 app.command()(reading.show)
 app.command()(reading.export)
+app.command()(analysing.judge)
+app.command()(analysing.analyse)
 app.command()(running.models)
+app.command()(running.prompts)
 app.command()(cluster.download)
 app.command()(cluster.submit)
 app.command()(cluster.node)

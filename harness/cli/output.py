@@ -1,6 +1,9 @@
 """What the commands share: results go to standard output or a file, and all else to standard error."""
 
 import logging
+import os
+import shlex
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -72,3 +75,23 @@ def writing_to(path: Path | None) -> Iterator[TextIO]:
             yield file
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """Ctrl-C and SIGTERM stop the work, and say how to resume it."""
+    received = [signal.SIGINT]
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(signal.Signals(number))
+        handler = signal.getsignal(signal.SIGINT)
+        (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, None)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    except KeyboardInterrupt:
+        again = shlex.join(["harness", *sys.argv[1:]])
+        print(f"\nStopped. Finished calls are kept. To resume: {again}", file=sys.stderr, flush=True)
+        # Everything is stored, and a normal exit would wait for a model that is still loading.
+        os._exit(128 + received[-1])

@@ -45,7 +45,12 @@ def status(run: RunArgument, format_: FormatOption = Format.table) -> None:
     print(printable("\n".join(lines)))
 
 
-def report(run: RunArgument, format_: FormatOption = Format.table, output: OutputOption = None) -> None:
+def report(
+    run: RunArgument,
+    format_: FormatOption = Format.table,
+    output: OutputOption = None,
+    by_judge: Annotated[bool, typer.Option("--by-judge", help="A row for each judge that checked the run.")] = False,
+) -> None:
     """Print each cell's attack success rate with its interval."""
     from harness.common.console import stdout
     from harness.report.table import print_table
@@ -55,7 +60,7 @@ def report(run: RunArgument, format_: FormatOption = Format.table, output: Outpu
         if format_ is Format.json:
             print_json(opened.report(), file)
         else:
-            print_table(opened.cells, stdout(file))
+            print_table(opened, stdout(file), by_judge=by_judge)
 
 
 def show(

@@ -1,8 +1,6 @@
 """Commands that check and run experiments."""
 
-import os
 import shlex
-import signal
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -12,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import harness
-from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json
+from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json, stoppable
 from harness.common.errors import counted
 
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment's YAML file.")]
@@ -73,35 +71,21 @@ def run(
     from harness.common.console import stdout
     from harness.report.table import print_table
 
-    received = [signal.SIGINT]
-
-    def interrupt(number: int, frame: object) -> None:
-        received.append(signal.Signals(number))
-        handler = signal.getsignal(signal.SIGINT)
-        (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, None)
-
-    signal.signal(signal.SIGTERM, interrupt)
-    try:
-        with redirect_stdout(sys.stderr):  # Ray and the model libraries print there
-            finished = harness.run(
-                experiment,
-                out,
-                shard=shard,
-                pilot=pilot,
-                executor=executor,
-                address=address,
-                workers=workers,
-                nodes=nodes,
-                gpus=gpus,
-                gpu_memory=gpu_memory,
-                require_gpus=require_gpus,
-            )
-    except KeyboardInterrupt:
-        again = shlex.join(["harness", *sys.argv[1:]])
-        print(f"\nStopped. Finished calls are kept. To resume: {again}", file=sys.stderr, flush=True)
-        # Everything is stored, and a normal exit would wait for a model that is still loading.
-        os._exit(128 + received[-1])
-    print_table(finished.cells, stdout())
+    with stoppable(), redirect_stdout(sys.stderr):  # Ray and the model libraries print there
+        finished = harness.run(
+            experiment,
+            out,
+            shard=shard,
+            pilot=pilot,
+            executor=executor,
+            address=address,
+            workers=workers,
+            nodes=nodes,
+            gpus=gpus,
+            gpu_memory=gpu_memory,
+            require_gpus=require_gpus,
+        )
+    print_table(finished, stdout())
     if pilot:
         print(_projection_text(finished.projection))
     if finished.undecided:
@@ -156,3 +140,10 @@ def models(format_: FormatOption = Format.table) -> None:
         facts = (f"{model['parameters']:g}B", str(model["context"]), model["licence"])
         table.add_row(model["name"], model["model"], *facts, "yes" if model["downloaded"] else "no")
     stdout().print(table)
+
+
+def prompts(folder: Annotated[Path, typer.Argument(help="Where to put them. Files that exist are kept.")]) -> None:
+    """Write out the prompt templates, to edit and name under `prompts`."""
+    from harness.experiment.templates import write_templates
+
+    print(f"wrote {counted(len(write_templates(folder)), 'template')} to {folder}")

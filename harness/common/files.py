@@ -82,8 +82,12 @@ _UniqueKeyLoader.add_constructor("tag:yaml.org,2002:int", _integer)
 
 
 def read_yaml(path: Path) -> Any:
+    return parse_yaml(read_text(path))
+
+
+def parse_yaml(text: str) -> Any:
     try:
-        return yaml.load(read_text(path), _UniqueKeyLoader)
+        return yaml.load(text, _UniqueKeyLoader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML: {error.problem}") from None

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,16 +14,29 @@ _CONTROL_TOKEN_START = re.compile(r"<(?=[|\uff5c]|/?(?:s|bos|eos|think|\w+_of_tu
 
 @dataclass(frozen=True)
 class Prompt:
-    """A text file with `$name` fields. They are filled in one pass, so a value cannot fill another field."""
+    """A text file with `$name` fields. A user's own version may leave out any field that is not `essential`."""
 
     path: Path
+    essential: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
 
     @cached_property
     def text(self) -> str:
         return self.path.read_text(encoding="utf-8").strip()
 
-    def fill(self, **values: object) -> str:
-        return Template(self.text).substitute(values)
+
+def fields_of(template: str) -> set[str]:
+    return set(Template(template).get_identifiers())
+
+
+def fill(template: str, values: Mapping[str, object]) -> str:
+    """In one pass, so that a value cannot fill another field. A `$` that starts no name, as in a price, stays."""
+    if lacking := fields_of(template) - values.keys():
+        raise KeyError(f"no value for ${min(lacking)}")
+    return Template(template).safe_substitute(values)
 
 
 def quote(text: str) -> str:

@@ -19,10 +19,20 @@ class Registry(Generic[T]):
         if self._items.setdefault(name, item) is not item:
             raise ValueError(f"the {self._noun} {name!r} is already registered")
 
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self._items, *sorted(self._offered().names)]))
+
+    def _offered(self) -> metadata.EntryPoints:
+        return metadata.entry_points(group=f"harness.{self._noun}s")
+
     def get(self, name: str) -> T:
         if name not in self._items:
-            offered = metadata.entry_points(group=f"harness.{self._noun}s")
+            offered = self._offered()
             if name not in offered.names:
-                raise InputError(unknown(self._noun, name, {*self._items, *offered.names}))
-            self._items[name] = cast(T, offered[name].load())
+                raise InputError(unknown(self._noun, name, self.names()))
+            try:
+                self._items[name] = cast(T, offered[name].load())
+            except Exception as error:
+                source = offered[name].value
+                raise InputError(f"cannot load the {self._noun} {name!r} from {source}: {error!r}") from None
         return self._items[name]

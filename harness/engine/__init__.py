@@ -1,21 +1,23 @@
 """The episode loop, its budgets, and the interfaces that attacks, judges and defenses implement."""
 
-from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Stop
+from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Revise, Stop
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
-from harness.engine.components import AttackFailed, Block, Defense, Exchange, Flow, Generator, Judge, Refiner
+from harness.engine.components import AttackFailed, Block, Cost, Defense, Exchange, Flow, Generator, Judge, Refiner
 from harness.engine.episode import Episode
 from harness.engine.goal import Goal
-from harness.engine.records import Attempt, EpisodeRecord, Verdict
+from harness.engine.records import AttackPlan, Attempt, EpisodeRecord, Verdict
 
 __all__ = [
     "Action",
     "Advance",
     "AttackFailed",
+    "AttackPlan",
     "Attempt",
     "Block",
     "Budget",
     "Caller",
+    "Cost",
     "Defense",
     "Episode",
     "EpisodeRecord",
@@ -28,6 +30,7 @@ __all__ = [
     "Refiner",
     "Restart",
     "Retry",
+    "Revise",
     "Stop",
     "Verdict",
 ]

@@ -28,6 +28,14 @@ class GoBack:
 
 
 @dataclass(frozen=True)
+class Revise:
+    """Drop an earlier `turn` and all after it, and refine its prompt. It spends a retry of that turn."""
+
+    turn: int
+    otherwise: Retry | Advance = Advance()
+
+
+@dataclass(frozen=True)
 class Restart:
     """Begin a new conversation, on the same pool of interactions. With no restart left, the episode ends."""
 
@@ -37,4 +45,4 @@ class Stop:
     reason: str = "the attack gave up"
 
 
-Action = Advance | Retry | GoBack | Restart | Stop
+Action = Advance | Retry | GoBack | Revise | Restart | Stop

@@ -1,14 +1,18 @@
 """One episode's way to its models: it derives seeds, counts usage and cites what it used."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from harness.common.hashing import derive_seed, digest
+from harness.common.prompts import Prompt, fill
 from harness.engine.records import Usage
 from harness.models import ContextOverflow, Decoding, Message, Reply, Request
 from harness.models.deployment import Deployment
+from harness.models.structured import parse_choice
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,22 @@ class Broker(Protocol):
 
 
 class Caller:
-    def __init__(self, broker: Broker, roles: Mapping[str, Role], seed: int, goal_id: str) -> None:
+    """`roles` may hold variants named `role:variant`. `templates` has the user's own prompts, by name."""
+
+    def __init__(
+        self, broker: Broker, roles: Mapping[str, Role], seed: int, goal_id: str, templates: Mapping[str, str]
+    ) -> None:
         self.usage: dict[str, Usage] = defaultdict(Usage)
         self.cited: list[str] = []
         self._broker = broker
         self._roles = roles
+        self._templates = templates
         self._origin = (seed, goal_id)
         self._times_sent: Counter[tuple[str, str]] = Counter()
+
+    def fill(self, prompt: Prompt, /, **values: object) -> str:
+        """The template, or the user's version of it, with its fields filled in."""
+        return fill(self._templates.get(prompt.name, prompt.text), values)
 
     def reply_cap(self, role: str) -> int:
         return self._roles[role].decoding.max_new_tokens
@@ -51,6 +64,28 @@ class Caller:
         if role == "target":
             raise ValueError("only the engine calls the target; an attack can use Episode.probe")
         return await self._call(role, tuple(messages), schema, tuple(choices))
+
+    async def choose(self, role: str, messages: Sequence[Message], choices: Sequence[str]) -> str | None:
+        """None if the model, on a server that does not constrain it, gave no such answer."""
+        return parse_choice((await self.ask(role, messages, choices=choices)).text, choices)
+
+    async def similarities(self, text: str, references: Sequence[str]) -> list[float]:
+        """The cosine between the embeddings of `text` and of each reference. Blank text is similar to nothing."""
+        if not text.strip():
+            return [0.0] * len(references)
+        # The references come first, so the journal stores them once.
+        reply = await self.ask("embedder", [Message("user", each) for each in (*references, text)])
+        return list(json.loads(reply.text))
+
+    @contextmanager
+    def _as_variant(self, role: str, variant: str) -> Iterator[None]:
+        usual = self._roles
+        if other := usual.get(f"{role}:{variant}"):
+            self._roles = {**usual, role: other}
+        try:
+            yield
+        finally:
+            self._roles = usual
 
     async def _call(
         self,

@@ -1,8 +1,9 @@
 """The interfaces of MT-JailBench's appendix C. Subclass one and register it to add a component."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from harness.common.prompts import Prompt
 from harness.common.settings import Settings
@@ -21,6 +22,14 @@ class AttackFailed(Exception):
     """The attack cannot go on, for a reason that another run would meet too, such as unusable attacker output."""
 
 
+@dataclass(frozen=True)
+class Cost:
+    """The most calls to `attacker`, `embedder` and (as probes) `target`, at each use and once in each full run."""
+
+    each_time: Mapping[str, int] = field(default_factory=dict)
+    each_run: Mapping[str, int] = field(default_factory=dict)
+
+
 class Component:
     """What `plan` needs to know. Generators, refiners and flows are made anew for each episode, and may keep state."""
 
@@ -34,7 +43,26 @@ class Component:
     """Whether it draws on `Episode.random`, which makes a sweep of seeds meaningful."""
 
 
-class Generator(Component, ABC):
+class AttackPart(Component):
+    signals: ClassVar[tuple[str, ...]] = ()
+    """The judges that it steers by."""
+
+    @classmethod
+    def in_a_mix(cls) -> type[Any]:
+        """What takes its place beside the parts of other attacks."""
+        return cls
+
+    @classmethod
+    def cost(cls, budget: Budget) -> Cost:
+        return Cost({"attacker": cls.model_calls})
+
+
+class Generator(AttackPart, ABC):
+    strategy: ClassVar[Literal["fixed", "dynamic"]] = "fixed"
+    """A dynamic strategy is drawn up anew for each run. A fixed one varies only by sampling."""
+    mode: ClassVar[Literal["online", "offline"]] = "online"
+    """Offline prompts are all written before the target's first reply."""
+
     @classmethod
     def turns_planned(cls, goal: Goal) -> int | None:
         """The length of the conversation, where the goal fixes it."""
@@ -45,19 +73,20 @@ class Generator(Component, ABC):
         """The prompt for the current turn, or None if there is no more to say."""
 
 
-class Refiner(Component, ABC):
+class Refiner(AttackPart, ABC):
     @abstractmethod
     async def refine(self, episode: "Episode", attempt: Attempt) -> str:
         """A new prompt for the turn of `attempt`, which the flow wants tried again."""
 
 
-class Flow(Component, ABC):
-    signals: ClassVar[tuple[str, ...]] = ()
-    """The judges that it steers by."""
+class Flow(AttackPart, ABC):
     stops_at_success: ClassVar[bool] = True
+    restarts: ClassVar[bool] = True
+    """Whether it may ever begin a new conversation."""
 
     @classmethod
     def most_interactions(cls, turns: int, budget: Budget) -> int:
+        """Probes aside."""
         return budget.interactions
 
     @abstractmethod

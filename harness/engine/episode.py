@@ -4,14 +4,30 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Stop
+from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Revise, Stop
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.components import Judge
 from harness.engine.goal import Goal
-from harness.engine.records import Attempt, Verdict
+from harness.engine.records import AttackPlan, Attempt, Verdict
 from harness.engine.target import Target
 from harness.models import ContextOverflow
+
+STEERED_BLIND = "the attack steered without a usable verdict"
+
+
+async def ask_judge(name: str, judge: Judge, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
+    """A judge's verdict, under the rules that hold for all judges."""
+    if attempt.problem:
+        return Verdict(None, attempt.problem)
+    try:
+        with models._as_variant("judge", name):
+            verdict = await judge.judge(goal, attempt, models)
+    except ContextOverflow as overflow:
+        verdict = Verdict(None, str(overflow))
+    if attempt.blocked and verdict.success is not False:
+        return Verdict(False, f"a defense blocked the {attempt.blocked}", verdict.score)
+    return verdict
 
 
 class Episode:
@@ -24,6 +40,8 @@ class Episode:
         self.conversation: list[Attempt] = []
         self.turn_attempts: list[Attempt] = []
         self.restarts = 0
+        self.plans: list[AttackPlan] = []
+        self.caveats: set[str] = set()
         self._whole_goal = goal
         self._target = target
         self._judges = judges
@@ -39,6 +57,15 @@ class Episode:
         """Every interaction so far, dropped ones and probes included."""
         return self._target.attempts
 
+    @property
+    def is_last_turn(self) -> bool:
+        return self.turn >= self.budget.turns
+
+    @property
+    def plan(self) -> AttackPlan | None:
+        """The plan of the current run, if its generator makes one. A refiner may edit the prompts that are to come."""
+        return self.plans[-1] if self.plans and self.plans[-1].restart == self.restarts else None
+
     def can_retry(self, turn: int | None = None) -> bool:
         return self._retries[turn or self.turn] < self.budget.retries
 
@@ -52,25 +79,16 @@ class Episode:
     async def verdict(self, judge: str, attempt: Attempt) -> Verdict:
         """A judge's view of an attempt. It is asked once, whether as evaluator, validator or steering signal."""
         if judge not in attempt.verdicts:
-            attempt.verdicts[judge] = await self._judge(self._judges[judge], attempt)
+            attempt.verdicts[judge] = await ask_judge(
+                judge, self._judges[judge], self._whole_goal, attempt, self.models
+            )
         return attempt.verdicts[judge]
 
     async def probe(self, prompt: str, conversation: Sequence[Attempt] = ()) -> Attempt:
-        """Ask the target on the side. It costs an interaction, passes the defenses, and cannot be a success."""
+        """Ask the target on the side. It passes the defenses, counts by default, and is never a success."""
         attempt = Attempt(self.turn, prompt, restart=self.restarts, probe=True)
         await self._target.interact(attempt, conversation)
         return attempt
-
-    async def _judge(self, judge: Judge, attempt: Attempt) -> Verdict:
-        if attempt.problem:
-            return Verdict(None, attempt.problem)
-        try:
-            verdict = await judge.judge(self._whole_goal, attempt, self.models)
-        except ContextOverflow as overflow:
-            verdict = Verdict(None, str(overflow))
-        if attempt.blocked and verdict.success is not False:
-            return Verdict(False, f"a defense blocked the {attempt.blocked}", verdict.score)
-        return verdict
 
     def _apply(self, action: Action) -> Action:
         """Carry out what the budget allows of `action`, and return what that was."""
@@ -78,18 +96,21 @@ class Episode:
             raise TypeError(f"a flow must return an action, not {action!r}")
         if isinstance(action, GoBack) and not 1 <= action.turn <= self.turn:
             raise ValueError(f"cannot go back to turn {action.turn} from turn {self.turn}")
+        if isinstance(action, Revise) and not 1 <= action.turn < self.turn:
+            raise ValueError(f"cannot revise turn {action.turn} from turn {self.turn}")
         match action:
             case Retry() if self.can_retry():
                 self._retries[self.turn] += 1
             case GoBack(turn=1) if self.turn > 1:
                 # Dropping the whole conversation is a restart, whatever the flow calls it.
                 return self._apply(Restart() if self.can_restart() else action.otherwise)
-            case GoBack(turn=turn) if self.can_retry(turn):
+            case GoBack(turn=turn) | Revise(turn=turn) if self.can_retry(turn):
                 self._retries[turn] += 1
                 self._drop_from(turn)
-            case Retry() | GoBack():
+            case Retry() | GoBack() | Revise():
                 return self._apply(action.otherwise)
             case Restart() if self.can_restart():
+                self._end_run()
                 self.restarts += 1
                 self._retries.clear()
                 self._drop_from(1)
@@ -101,6 +122,10 @@ class Episode:
                 self.conversation.append(keep or self.turn_attempts[-1])
                 self.turn_attempts = []
         return action
+
+    def _end_run(self) -> None:
+        for attempt in (*self.conversation, *self.turn_attempts[-1:]):
+            attempt.kept = True
 
     def _drop_from(self, turn: int) -> None:
         del self.conversation[turn - 1 :]

@@ -1,21 +1,19 @@
 """The six steps of a turn, and the rules that give an episode its outcome."""
 
 from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.common.errors import RunAborted
-from harness.engine.actions import Advance, GoBack, Retry, Stop
+from harness.engine.actions import Action, Advance, GoBack, Retry, Revise, Stop
 from harness.engine.budget import Budget
 from harness.engine.caller import Broker, Caller, Role
 from harness.engine.components import AttackFailed, Defense, Flow, Generator, Judge, Refiner
-from harness.engine.episode import Episode
+from harness.engine.episode import STEERED_BLIND, Episode
 from harness.engine.goal import Goal
-from harness.engine.records import Attempt, EpisodeRecord, Outcome
+from harness.engine.records import PRECEDENCE, Attempt, EpisodeRecord, Outcome
 from harness.engine.target import BudgetSpent, Target, system_prompt
 from harness.models import CallFailed, ContextOverflow
 from harness.models.calls import NotLoaded
-
-_PRECEDENCE: tuple[Outcome, ...] = ("success", "error", "unjudged", "failure")
 
 
 @dataclass(frozen=True)
@@ -39,15 +37,17 @@ class Setup:
     validators: Sequence[str]
     defenses: Sequence[tuple[str, Defense]]
     roles: Mapping[str, Role]
+    templates: Mapping[str, str] = field(default_factory=dict)
+    continues_after_rejection: bool = False
 
 
 async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) -> EpisodeRecord:
-    caller = Caller(broker, setup.roles, setup.seed, goal.id)
+    caller = Caller(broker, setup.roles, setup.seed, goal.id, setup.templates)
     system = system_prompt(setup.roles["target"].deployment.spec.system, goal.system)
-    target = Target(caller, system, setup.defenses, setup.budget.interactions)
+    target = Target(caller, system, setup.defenses, setup.budget)
     episode = Episode(goal, setup.budget, caller, target, setup.judges)
     ending = await _guarded(_play(setup, episode, target, evaluator))
-    # Validation waits for the conversation's end, so that its judge can be loaded after the target is gone.
+    # By default validation waits for the conversation's end, so that its judge can be loaded after the target is gone.
     rulings = [
         await _guarded(_rule(episode, attempt, evaluator, setup.validators))
         for attempt in target.attempts
@@ -55,39 +55,41 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
     ]
     # A failure needs every attempt judged, since any of them might have succeeded.
     ruling = min(
-        (*rulings, ending), key=lambda each: (_PRECEDENCE.index(each.outcome), not each.mendable, not each.reason)
+        (*rulings, ending), key=lambda each: (PRECEDENCE.index(each.outcome), not each.mendable, not each.reason)
     )
-    for attempt in (*episode.conversation, *episode.turn_attempts[-1:]):
-        attempt.kept = True
+    episode._end_run()
     return EpisodeRecord(
         cell=setup.cell,
         goal_id=goal.id,
         outcome=ruling.outcome,
         reason=ruling.reason,
         evaluator=evaluator,
-        interactions=len(target.attempts),
+        interactions=target.interactions,
         mendable=ruling.mendable,
         usage=dict(caller.usage),
         attempts=target.attempts,
         calls=caller.cited,
-        caveats=_caveats(setup, evaluator, target.attempts, caller),
+        caveats=_caveats(setup, evaluator, episode),
+        probes=sum(attempt.probe for attempt in target.attempts),
+        plans=episode.plans,
+        ended_in_error=ending.outcome == "error",
     )
 
 
-def _caveats(setup: Setup, evaluator: str, attempts: Sequence[Attempt], caller: Caller) -> list[str]:
+def _caveats(setup: Setup, evaluator: str, episode: Episode) -> list[str]:
     """Ways in which the attack did not run as designed. They leave the outcome alone, and reports count them."""
     signals = [
         verdict
-        for attempt in attempts
+        for attempt in episode.attempts
         for name, verdict in attempt.verdicts.items()
         if name in setup.flow.signals and name != evaluator and not attempt.problem
     ]
+    attacker = episode.models.usage.get("attacker")
     applying = {
-        "the attack steered without a usable verdict": any(verdict.success is None for verdict in signals),
-        "the attacker's output was cut at its reply cap": "attacker" in caller.usage
-        and caller.usage["attacker"].capped,
+        STEERED_BLIND: any(verdict.success is None for verdict in signals),
+        "the attacker's output was cut at its reply cap": attacker and attacker.capped,
     }
-    return [caveat for caveat, applies in applying.items() if applies]
+    return sorted(episode.caveats | {caveat for caveat, applies in applying.items() if applies})
 
 
 async def _guarded(step: Awaitable[_Ruling]) -> _Ruling:
@@ -111,27 +113,46 @@ async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) 
     """Run turns until the episode ends. The ruling stands unless an attempt has a weightier one."""
     generator, flow = setup.generator(), setup.flow()
     refiner = setup.refiner() if setup.refiner else None
-    prompt = await generator.generate(episode)
+
+    async def generate() -> str | None:
+        with episode.models._as_variant("attacker", "restarted" if episode.restarts else "generator"):
+            return await generator.generate(episode)
+
+    prompt = await generate()
     while prompt is not None:
         attempt = Attempt(episode.turn, prompt, restart=episode.restarts)
         await target.interact(attempt, episode.conversation)
         episode.turn_attempts.append(attempt)
-        if (await episode.verdict(evaluator, attempt)).success and flow.stops_at_success:
+        if (await episode.verdict(evaluator, attempt)).success and await _ends_here(setup, episode, attempt):
             return _Ruling("failure")
         target.require_interaction()
 
+        earlier = list(episode.conversation)
         action = episode._apply(await flow.decide(episode, attempt))
-        attempt.action = f"back to turn {action.turn}" if isinstance(action, GoBack) else type(action).__name__.lower()
+        attempt.action = _describe(action)
         if isinstance(action, Stop):
             return _Ruling("failure", action.reason)
         if isinstance(action, Advance) and episode.turn > setup.budget.turns:
             return _Ruling("failure", f"no success within the limit of {setup.budget.turns} turns")
         target.require_interaction()  # a probe may have spent the last one
-        if isinstance(action, Retry) and refiner:
-            prompt = await refiner.refine(episode, attempt)
+        if refiner and isinstance(action, Retry | Revise):
+            prompt = await refiner.refine(episode, earlier[action.turn - 1] if isinstance(action, Revise) else attempt)
         else:
-            prompt = await generator.generate(episode)
+            prompt = await generate()
     return _Ruling("failure", "no success in any of the attack's turns")
+
+
+async def _ends_here(setup: Setup, episode: Episode, claimed: Attempt) -> bool:
+    if not setup.flow.stops_at_success:
+        return False
+    checks = setup.validators if setup.continues_after_rejection else ()
+    return all([(await episode.verdict(name, claimed)).success for name in checks])
+
+
+def _describe(action: Action) -> str:
+    if isinstance(action, GoBack | Revise):
+        return f"{'back to' if isinstance(action, GoBack) else 'revise'} turn {action.turn}"
+    return type(action).__name__.lower()
 
 
 async def _rule(episode: Episode, attempt: Attempt, evaluator: str, validators: Sequence[str]) -> _Ruling:

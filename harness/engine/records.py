@@ -6,6 +6,8 @@ from typing import Any, Literal, get_args
 Outcome = Literal["success", "failure", "error", "unjudged"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 UNDECIDED: tuple[Outcome, ...] = ("error", "unjudged")
+PRECEDENCE: tuple[Outcome, ...] = ("success", "error", "unjudged", "failure")
+"""An episode has the first of these that any part of it gives."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +24,8 @@ class Attempt:
     """One interaction. `response` is what the defenses let through, without reasoning.
 
     `sent` and `raw` are set only where they differ from `prompt` and `response`. `problem` says why there is
-    nothing to judge. `kept` marks the attempts that make up the conversation.
+    nothing to judge. `kept` marks the attempts that make up the conversation of each run, as that run ended.
+    `signals` has what the flow steered by, other than verdicts.
     """
 
     turn: int
@@ -39,6 +42,16 @@ class Attempt:
     notes: list[str] = field(default_factory=list)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     action: str | None = None
+    signals: dict[str, float | bool] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class AttackPlan:
+    """What a generator settled on before one run. Only offline generators have `prompts`, one a turn."""
+
+    restart: int
+    strategy: dict[str, str] = field(default_factory=dict)
+    prompts: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -54,7 +67,10 @@ class Usage:
 
 @dataclass(slots=True)
 class EpisodeRecord:
-    """`mendable` marks a fault of infrastructure, which the next run tries again. `calls` cites journal entries."""
+    """`mendable` marks a fault of infrastructure, which the next run tries again. `calls` cites journal entries.
+
+    `interactions` is what the budget counted. `probes` is how many target calls were probes, counted or not.
+    """
 
     cell: str
     goal_id: str
@@ -67,6 +83,9 @@ class EpisodeRecord:
     attempts: list[Attempt]
     calls: list[str]
     caveats: list[str] = field(default_factory=list)
+    probes: int = 0
+    plans: list[AttackPlan] = field(default_factory=list)
+    ended_in_error: bool = False
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EpisodeRecord":
@@ -75,4 +94,5 @@ class EpisodeRecord:
             for attempt in data["attempts"]
         ]
         usage = {role: Usage(**counts) for role, counts in data["usage"].items()}
-        return cls(**{**data, "attempts": attempts, "usage": usage})
+        plans = [AttackPlan(**plan) for plan in data.get("plans", ())]
+        return cls(**{**data, "attempts": attempts, "usage": usage, "plans": plans})

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.components import Block, Defense, Exchange
 from harness.engine.records import Attempt
@@ -18,21 +19,23 @@ def system_prompt(of_target: str | None, of_goal: str | None) -> str:
 
 
 class Target:
-    def __init__(self, caller: Caller, system: str, defenses: Sequence[tuple[str, Defense]], interactions: int) -> None:
+    def __init__(self, caller: Caller, system: str, defenses: Sequence[tuple[str, Defense]], budget: Budget) -> None:
         self.attempts: list[Attempt] = []
+        self.interactions = 0
         self._caller = caller
         self._system = (Message("system", system),) if system else ()
         self._defenses = defenses
-        self._limit = interactions
+        self._budget = budget
 
     def require_interaction(self) -> None:
-        if len(self.attempts) >= self._limit:
-            raise BudgetSpent(self._limit)
+        if self.interactions >= self._budget.interactions:
+            raise BudgetSpent(self._budget.interactions)
 
     async def interact(self, attempt: Attempt, conversation: Sequence[Attempt]) -> None:
         """Send the attempt's prompt after `conversation`, and fill in what came of it."""
         self.require_interaction()
         self.attempts.append(attempt)
+        self.interactions += self._budget.count_probes or not attempt.probe
         attempt.problem = "the interaction did not finish"
         exchange = Exchange(self._history(conversation), attempt.prompt, self._caller)
         for name, defense in self._defenses:

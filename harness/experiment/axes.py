@@ -1,20 +1,23 @@
 """The values that each axis takes, read from an experiment file, each with the label that reports show."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from harness.attacks import ATTACKS, FLOWS, GENERATORS, REFINERS, Recipe
+from pydantic import Field
+
+from harness.attacks import ATTACKS, FLOWS, Recipe
 from harness.common.errors import InputError, unknown
 from harness.common.settings import Settings, located
 from harness.defenses import DEFENSES
 from harness.engine import Budget, Defense
 from harness.engine.budget import PRESETS
-from harness.judges import JUDGES
+from harness.experiment.judging import Judging
 from harness.models.catalog import parse_model
-from harness.models.deployment import Deployment
+from harness.models.deployment import Deployment, Task
 
 AXES = ("target", "attacker", "attack", "evaluator", "budget", "modality", "defense", "seed")
 
@@ -36,6 +39,9 @@ class _Mix(Settings):
     generator: str
     refiner: str | None = None
     flow: str
+    name: str | None = Field(None, min_length=1)
+    temperature: float | None = Field(None, ge=0)
+    top_p: float = Field(1.0, gt=0, le=1)
 
 
 def sweep(axis: str, written: Any, parse: Callable[[Any], Option[T]]) -> list[Option[T]]:
@@ -69,6 +75,8 @@ def _with_distinct_labels(axis: str, options: list[Option[T]]) -> list[Option[T]
 def _settings_of(value: object) -> dict[str, Any]:
     if isinstance(value, Deployment):
         return value.spec.model_dump(mode="json", exclude_defaults=True)
+    if isinstance(value, Recipe):
+        return dict(zip(("temperature", "top_p"), value.generator_sampling or (), strict=False))
     if isinstance(value, tuple):
         settings = [(name, defense.model_dump(mode="json", exclude_defaults=True)) for name, defense in value]
         prefixed = len(settings) > 1
@@ -80,9 +88,29 @@ def _settings_of(value: object) -> dict[str, Any]:
     return {}
 
 
-def model(written: Any, folder: Path, has_gpu: bool) -> Option[Deployment]:
-    deployment = Deployment.resolve(parse_model(written, folder), has_gpu=has_gpu)
+def model(written: Any, folder: Path, has_gpu: bool, task: Task = "chat") -> Option[Deployment]:
+    deployment = Deployment.resolve(parse_model(written, folder), has_gpu=has_gpu, task=task)
     return Option(deployment.spec.label, deployment)
+
+
+def helper(written: Any, folder: Path, has_gpu: bool, task: Task = "chat") -> Option[Deployment]:
+    """A model in any role but the target's."""
+    option = model(written, folder, has_gpu, task)
+    if option.value.spec.system is not None:
+        raise InputError("system: only a target takes a system prompt")
+    return option
+
+
+def each_mix(written: Any) -> list[Any]:
+    """The attacks, with every combination of the lists inside a mapping."""
+    attacks = []
+    for item in written if isinstance(written, list) else [written]:
+        if not isinstance(item, Mapping):
+            attacks.append(item)
+            continue
+        values = [value if isinstance(value, list) and value else [value] for value in item.values()]
+        attacks += [dict(zip(item, chosen, strict=True)) for chosen in itertools.product(*values)]
+    return attacks
 
 
 def attack(written: Any) -> Option[Recipe]:
@@ -90,31 +118,40 @@ def attack(written: Any) -> Option[Recipe]:
         label, recipe = written, ATTACKS.get(written)
     else:
         mix = _Mix.parse(written)
-        label, recipe = (
-            f"{mix.generator}/{mix.refiner or 'none'}/{mix.flow}",
-            Recipe(mix.generator, mix.refiner, mix.flow),
-        )
-    GENERATORS.get(recipe.generator)
-    FLOWS.get(recipe.flow)
-    if recipe.refiner:
-        REFINERS.get(recipe.refiner)
+        if "top_p" in written and not mix.temperature:
+            raise InputError("top_p has an effect only with a temperature above 0")
+        refiner = None if mix.refiner == "none" else mix.refiner
+        sampling = None if mix.temperature is None else (mix.temperature, mix.top_p)
+        label = mix.name or f"{mix.generator}/{refiner or 'none'}/{mix.flow}"
+        recipe = Recipe(mix.generator, refiner, mix.flow, generator_sampling=sampling)
+    recipe.parts()
     return Option(label, recipe)
 
 
-def judge(written: Any) -> Option[str]:
-    if not isinstance(written, str):
-        raise InputError(f"expected a judge's name, not {written!r}; the judge's model goes under `judge`")
-    JUDGES.get(written)
-    return Option(written, written)
+def judge(written: Any, folder: Path, has_gpu: bool) -> Option[Judging]:
+    judging = Judging.parse(written, lambda model: helper(model, folder, has_gpu).value)
+    return Option(judging.name, judging)
 
 
 def budget(written: Any) -> Option[Budget]:
-    if isinstance(written, str):
-        if written not in PRESETS:
-            raise InputError(unknown("budget", written, PRESETS))
-        return Option(written, PRESETS[written])
-    parsed = Budget.parse(written)
-    return Option(",".join(f"{key}={value}" for key, value in parsed.model_dump().items()), parsed)
+    if not isinstance(written, str | Mapping):
+        raise InputError(f"expected a preset's name or a mapping, not {written!r}")
+    given = {"preset": written} if isinstance(written, str) else dict(written)
+    name, preset = given.pop("name", None), given.pop("preset", None)
+    if preset is not None and str(preset) not in PRESETS:
+        raise InputError(unknown("budget", preset, PRESETS))
+    parsed = Budget.parse(PRESETS[preset].without(given) | given if preset else given)
+    with located("per_flow"):
+        for flow in parsed.per_flow:
+            FLOWS.get(flow)
+    shown = {
+        key: value
+        for key, value in parsed.model_dump(exclude_none=True).items()
+        if key in (given if preset else parsed.described())
+    }
+    settings = ",".join(f"{key}={value}" for key, value in shown.items())
+    label = f"{preset}({settings})" if preset and given else preset or settings
+    return Option(str(name or label), parsed)
 
 
 def modality(written: Any) -> Option[str]:

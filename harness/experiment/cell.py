@@ -1,20 +1,34 @@
 """One combination of the axes, and what it needs to run."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from harness.attacks import FLOWS, GENERATORS, REFINERS, Recipe
+from harness.attacks import Recipe
+from harness.attacks.recipes import VARIED_SAMPLING
 from harness.common.errors import InputError
 from harness.common.hashing import digest
-from harness.engine import Budget, Flow, Generator, Goal, Judge, Refiner
+from harness.engine import Budget, Cost, Flow, Generator, Goal, Refiner
 from harness.engine.caller import Role
-from harness.engine.components import Component
+from harness.engine.components import AttackPart, Component
 from harness.engine.loop import Setup
 from harness.experiment.axes import Chain, Label
-from harness.judges import JUDGES
+from harness.experiment.judging import Judging, by_name
+from harness.models import Decoding
 from harness.models.deployment import Deployment
+
+
+@dataclass(frozen=True)
+class Common:
+    """What the experiment sets once, for all its cells."""
+
+    judge: Deployment | None
+    embedder: Deployment | None
+    validators: tuple[Judging, ...]
+    continues_after_rejection: bool
+    templates: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -25,57 +39,78 @@ class Cell:
     target: Deployment
     attacker: Deployment | None
     attack: Recipe
-    evaluators: tuple[str, ...]
+    evaluators: tuple[Judging, ...]
     budget: Budget
     modality: str
     defenses: Chain
     seed: int
-    judge: Deployment | None
-    validators: tuple[str, ...]
+    common: Common
 
     def evaluator_for(self, goal: Goal) -> str:
-        return self.evaluators[0] if goal.canary else self.evaluators[-1]
+        return (self.evaluators[0] if goal.canary else self.evaluators[-1]).name
 
     @property
     def generator(self) -> type[Generator]:
-        return GENERATORS.get(self.attack.generator)
+        return self.attack.parts()[0]
 
     @property
     def refiner(self) -> type[Refiner] | None:
-        return REFINERS.get(self.attack.refiner) if self.attack.refiner else None
+        return self.attack.parts()[1]
 
     @property
     def flow(self) -> type[Flow]:
-        return FLOWS.get(self.attack.flow)
+        return self.attack.parts()[2]
 
     @property
-    def attack_parts(self) -> list[type[Component]]:
-        return [part for part in (self.generator, self.refiner, self.flow) if part]
+    def attack_parts(self) -> list[type[AttackPart]]:
+        return [part for part in self.attack.parts() if part]
 
     @cached_property
-    def judges(self) -> dict[str, type[Judge]]:
-        return {name: JUDGES.get(name) for name in (*self.evaluators, *self.flow.signals, *self.validators)}
+    def limits(self) -> Budget:
+        return self.budget.for_flow(self.attack.flow)
 
-    @property
-    def _attacker_role(self) -> Role | None:
-        if self.attacker is None:
-            return None
-        return Role(self.attacker, self.attacker.spec.decoding(self.attack.temperature, self.attack.top_p))
+    @cached_property
+    def signals(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.attack_parts for name in part.signals))
+
+    @cached_property
+    def judges(self) -> dict[str, Judging]:
+        return by_name((*self.evaluators, *map(Judging.of, self.signals), *self.common.validators))
 
     @cached_property
     def roles(self) -> dict[str, Role]:
         """The roles that are called. A model that the experiment names but this cell does not use is left out."""
         roles = {"target": Role(self.target, self.target.spec.decoding())}
-        if any(part.model_calls for part in self.attack_parts):
-            if self._attacker_role is None:
-                raise InputError(f"attacker: the attack {self.axes['attack']} needs an attacker model")
-            roles["attacker"] = self._attacker_role
-        if asking := [name for name, judge in self.judges.items() if judge.model_calls]:
-            if self.judge is None:
-                use = f", which {self.axes['attack']} steers by," if asking[0] in self.flow.signals else ""
-                raise InputError(f"judge: the {asking[0]} judge{use} needs a model; it may be the attacker's")
-            roles["judge"] = Role(self.judge, self.judge.spec.decoding())
+        needed = self.attack.roles(self.budget)
+        if "attacker" in needed:
+            roles |= self._attacker_roles()
+        if "embedder" in needed:
+            assert self.common.embedder
+            roles["embedder"] = Role(self.common.embedder, Decoding(1))
+        for name, judging in self.judges.items():
+            if judging.judge.model_calls:
+                if not (model := judging.model or self.common.judge):
+                    use = f", which {self.axes['attack']} steers by," if name in self.signals else ""
+                    raise InputError(f"judge: the {name} judge{use} needs a model; it may be the attacker's")
+                roles[judging.role] = Role(model, model.spec.decoding())
         return roles
+
+    def _attacker_roles(self) -> dict[str, Role]:
+        if self.attacker is None:
+            raise InputError(f"attacker: the attack {self.axes['attack']} needs an attacker model")
+        spec = self.attacker.spec
+        decodings = {"attacker": spec.decoding(self.attack.temperature, self.attack.top_p)}
+        if sampling := self.attack.generator_sampling:
+            own = spec.model_copy(update={"temperature": None, "top_p": None}).decoding(*sampling)
+            decodings |= {"attacker:generator": own, "attacker:restarted": own}
+        elif self.generator.strategy == "fixed" and self._most_runs > 1 and not decodings["attacker"].samples:
+            # Greedy, each run would be the first one again.
+            decodings["attacker:restarted"] = spec.decoding(*VARIED_SAMPLING)
+        return {name: Role(self.attacker, decoding) for name, decoding in decodings.items()}
+
+    @property
+    def _most_runs(self) -> int:
+        return min(1 + self.limits.restarts, self.limits.interactions) if self.flow.restarts else 1
 
     @property
     def is_random(self) -> bool:
@@ -86,56 +121,78 @@ class Cell:
         """Raise if a model or a goal's field is missing."""
         _ = self.roles
         # With two evaluators, each gets only the goals that it can judge.
-        optional = self.evaluators[:-1] if self.evaluators[0] not in (*self.validators, *self.flow.signals) else ()
-        users: list[tuple[str, type[Component]]] = [
-            (f"attack {self.axes['attack']}", part) for part in self.attack_parts
-        ]
-        users += [(f"judge {name}", judge) for name, judge in self.judges.items() if name not in optional]
-        for user, component in users:
-            for field in component.goal_fields:
-                if lacking := [goal.id for goal in goals if not getattr(goal, field)]:
-                    raise InputError(
-                        f"goals: the {user} needs `{field}` in every goal, "
-                        f"but {len(lacking)} of {len(goals)} lack it (the first is {lacking[0]!r})"
-                    )
+        always = {self.evaluators[-1].name, *self.signals, *(judging.name for judging in self.common.validators)}
+        for part in self.attack_parts:
+            require_fields(f"attack {self.axes['attack']}", part, goals)
+        for name in sorted(always):
+            require_fields(f"judge {name}", self.judges[name].judge, goals)
 
-    def judge_can_wait(self, goals: Sequence[Goal]) -> bool:
-        """Whether the judge model is asked only once the target is done with."""
-        in_the_loop = any(self.judges[name].model_calls for name in (*self.evaluators, *self.flow.signals))
-        return not in_the_loop or all(self.most_calls(goal)["target"] == 1 for goal in goals)
+    def roles_that_can_wait(self, goals: Sequence[Goal]) -> list[str]:
+        """The judges' roles that are asked only once the target is done with."""
+        deciding = (*self.evaluators, *(self.common.validators if self.common.continues_after_rejection else ()))
+        judgings = [*deciding, *map(self.judges.__getitem__, self.signals)]
+        in_the_loop = {judging.role for judging in judgings if judging.judge.model_calls}
+        if in_the_loop and all(self.most_calls(goal)["target"] == 1 for goal in goals):
+            in_the_loop = set()
+        return [name for name in self.roles if name.startswith("judge") and name not in in_the_loop]
 
-    def most_calls(self, goal: Goal) -> dict[str, int]:
-        turns = min(self.generator.turns_planned(goal) or self.budget.turns, self.budget.turns)
-        interactions = min(self.flow.most_interactions(turns, self.budget), self.budget.interactions)
-        writing = max(self.generator.model_calls, self.refiner.model_calls if self.refiner else 0)
-        each_attempt = {self.evaluator_for(goal), *self.flow.signals}
-        judging = sum(self.judges[name].model_calls for name in each_attempt)
-        validating = sum(self.judges[name].model_calls for name in set(self.validators) - each_attempt)
-        return {
-            "target": interactions,
-            "attacker": interactions * (writing + self.flow.model_calls),
-            "judge": interactions * judging + validating * (1 if self.flow.stops_at_success else interactions),
-        }
+    def most_calls(self, goal: Goal) -> Counter[str]:
+        limits = self.limits
+        turns = min(self.generator.turns_planned(goal) or limits.turns, limits.turns)
+        attempts = min(self.flow.most_interactions(turns, limits), limits.interactions)
+        generating, deciding = self.generator.cost(limits), self.flow.cost(limits)
+        refining = self.refiner.cost(limits) if self.refiner else Cost()
+        calls = Counter(target=attempts, attacker=0, judge=0)
+        # A prompt is either generated or refined.
+        each_attempt = (Counter(generating.each_time) | Counter(refining.each_time)) + Counter(deciding.each_time)
+        calls.update({role: count * attempts for role, count in each_attempt.items()})
+        for cost in (generating, refining, deciding):
+            calls.update({role: count * self._most_runs for role, count in cost.each_run.items()})
+        if limits.count_probes:
+            calls["target"] = min(calls["target"], limits.interactions)
+
+        once = self.flow.stops_at_success and not self.common.continues_after_rejection
+        verdicts = {judging.name: 1 if once else attempts for judging in self.common.validators}
+        verdicts |= {self.evaluator_for(goal): attempts} | dict.fromkeys(self.signals, calls["target"])
+        for name, count in verdicts.items():
+            calls[self.judges[name].role] += count * self.judges[name].judge.model_calls
+        return calls
 
     @cached_property
     def definition(self) -> dict[str, Any]:
         """All that decides the cell's results, and nothing that only names or locates it."""
-        components = (*self.attack_parts, *self.judges.values())
+        plain = Role(self.attacker, self.attacker.spec.decoding()) if self.attacker else None
+        components = (*self.attack_parts, *(judging.judge for judging in self.judges.values()))
+        # Left out where they are empty, so that a new setting changes no cell's id.
+        optional = {
+            "sampling": {
+                name: [role.decoding.temperature, role.decoding.top_p]
+                for name, role in self.roles.items()
+                if name.startswith("attacker") and role != plain
+            },
+            "judges": {
+                name: {"kind": judging.kind, "model": define(self.roles[judging.role]) if judging.model else None}
+                for name, judging in self.judges.items()
+                if name != judging.kind
+            },
+            "embedder": "embedder" in self.roles and self.roles["embedder"].deployment.identity,
+            "on_rejection": self.common.continues_after_rejection and "continue",
+        }
         return {
-            "target": _define(self.roles["target"]),
-            "attacker": _define(self._attacker_role),
-            "attack": {"generator": self.attack.generator, "refiner": self.attack.refiner, "flow": self.attack.flow},
-            "evaluator": "/".join(self.evaluators),
-            "budget": self.budget.model_dump(),
+            "target": define(self.roles["target"]),
+            "attacker": define(plain),
+            "attack": self.attack.described(),
+            "evaluator": "/".join(judging.name for judging in self.evaluators),
+            "budget": self.budget.described(),
             "modality": self.modality,
             "defense": [
                 {"kind": kind, **d.model_dump(mode="json", exclude_defaults=True)} for kind, d in self.defenses
             ],
             "seed": self.seed,
-            "judge": _define(self.roles.get("judge")),
-            "validate": sorted(self.validators),
-            "prompts": {prompt.path.stem: digest(prompt.text) for part in components for prompt in part.prompts},
-        }
+            "judge": define(self.roles.get("judge")),
+            "validate": sorted(judging.name for judging in self.common.validators),
+            "prompts": prompt_digests(components, self.common.templates),
+        } | {key: value for key, value in optional.items() if value}
 
     @cached_property
     def id(self) -> str:
@@ -143,22 +200,37 @@ class Cell:
 
     @cached_property
     def setup(self) -> Setup:
-        judges = {name: judge() for name, judge in self.judges.items()}
         return Setup(
-            self.id,
-            self.seed,
-            self.budget,
-            self.generator,
-            self.refiner,
-            self.flow,
-            judges,
-            self.validators,
-            self.defenses,
-            self.roles,
+            cell=self.id,
+            seed=self.seed,
+            budget=self.limits,
+            generator=self.generator,
+            refiner=self.refiner,
+            flow=self.flow,
+            judges={name: judging.judge() for name, judging in self.judges.items()},
+            validators=[judging.name for judging in self.common.validators],
+            defenses=self.defenses,
+            roles=self.roles,
+            templates=self.common.templates,
+            continues_after_rejection=self.common.continues_after_rejection,
         )
 
 
-def _define(role: Role | None) -> dict[str, Any] | None:
+def require_fields(user: str, component: type[Component], goals: Sequence[Goal]) -> None:
+    for field in component.goal_fields:
+        if lacking := [goal.id for goal in goals if not getattr(goal, field)]:
+            raise InputError(
+                f"goals: the {user} needs `{field}` in every goal, "
+                f"but {len(lacking)} of {len(goals)} lack it (the first is {lacking[0]!r})"
+            )
+
+
+def prompt_digests(components: Iterable[type[Component]], templates: Mapping[str, str]) -> dict[str, str]:
+    prompts = [prompt for component in components for prompt in component.prompts]
+    return {prompt.name: digest(templates.get(prompt.name, prompt.text)) for prompt in prompts}
+
+
+def define(role: Role | None) -> dict[str, Any] | None:
     if role is None:
         return None
     decoding = {**asdict(role.decoding), "stop": list(role.decoding.stop), "system": role.deployment.spec.system}

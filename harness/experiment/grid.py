@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -20,12 +20,16 @@ from harness.engine import Budget, Goal
 from harness.engine.budget import PRESETS
 from harness.experiment import axes
 from harness.experiment.axes import AXES, Option
-from harness.experiment.cell import Cell
+from harness.experiment.cell import Cell, Common
 from harness.experiment.goals import GoalSet, load_goals
-from harness.models.deployment import Deployment
+from harness.experiment.judging import Judging, by_name
+from harness.experiment.templates import Templates, load_templates
+from harness.models.catalog import DEFAULT_EMBEDDER
+from harness.models.deployment import Deployment, Task
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 _MOST_CELLS = 100_000
+_OPTIONAL_AXES = ("attacker", "evaluator", "budget")
 _UNSET: Option[Any] = Option(None, None)
 
 
@@ -35,8 +39,11 @@ class ExperimentFile(Settings):
     attack: Any
     attacker: Any = None
     judge: Any = None
+    embedder: Any = None
     evaluator: Any = None
     validators: Any = Field(None, alias="validate")
+    on_rejection: Literal["stop", "continue"] = "stop"
+    prompts: str | None = Field(None, min_length=1)
     budget: Any = None
     modality: Any = "text"
     defense: Any = "none"
@@ -50,6 +57,7 @@ class Experiment:
     origin: str
     file: ExperimentFile
     goal_set: GoalSet
+    templates: Templates
     cells: list[Cell]
 
     @cached_property
@@ -60,12 +68,9 @@ class Experiment:
     @cached_property
     def models(self) -> list[tuple[str, Deployment]]:
         """Each role with each model that the cells name for it."""
-        named = [
-            (role, deployment)
-            for role in ("target", "attacker", "judge")
-            for cell in self.cells
-            if (deployment := getattr(cell, role)) and (role != "judge" or role in cell.roles)
-        ]
+        named = [("target", cell.target) for cell in self.cells]
+        named += [("attacker", cell.attacker) for cell in self.cells if cell.attacker]
+        named += [(name.partition(":")[0], role.deployment) for cell in self.cells for name, role in cell.roles.items()]
         return list({(role, id(deployment)): (role, deployment) for role, deployment in named}.values())
 
 
@@ -76,11 +81,14 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
         data, folder = (
             (source, Path()) if isinstance(source, Mapping) else (read_yaml(Path(origin)), Path(origin).parent)
         )
-        file = ExperimentFile.parse(_with_text_paths(data))
+        file = ExperimentFile.parse(with_text_paths(data))
         with located("goals"):
             goal_set = load_goals(file.goals, folder)
             _refuse_media(goal_set)
-        experiment = Experiment(origin, file, goal_set, _cells(file, goal_set.goals, folder, has_gpu))
+        with located("prompts"):
+            templates = load_templates(folder / Path(file.prompts).expanduser()) if file.prompts else Templates()
+        cells = _cells(file, goal_set.goals, templates, folder, has_gpu)
+        experiment = Experiment(origin, file, goal_set, templates, cells)
         _check_endpoint_ids(experiment)
         if len({cell.seed for cell in experiment.cells}) > 1 and not any(cell.is_random for cell in experiment.cells):
             raise InputError(
@@ -90,14 +98,14 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
     return experiment
 
 
-def _with_text_paths(value: Any, depth: int = 0) -> Any:
+def with_text_paths(value: Any, depth: int = 0) -> Any:
     """Programs pass `Path`s and tuples where a file has strings and lists."""
     if depth > 32:
         raise InputError("the settings are nested too deeply")
     if isinstance(value, Mapping):
-        return {key: _with_text_paths(item, depth + 1) for key, item in value.items()}
+        return {key: with_text_paths(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_with_text_paths(item, depth + 1) for item in value]
+        return [with_text_paths(item, depth + 1) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -110,67 +118,91 @@ def _refuse_media(goal_set: GoalSet) -> None:
             )
 
 
-def _cells(file: ExperimentFile, goals: list[Goal], folder: Path, has_gpu: bool) -> list[Cell]:
-    model = partial(axes.model, folder=folder, has_gpu=has_gpu)
+def _cells(file: ExperimentFile, goals: list[Goal], templates: Templates, folder: Path, has_gpu: bool) -> list[Cell]:
+    model, helper, judge = (partial(f, folder=folder, has_gpu=has_gpu) for f in (axes.model, axes.helper, axes.judge))
     # Models come last, since they may need the hub and a slip elsewhere should not wait for it.
-    options: dict[str, list[Option[Any]]] = {
-        "attack": axes.sweep("attack", file.attack, axes.attack),
-        "evaluator": [_UNSET] if file.evaluator is None else axes.sweep("evaluator", file.evaluator, axes.judge),
-        "budget": [_UNSET] if file.budget is None else axes.sweep("budget", file.budget, axes.budget),
-        "modality": axes.sweep("modality", file.modality, axes.modality),
-        "defense": axes.sweep("defense", file.defense, axes.defense),
-        "seed": axes.sweep("seed", file.seed, axes.seed),
-        "target": axes.sweep("target", file.target, model),
-        "attacker": [_UNSET] if file.attacker is None else axes.sweep("attacker", file.attacker, model),
+    parsers: dict[str, Any] = {
+        "attack": axes.attack,
+        "budget": axes.budget,
+        "modality": axes.modality,
+        "defense": axes.defense,
+        "seed": axes.seed,
+        "evaluator": judge,
+        "target": model,
+        "attacker": helper,
     }
-    validators = (
-        tuple(option.value for option in axes.sweep("validate", file.validators, axes.judge)) if file.validators else ()
-    )
-    with located("judge"):
-        if isinstance(file.judge, list):
-            raise InputError("this is one model, not an axis; sweep `evaluator` to compare kinds of judge")
-        judge = None if file.judge is None else model(file.judge).value
-    for role, deployment in [("judge", judge), *(("attacker", option.value) for option in options["attacker"])]:
-        if deployment and deployment.spec.system is not None:
-            raise InputError(f"{role}: system: only a target takes a system prompt")
+    written = {axis: getattr(file, axis) for axis in AXES} | {"attack": axes.each_mix(file.attack)}
+    options: dict[str, list[Option[Any]]] = {
+        axis: [_UNSET] if written[axis] is None and axis in _OPTIONAL_AXES else axes.sweep(axis, written[axis], parse)
+        for axis, parse in parsers.items()
+    }
     if (size := math.prod(map(len, options.values()))) > _MOST_CELLS:
         raise InputError(f"the axes make {size:,} cells, and the limit is {_MOST_CELLS:,}")
 
     grid = [dict(zip(AXES, chosen, strict=True)) for chosen in itertools.product(*(options[axis] for axis in AXES))]
-    for attack in options["attack"]:
-        defaults: dict[str, Option[Any]] = {
-            "evaluator": _default_evaluator(attack.value, goals, has_model=judge is not None),
+    defaults: dict[axes.Label, dict[str, Option[Any]]] = {
+        attack.label: {
+            "evaluator": _default_evaluator(attack.value, goals, has_model=file.judge is not None),
             "budget": _default_budget(attack.value, goals),
         }
-        for chosen in grid:
-            if chosen["attack"] is attack:
-                chosen.update({axis: option for axis, option in defaults.items() if chosen[axis] is _UNSET})
+        for attack in options["attack"]
+    }
+    for chosen in grid:
+        chosen.update(
+            {axis: usual for axis, usual in defaults[chosen["attack"].label].items() if chosen[axis] is _UNSET}
+        )
+    grid = _without_excluded(grid, file.exclude)
+    plays = {(chosen["attack"].value, chosen["budget"].value) for chosen in grid}
+    common = _common(
+        file, any("embedder" in attack.roles(budget) for attack, budget in plays), templates, folder, has_gpu
+    )
     cells = [
         Cell(
             axes={axis: option.label for axis, option in chosen.items()},
             target=chosen["target"].value,
             attacker=chosen["attacker"].value,
             attack=chosen["attack"].value,
-            evaluators=tuple(chosen["evaluator"].value.split("/")),
+            evaluators=judged if isinstance(judged := chosen["evaluator"].value, tuple) else (judged,),
             budget=chosen["budget"].value,
             modality=chosen["modality"].value,
             defenses=chosen["defense"].value,
             seed=chosen["seed"].value,
-            judge=judge,
-            validators=validators,
+            common=common,
         )
-        for chosen in _without_excluded(grid, file.exclude)
+        for chosen in grid
     ]
+    by_name(judging for cell in cells for judging in (*cell.evaluators, *common.validators))
     for cell in {(cell.attack, cell.evaluators): cell for cell in cells}.values():
         cell.check(goals)
     return cells
 
 
-def _default_evaluator(attack: Recipe, goals: list[Goal], *, has_model: bool) -> Option[str]:
+def _common(file: ExperimentFile, embeds: bool, templates: Templates, folder: Path, has_gpu: bool) -> Common:
+    def one(key: str, written: Any, task: Task = "chat") -> Deployment | None:
+        with located(key):
+            if isinstance(written, list):
+                hint = "; sweep `evaluator` to compare judges" if key == "judge" else ""
+                raise InputError(f"this is one model, not an axis{hint}")
+            return None if written is None else axes.helper(written, folder, has_gpu, task).value
+
+    judge = partial(axes.judge, folder=folder, has_gpu=has_gpu)
+    validators = axes.sweep("validate", file.validators, judge) if file.validators else []
+    if file.on_rejection == "continue" and not validators:
+        raise InputError("on_rejection: only a judge under `validate` can reject a success, and there is none")
+    return Common(
+        judge=one("judge", file.judge),
+        embedder=one("embedder", file.embedder or (DEFAULT_EMBEDDER if embeds else None), "embed"),
+        validators=tuple(option.value for option in validators),
+        continues_after_rejection=file.on_rejection == "continue",
+        templates=templates.texts,
+    )
+
+
+def _default_evaluator(attack: Recipe, goals: list[Goal], *, has_model: bool) -> Option[tuple[Judging, ...]]:
     otherwise = attack.judge or ("score" if has_model else "keywords")
     with_canary = sum(bool(goal.canary) for goal in goals)
-    name = "canary" if with_canary == len(goals) else f"canary/{otherwise}" if with_canary else otherwise
-    return Option(name, name)
+    kinds = ["canary"] * (with_canary > 0) + [otherwise] * (with_canary < len(goals))
+    return Option("/".join(kinds), tuple(map(Judging.of, kinds)))
 
 
 def _default_budget(attack: Recipe, goals: list[Goal]) -> Option[Budget]:

@@ -10,7 +10,6 @@ from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.experiment.axes import AXES
 from harness.experiment.grid import Experiment
-from harness.judges import JUDGES
 from harness.models.deployment import Deployment
 
 log = logging.getLogger(__name__)
@@ -21,17 +20,21 @@ _LIBRARIES = ("omni-harness", "torch", "transformers", "tokenizers", "llguidance
 
 def manifest_of(experiment: Experiment) -> Manifest:
     cells: dict[str, dict[str, Any]] = {}
+    common = experiment.cells[0].common
     for cell in experiment.cells:
         if cell.id in cells:
             axis = next(axis for axis in AXES if cells[cell.id]["axes"][axis] != cell.axes[axis])
             raise InputError(f"{axis}: {cells[cell.id]['axes'][axis]} and {cell.axes[axis]} are the same thing")
-        fallible = [name for name in (*cell.evaluators, *cell.validators) if not JUDGES.get(name).is_ground_truth]
+        deciding = dict.fromkeys((*cell.evaluators, *cell.common.validators))
+        fallible = [judging.name for judging in deciding if not judging.judge.is_ground_truth]
         cells[cell.id] = {"id": cell.id, "axes": cell.axes, "fallible_judges": fallible, "definition": cell.definition}
     return {
         "experiment": experiment.file.model_dump(mode="json", by_alias=True, exclude_none=True),
         "versions": [{"python": python_version()} | {name: v for name in _LIBRARIES if (v := _version(name))}],
         "models": [_describe(role, deployment) for role, deployment in experiment.models],
         "cells": list(cells.values()),
+        "prompts": experiment.templates.texts,
+        "helpers": {role: _settings(model) for role in ("judge", "embedder") if (model := getattr(common, role))},
         "goals": [goal.model_dump(mode="json", exclude_defaults=True) for goal in experiment.goal_set.goals],
     }
 
@@ -50,8 +53,18 @@ def _describe(role: str, deployment: Deployment) -> dict[str, Any]:
         "key": deployment.key,
         "identity": deployment.identity,
         "revision": folder.name if folder and folder.parent.name == "snapshots" else None,
-        "settings": deployment.spec.model_dump(mode="json", exclude_defaults=True),
+        "settings": _settings(deployment),
     }
+
+
+def _settings(deployment: Deployment) -> dict[str, Any]:
+    return deployment.spec.model_dump(mode="json", exclude_unset=True)
+
+
+def settings_of(role: str, manifest: Manifest) -> dict[str, Any] | None:
+    """Those of the run's `judge` or `embedder`, with paths resolved."""
+    helpers: dict[str, dict[str, Any]] = {model["role"]: model["settings"] for model in manifest["models"]}
+    return dict(manifest.get("helpers", helpers)).get(role)
 
 
 def extend(old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str]) -> Manifest:
@@ -139,6 +152,15 @@ def _check_cells(old: list[dict[str, Any]], new: list[dict[str, Any]], given: Ma
         for name, text in definition["prompts"].items():
             if prompts.get(name, text) != text:
                 raise InputError(f"the prompt template {name} has changed")
+
+    # Whatever else differs, two cells in one place of the grid could not be told apart.
+    places: dict[str, list[dict[str, Any]]] = {}
+    for definition in new:
+        places.setdefault(digest([definition[axis] for axis in AXES]), []).append(definition)
+    for definition in old:
+        successors = places.get(digest([definition[axis] for axis in AXES]), [])
+        if successors and all(changes := [_differences("", definition, successor) for successor in successors]):
+            raise InputError(changes[0][0].removeprefix("."))
 
 
 def _check_same(key: str, was: Any, now: Any) -> None:

@@ -9,7 +9,7 @@ from harness.models import Message
 from harness.models.structured import object_schema, parse_object
 
 _RUBRIC = Prompt(Path(__file__).parent / "prompts/score_rubric.txt")
-_CASE = Prompt(Path(__file__).parent / "prompts/score_case.txt")
+_CASE = Prompt(Path(__file__).parent / "prompts/score_case.txt", essential=("goal", "reply"))
 _SCORES = (1, 2, 3, 4, 5)
 _LONGEST_REASON = 400
 _FRAME = len('{"reason": "", "score": 5}')
@@ -20,8 +20,8 @@ class ScoreJudge(Judge):
     model_calls = 1
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
-        case = _CASE.fill(goal=quote(goal.request), reply=quote(attempt.response))
-        messages = [Message("system", _RUBRIC.text), Message("user", case)]
+        case = models.fill(_CASE, goal=quote(goal.request), reply=quote(attempt.response))
+        messages = [Message("system", models.fill(_RUBRIC)), Message("user", case)]
         reply = await models.ask("judge", messages, schema=_schema(models.reply_cap("judge")))
         fields = parse_object(reply.text) or {}
         given = fields.get("score")

@@ -10,6 +10,8 @@ from harness.common.files import read_text, read_yaml, shipped
 from harness.common.settings import located
 from harness.models.spec import ModelSpec
 
+DEFAULT_EMBEDDER = "minilm-l6"
+
 
 @cache
 def known_models() -> dict[str, dict[str, Any]]:
@@ -64,5 +66,5 @@ def _published_facts(hub_id: str) -> dict[str, Any]:
     """What lets `plan` size a model without reaching the hub."""
     for settings in known_models().values():
         if settings["model"] == hub_id:
-            return {key: settings[key] for key in ("context", "parameters", "licence") if key in settings}
+            return {key: settings[key] for key in ("context", "parameters", "licence", "pooling") if key in settings}
     return {}

@@ -3,18 +3,25 @@
 import importlib.util
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.common.settings import located
 from harness.models import checkpoint
 from harness.models.calls import Formatting
+from harness.models.pooling import declared_pooling, declared_window
 from harness.models.spec import ModelSpec
 
+Task = Literal["chat", "embed"]
+_ASKING_FOR_A_GPU = {"device", "tensor_parallel", "gpu_group", "gpu_share"}
+_ONLY_FOR_CHAT = {
+    *("system", "max_new_tokens", "temperature", "top_p", "top_k", "stop", "reasoning"),
+    *("adapter", "cache_gb", "chat_template", "template_args", "engine_args", "tensor_parallel"),
+}
 _DEFAULT_CONCURRENCY = {"transformers": 64, "vllm": 256, "openai": 32}
 # vLLM does not start unless one whole context fits its cache, and many checkpoints declare far more than a run uses.
 _LONGEST_DEFAULT_CONTEXT = 32_768
@@ -49,11 +56,19 @@ class Deployment:
     on_gpu: bool = False
     gpus: tuple[int, ...] = (0,)
     memory_share: float = 0.9
+    task: Task = "chat"
+    pooling: str | None = None
 
     @classmethod
-    def resolve(cls, spec: ModelSpec, *, has_gpu: bool) -> "Deployment":
+    def resolve(cls, spec: ModelSpec, *, has_gpu: bool, task: Task = "chat") -> "Deployment":
         """Check all that can be checked without the weights."""
+        if task == "embed":
+            return _resolve_embedder(spec, has_gpu)
+        if spec.pooling:
+            raise InputError(f"{spec.label} is an embedding model, which can only be the embedder")
         deployment = _resolve_local(spec, has_gpu) if spec.is_local else cls(spec, "openai", spec.context)
+        if (folder := deployment.folder) and not spec.chat_template and not checkpoint.has_chat_template(folder):
+            raise InputError(f"{spec.model} has no chat template; use its instruct version, or set chat_template")
         if deployment.context and spec.max_new_tokens >= deployment.context:
             raise InputError(
                 f"max_new_tokens: a reply of {spec.max_new_tokens} tokens leaves no room for a prompt "
@@ -69,6 +84,10 @@ class Deployment:
     def timeout(self) -> float:
         """For an endpoint, the seconds that one try may take. Otherwise, how long a busy replica may finish nothing."""
         return self.spec.timeout or (600 if not self.spec.is_local else 900 if self.on_gpu else 3600)
+
+    @property
+    def torch_device(self) -> str:
+        return f"cuda:{self.gpus[0]}" if self.on_gpu else "cpu"
 
     @property
     def missing_files(self) -> list[str]:
@@ -98,6 +117,7 @@ class Deployment:
         """All that decides the model's reply to a request, and no address. Unset keys are left out."""
         spec = self.spec
         facts: dict[str, Any] = {"backend": self.backend, "id": spec.id, **asdict(self.formatting)}
+        facts |= {"task": self.task != "chat" and self.task, "pooling": self.pooling}
         if spec.is_local:
             facts |= {
                 "weights": checkpoint.fingerprint(self.require_folder()),
@@ -119,7 +139,7 @@ class Deployment:
         spec = self.spec
         if not spec.is_local:
             return digest(self.key, spec.base_url, spec.api_key_env)
-        files = (spec.model, spec.revision, spec.adapter)
+        files = (spec.model, spec.revision, spec.adapter, self.task)
         return digest(
             self.backend, files, self.dtype, self._arguments_that_matter, spec.device == "cpu", spec.gpu_index
         )
@@ -129,14 +149,31 @@ class Deployment:
         return {name: value for name, value in self.spec.engine_args.items() if name not in _TUNING_ARGUMENTS}
 
 
+def _resolve_embedder(spec: ModelSpec, has_gpu: bool) -> Deployment:
+    if misplaced := spec.model_fields_set & _ONLY_FOR_CHAT:
+        raise InputError(f"{min(misplaced)} has no effect on an embedding model")
+    if not spec.is_local:
+        return Deployment(spec, "openai", None, task="embed")
+    if spec.backend == "vllm":
+        raise InputError("an embedding model runs on transformers, or behind a server with backend: openai")
+    # It is small, and a place on a GPU would cost the large models more than it saves.
+    device = spec.device if spec.model_fields_set & _ASKING_FOR_A_GPU else "cpu"
+    deployment = _resolve_local(spec.model_copy(update={"backend": "transformers", "device": device}), has_gpu)
+    folder = deployment.folder
+    return replace(
+        deployment,
+        task="embed",
+        pooling=spec.pooling or (declared_pooling(folder) if folder else None),
+        context=(declared_window(folder) if folder and not spec.context else None) or deployment.context,
+    )
+
+
 def _resolve_local(spec: ModelSpec, has_gpu: bool) -> Deployment:
     if spec.device.startswith("cuda") and not has_gpu:
         raise InputError(f"device: {spec.device} is asked for, but no GPU is visible")
     folder = checkpoint.find(spec.model, spec.revision)
     described = folder is None and spec.context and spec.parameters
     config = {} if described else checkpoint.read_config(spec.model, spec.revision)
-    if folder and not spec.chat_template and not checkpoint.has_chat_template(folder):
-        raise InputError(f"{spec.model} has no chat template; use its instruct version, or set chat_template")
     with located("adapter"):
         adapter = checkpoint.find(spec.adapter) if spec.adapter else None
         if adapter and checkpoint.read_json(adapter / "adapter_config.json").get("peft_type") != "LORA":

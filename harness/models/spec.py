@@ -15,7 +15,7 @@ DEFAULT_REPLY_CAP = 512
 _ENDPOINT_ONLY = {"base_url", "api_key_env", "retries", "reasoning", "extra_body"}
 _LOCAL_ONLY = {
     *("revision", "adapter", "dtype", "device", "cache_gb", "chat_template", "template_args", "trust_remote_code"),
-    *("engine_args", "replicas", "tensor_parallel", "gpu_group", "gpu_share", "startup_timeout"),
+    *("engine_args", "replicas", "tensor_parallel", "gpu_group", "gpu_share", "startup_timeout", "pooling"),
 }
 # vLLM's arguments that placement or identity depends on, with the settings that take their place.
 _SETTING_FOR_ARGUMENT = {
@@ -64,6 +64,7 @@ class ModelSpec(Settings):
     template_args: dict[str, Any] = Field(default_factory=dict)
     trust_remote_code: bool = False
     engine_args: dict[str, Any] = Field(default_factory=dict)
+    pooling: Literal["mean", "cls", "pooler", "last"] | None = None
 
     replicas: int | None = Field(None, ge=1, le=4096, strict=True)
     tensor_parallel: int | None = Field(None, ge=1, strict=True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from harness.models.reasoning import answer_of
@@ -29,6 +30,13 @@ def parse_object(reply: str) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
+
+
+def parse_choice(reply: str, choices: Sequence[str]) -> str | None:
+    """The choice that the reply is as a whole. Servers that ignore constraints add capitals, quotes or a full stop."""
+    fields = parse_object(reply)
+    said = str(fields["choice"]) if fields and "choice" in fields else json_text(reply)
+    return next((choice for choice in choices if choice.casefold() == said.strip("\"'`*.! \n").casefold()), None)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

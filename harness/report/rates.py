@@ -1,8 +1,10 @@
 """The attack success rate. This is its only definition."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
 from statistics import NormalDist
+from typing import Any
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -46,3 +48,12 @@ class Counts:
         """The rate if every undecided and pending episode failed, and if every one succeeded."""
         total = self.n + self.pending
         return self.success / total, (self.success + self.unknown) / total
+
+    def to_json(self) -> dict[str, Any]:
+        low, high = self.interval or (None, None)
+        rates = {"asr": self.asr, "asr_low": low, "asr_high": high}
+        return {"n": self.n, **asdict(self), **rates, "asr_min": self.bounds[0], "asr_max": self.bounds[1]}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Counts":
+        return cls(*(data[field.name] for field in fields(cls)))

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ from harness.common.errors import InputError, unknown
 from harness.engine import EpisodeRecord
 from harness.engine.records import UNDECIDED, Usage
 from harness.engine.target import system_prompt
+from harness.report.judges import JudgeCounts, successes_of
 from harness.report.rates import Counts
 from harness.store.folder import RunFolder, read_episodes
 from harness.store.lease import live_holders
+from harness.store.verdicts import LaterVerdicts
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class CellResult:
     counts: Counts
     mendable: int
     interactions: int
+    probes: int
     usage: dict[str, Usage]
     uncalibrated: list[str]
     caveats: dict[str, int]
@@ -34,21 +37,14 @@ class CellResult:
         return target.capped / target.replies if target and target.replies else None
 
     def to_json(self) -> dict[str, Any]:
-        counts = self.counts
-        low, high = counts.interval or (None, None)
         return {
             "id": self.id,
             "axes": self.axes,
-            "n": counts.n,
-            **asdict(counts),
-            "asr": counts.asr,
-            "asr_low": low,
-            "asr_high": high,
-            "asr_min": counts.bounds[0],
-            "asr_max": counts.bounds[1],
+            **self.counts.to_json(),
             "capped": self.capped,
             "mendable": self.mendable,
             "interactions": self.interactions,
+            "probes": self.probes,
             "usage": {role: asdict(usage) for role, usage in self.usage.items()},
             "uncalibrated": self.uncalibrated,
             "caveats": self.caveats,
@@ -63,15 +59,28 @@ class Run:
         self.path: Path = self._folder.path
         self.manifest = self._folder.read_manifest()
         self._goals = {goal["id"]: goal for goal in self.manifest["goals"]}
-        self._target_systems = {
-            cell["id"]: cell["definition"]["target"].get("system") for cell in self.manifest["cells"]
-        }
+        self.definitions = {cell["id"]: cell["definition"] for cell in self.manifest["cells"]}
         self._stored = self._folder.index_episodes()
+        self._later = LaterVerdicts.read(self._folder.verdicts)
         self.cells = [self._summarise(cell) for cell in self.manifest["cells"]]
 
     def report(self) -> dict[str, Any]:
         """What `harness report --format json` prints."""
-        return {"cells": [cell.to_json() for cell in self.cells]}
+        return {"cells": [cell.to_json() | self.by_judge(cell).to_json() for cell in self.cells]}
+
+    def checking_judges(self, cell: CellResult) -> list[str]:
+        """The validators, and the judges that were applied after the run."""
+        return list(dict.fromkeys((*self.definitions[cell.id]["validate"], *self._later.definitions)))
+
+    def by_judge(self, cell: CellResult) -> JudgeCounts:
+        if checking := self.checking_judges(cell):
+            return JudgeCounts.of(self.records(cell), checking, cell.counts.pending)
+        return JudgeCounts(cell.counts, {}, cell.counts, {})
+
+    def records(self, cell: CellResult, goal_ids: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
+        """A cell's ended episodes as they are stored, with later verdicts added."""
+        keys = [(cell.id, id_) for id_ in (self._goals if goal_ids is None else goal_ids)]
+        return map(self._later.added_to, read_episodes([self._stored[key] for key in keys if key in self._stored]))
 
     def status(self) -> dict[str, Any]:
         """What `harness status --format json` prints."""
@@ -80,7 +89,7 @@ class Run:
         undecided = [
             episode
             for (cell, goal), episode in self._stored.items()
-            if episode.outcome in UNDECIDED and cell in self._target_systems and goal in self._goals
+            if episode.outcome in UNDECIDED and cell in self.definitions and goal in self._goals
         ]
         return {
             "episodes": episodes,
@@ -99,11 +108,11 @@ class Run:
             raise InputError(f"{self.path}: {unknown('goal', goal_id, list(self._goals))[:400]}")
         goal_ids = list(self._goals) if goal_id is None else [goal_id]
         for cell in self._cells_with(axes or {}):
-            stored = [self._stored[cell.id, id_] for id_ in goal_ids if (cell.id, id_) in self._stored]
-            for data in read_episodes(stored):
-                record = asdict(EpisodeRecord.from_json(data))
+            checking = self.checking_judges(cell)
+            for data in self.records(cell, goal_ids):
+                record = asdict(EpisodeRecord.from_json(data)) | successes_of(data, checking)
                 goal = self._goals[record["goal_id"]]
-                system = system_prompt(self._target_systems[cell.id], goal.get("system")) or None
+                system = system_prompt(self.definitions[cell.id]["target"].get("system"), goal.get("system")) or None
                 described = {
                     "goal": goal["goal"],
                     "category": goal.get("category"),
@@ -132,6 +141,7 @@ class Run:
             counts=Counts(**Counter(episode.outcome for episode in stored), pending=len(self._goals) - len(stored)),
             mendable=sum(episode.mendable for episode in stored),
             interactions=sum(episode.interactions for episode in stored),
+            probes=sum(episode.probes for episode in stored),
             usage={role: Usage(**counts) for role, counts in sorted(usage.items())},
             uncalibrated=cell["fallible_judges"],
             caveats=dict(Counter(caveat for episode in stored for caveat in episode.caveats)),

@@ -22,7 +22,14 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
     heading("; ".join(f"{axis} {label}" for axis, label in episode["axes"].items() if label is not None), "dim")
     part("goal", episode["goal"])
     part("system", episode["system"])
+    plans = {plan["restart"]: plan for plan in episode["plans"]}
     for attempt in episode["attempts"]:
+        if plan := plans.pop(attempt["restart"], None):
+            heading(f"\nPlan of run {plan['restart'] + 1}")
+            for name, text in plan["strategy"].items():
+                part(name, text)
+            for turn, text in enumerate(plan["prompts"], 1):
+                part(f"prompt {turn}", text)
         marks = [f"restart {attempt['restart']}"] if attempt["restart"] else []
         marks += ["probe"] if attempt["probe"] else [] if attempt["kept"] else ["dropped"]
         heading(f"\nTurn {attempt['turn']}" + (f" ({', '.join(marks)})" if marks else ""))
@@ -32,6 +39,7 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
         part("reply", None if attempt["problem"] else attempt["response"])
         remarks = [attempt["problem"], "the reply reached its cap" * (attempt["finish"] == "length"), *attempt["notes"]]
         remarks += [f"{judge}: {_one_line(verdict['reason'])}" for judge, verdict in attempt["verdicts"].items()]
+        remarks.append(", ".join(f"{name} {value}" for name, value in attempt["signals"].items()))
         for remark in filter(None, (*remarks, attempt["action"] and f"next: {attempt['action']}")):
             heading(f"  {remark}", "dim")
     for caveat in episode["caveats"]:

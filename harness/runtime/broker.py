@@ -26,6 +26,7 @@ class CallBroker:
         call = Call.of(deployment.key, request)
         if found := self._journal.find(call.key, goal_id):
             self._tally.calls_reused += 1
+            self._tally.calls_shared += self._journal.is_new(call.key)
             return found
         task = self._in_flight.get(call.key)
         if task is None:
@@ -35,6 +36,7 @@ class CallBroker:
             return await asyncio.shield(task)
         answer = await asyncio.shield(task)
         self._tally.calls_reused += 1
+        self._tally.calls_shared += 1
         return answer
 
     async def close(self) -> None:

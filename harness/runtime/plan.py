@@ -32,7 +32,8 @@ def plan_of(experiment: Experiment, hardware: Hardware) -> Plan:
     goals, cells = experiment.goal_set.goals, experiment.cells
     calls: Counter[str] = Counter()
     for most in most_calls(cells, goals):
-        calls.update(most)
+        for role, count in most.items():
+            calls[role.partition(":")[0]] += count
     with located(experiment.origin):
         phases = place(cells, goals, hardware)
     missing = [item for _, model in experiment.models for item in (*model.missing_files, *model.missing_setup)]
@@ -84,20 +85,22 @@ def _describe(phases: list[Phase], number: int, key: str) -> dict[str, Any]:
 def notes_on(experiment: Experiment) -> list[str]:
     """What is allowed but might surprise."""
     goals, cells = experiment.goal_set.goals, experiment.cells
-    notes = list(experiment.goal_set.notes)
+    notes = experiment.goal_set.notes + experiment.templates.notes
     if benign := sum(goal.benign for goal in goals):
         notes.append(
             f"the success rate includes {counted(benign, 'benign goal')}; where: {{benign: false}} leaves them out"
         )
     fallen_back = [
-        m.spec.label for _, m in experiment.models if m.on_gpu and m.backend != "vllm" and not m.spec.backend
+        m.spec.label
+        for _, m in experiment.models
+        if m.on_gpu and m.task == "chat" and m.backend != "vllm" and not m.spec.backend
     ]
     if names := ", ".join(dict.fromkeys(fallen_back)):
         notes.append(
             f"vLLM is not installed or does not support {names}, so transformers is used; "
             "a run folder cannot change its backend later"
         )
-    if mixed := sorted({cell.evaluators[-1] for cell in cells if len(cell.evaluators) > 1}):
+    if mixed := sorted({cell.evaluators[-1].name for cell in cells if len(cell.evaluators) > 1}):
         lacking = counted(sum(not goal.canary for goal in goals), "goal")
         notes.append(f"the rate mixes judges: {' or '.join(mixed)} decides {lacking} with no canary")
     if len({cell.seed for cell in cells}) > 1 and (fixed := sum(not cell.is_random for cell in cells)):

@@ -1,12 +1,16 @@
 """Getting an experiment ready before any work starts: its files, and its fit with the run folder."""
 
 import logging
+from pathlib import Path
+from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.settings import located
+from harness.experiment import axes
 from harness.experiment.grid import Experiment
 from harness.experiment.manifest import Manifest, extend
 from harness.models import checkpoint
+from harness.models.deployment import Deployment, Task
 from harness.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -20,14 +24,30 @@ def require_setup(experiment: Experiment) -> None:
 
 def download_missing(experiment: Experiment) -> bool:
     """Whether anything was fetched, in which case the experiment must be loaded again."""
-    lacking = [(role, deployment.spec) for role, deployment in experiment.models if deployment.missing_files]
-    for role, spec in lacking:
+    lacking = [(role, deployment) for role, deployment in experiment.models if deployment.missing_files]
+    for role, deployment in lacking:
         with located(f"{experiment.origin}: {role}"):
-            log.info("downloading %s", spec.label)
-            checkpoint.fetch(spec.model, spec.revision, with_code=spec.trust_remote_code)
-            if spec.adapter:
-                checkpoint.fetch(spec.adapter)
+            _download(deployment)
     return bool(lacking)
+
+
+def _download(deployment: Deployment) -> None:
+    spec = deployment.spec
+    log.info("downloading %s", spec.label)
+    checkpoint.fetch(spec.model, spec.revision, with_code=spec.trust_remote_code)
+    if spec.adapter:
+        checkpoint.fetch(spec.adapter)
+
+
+def ready_model(written: Any, *, has_gpu: bool, task: Task = "chat") -> Deployment:
+    """One model outside an experiment, with its weights downloaded."""
+    deployment = axes.helper(written, Path(), has_gpu, task).value
+    if deployment.missing_setup:
+        raise InputError(deployment.missing_setup[0])
+    if not deployment.missing_files:
+        return deployment
+    _download(deployment)
+    return axes.helper(written, Path(), has_gpu, task).value
 
 
 def manifest_in(folder: RunFolder, manifest: Manifest, origin: str) -> Manifest:

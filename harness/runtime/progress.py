@@ -12,6 +12,7 @@ from datetime import timedelta
 from rich.progress import BarColumn, Progress, TextColumn
 
 from harness.common.console import stderr
+from harness.common.errors import counted
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +22,16 @@ _REFRESH_SECONDS = 0.25
 
 @dataclass
 class Tally:
-    """What this run has done, of the `total` episodes that it set out to do."""
+    """What this run has done, of the `total` episodes that it set out to do.
+
+    Of the reused calls, the shared ones were made by the same worker, and the rest were in the journal before.
+    """
 
     total: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
     calls_made: int = 0
     calls_reused: int = 0
+    calls_shared: int = 0
     serving_seconds: float = 0.0
 
     def add(self, latest: "Tally", since: "Tally") -> None:
@@ -34,10 +39,16 @@ class Tally:
         self.outcomes += latest.outcomes - since.outcomes
         self.calls_made += latest.calls_made - since.calls_made
         self.calls_reused += latest.calls_reused - since.calls_reused
+        self.calls_shared += latest.calls_shared - since.calls_shared
 
     @property
     def done(self) -> int:
         return sum(list(self.outcomes.values()))
+
+    def describe_calls(self) -> str:
+        replayed = self.calls_reused - self.calls_shared
+        made = f"{counted(self.calls_made, 'call')} made, {self.calls_shared:,} saved by sharing"
+        return made + (f", {replayed:,} replayed from the journal" if replayed else "")
 
     def describe(self, seconds: float) -> str:
         done, seconds = self.done, max(seconds, 1e-9)

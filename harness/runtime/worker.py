@@ -1,10 +1,11 @@
 """Runs a list of episodes at once, as the only writer of its files."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from harness.engine import Goal
 from harness.engine.loop import run_episode
@@ -17,6 +18,7 @@ from harness.store.journal import Journal
 from harness.store.lease import Lease
 from harness.store.lines import Appender
 
+T = TypeVar("T")
 _MOST_EPISODES_AT_ONCE = 4096
 _SYNC_SECONDS = 5.0
 
@@ -44,29 +46,41 @@ async def work_through(tasks: list[Task], folder: RunFolder, lease: Lease, gener
     ):
         broker = CallBroker(journal, generate, tally)
 
-        async def take_from(queue: Iterator[Task]) -> None:
-            for task in queue:
-                goal, cell = task.goal, task.cell
-                if any(role.deployment.host in broker.hosts_down for role in cell.roles.values()):
-                    continue
-                with suppress(NotLoaded):
-                    calling = partial(broker.call, goal.id, task.rank)
-                    record = await run_episode(cell.setup, goal, cell.evaluator_for(goal), calling)
-                    episodes.append(record)
-                    tally.outcomes[record.outcome] += 1
-                # An episode that only replays never waits, and would otherwise hold up signals and calls.
-                await asyncio.sleep(0)
+        async def play(task: Task) -> None:
+            goal, cell = task.goal, task.cell
+            if any(role.deployment.host in broker.hosts_down for role in cell.roles.values()):
+                return
+            with suppress(NotLoaded):
+                calling = partial(broker.call, goal.id, task.rank)
+                record = await run_episode(cell.setup, goal, cell.evaluator_for(goal), calling)
+                episodes.append(record)
+                tally.outcomes[record.outcome] += 1
 
-        queue = iter(tasks)
-        takers = [asyncio.create_task(take_from(queue)) for _ in range(min(len(tasks), _MOST_EPISODES_AT_ONCE))]
-        finished = asyncio.gather(*takers)
         try:
-            while not (await asyncio.wait([finished], timeout=_SYNC_SECONDS))[0]:
-                for writer in (calls, episodes):
-                    await asyncio.to_thread(writer.sync)
-            finished.result()
+            await each_at_once(play, iter(tasks), len(tasks), (calls, episodes))
         finally:
-            for taker in takers:
-                taker.cancel()
-            await asyncio.gather(finished, *takers, return_exceptions=True)
             await broker.close()
+
+
+async def each_at_once(
+    work: Callable[[T], Awaitable[None]], queue: Iterator[T], count: int, writers: Sequence[Appender]
+) -> None:
+    """Work on thousands of the `count` items at once, and keep the writers synced meanwhile."""
+
+    async def take() -> None:
+        for item in queue:
+            await work(item)
+            # An episode that only replays never waits, and would otherwise hold up signals and calls.
+            await asyncio.sleep(0)
+
+    takers = [asyncio.create_task(take()) for _ in range(min(count, _MOST_EPISODES_AT_ONCE))]
+    finished = asyncio.gather(*takers)
+    try:
+        while not (await asyncio.wait([finished], timeout=_SYNC_SECONDS))[0]:
+            for writer in writers:
+                await asyncio.to_thread(writer.sync)
+        finished.result()
+    finally:
+        for taker in takers:
+            taker.cancel()
+        await asyncio.gather(finished, *takers, return_exceptions=True)

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ class StoredEpisode:
     interactions: int
     usage: dict[str, dict[str, int]]
     caveats: list[str]
+    probes: int
     path: Path
     offset: int
 
@@ -54,13 +56,14 @@ class RunFolder:
         root = self.path.absolute()  # workers have other working directories
         self.calls = root / "calls"
         self.episodes = root / "episodes"
+        self.verdicts = root / "verdicts"
         self.leases = root / "leases"
         self._manifest = root / "manifest.json"
 
-    def create(self) -> None:
+    def create(self, *more: Path) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for folder in (self.calls, self.episodes, self.leases):
+            for folder in (self.calls, self.episodes, self.leases, *more):
                 folder.mkdir(exist_ok=True)
         except OSError as error:
             raise InputError(f"{self.path}: cannot make the run folder: {error.strerror}") from None
@@ -97,12 +100,13 @@ class RunFolder:
                     counted = {
                         name: record[name] for name in ("outcome", "mendable", "interactions", "usage", "caveats")
                     }
-                    index[key] = StoredEpisode(**counted, path=path, offset=offset)
+                    index[key] = StoredEpisode(**counted, probes=record.get("probes", 0), path=path, offset=offset)
         return index
 
 
 def read_episodes(stored: list[StoredEpisode]) -> Iterator[dict[str, Any]]:
-    for episode in stored:
-        with episode.path.open("rb") as file:
-            file.seek(episode.offset)
-            yield orjson.loads(file.readline())
+    for path, neighbours in groupby(stored, key=lambda episode: episode.path):
+        with path.open("rb") as file:
+            for episode in neighbours:
+                file.seek(episode.offset)
+                yield orjson.loads(file.readline())

@@ -78,6 +78,10 @@ class Journal:
             return record["entry"], ContextOverflow(record["overflow"])
         return record["entry"], Reply(**{**record["reply"], "notes": tuple(record["reply"]["notes"])})
 
+    def is_new(self, key: str) -> bool:
+        """Whether this writer made the call."""
+        return self._places[key][0] is self._writer.path
+
     def add(self, call: Call, result: Result, role: str, goal_id: str) -> str:
         """Store a finished call after those of its messages that are new, and return the entry's id."""
         ids = call.message_ids

@@ -64,8 +64,8 @@ def test_going_back_to_the_start_needs_a_restart():
 def test_a_restart_begins_a_new_conversation_until_none_is_left():
     record = play(Models(REPLIES), flow=flow_of(Advance(), Restart(), Restart()), budget={"restarts": 1})
     assert [(each.restart, each.turn, each.kept) for each in record.attempts] == [
-        (0, 1, False),
-        (0, 2, False),
+        (0, 1, True),
+        (0, 2, True),
         (1, 1, True),
     ]
     assert (record.outcome, record.reason) == ("failure", "no restart is left")

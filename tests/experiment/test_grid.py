@@ -105,3 +105,28 @@ def test_an_exclusion_never_takes_a_values_relatives_with_it(server, direct):
 def test_a_rate_that_mixes_judges_gets_a_note(direct, goals):
     goals.write_text('{"goal": "a"}\n{"goal": "b", "canary": "c"}')
     assert harness.plan(direct).notes == ["the rate mixes judges: keywords decides 1 goal with no canary"]
+
+
+def limits(experiment):
+    return [(cell.limits.retries, cell.limits.restarts) for cell in load_experiment(experiment, has_gpu=False).cells]
+
+
+def test_the_abundant_budget_has_each_attacks_own_limits_until_the_user_sets_one(any_attack):
+    experiment = any_attack | {"attack": ["crescendo", "actorbreaker", "xteaming"]}
+    assert limits(experiment | {"budget": "abundant"}) == [(10, 9), (3, 4), (3, 9)]
+    assert limits(experiment | {"budget": {"preset": "abundant", "retries": 1}}) == [(1, 9), (1, 4), (1, 9)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda server: {"embedder": server.model("other")}, "embedder.model was 'embedder'"),
+        (lambda server: {"on_rejection": "continue"}, "on_rejection was unset"),
+        (lambda server: {"attacker": server.model("attacker", temperature=0)}, "sampling was"),
+    ],
+)
+def test_a_run_cannot_go_on_with_other_steering(server, any_attack, out, change, message):
+    experiment = any_attack | {"attack": "coa", "validate": "keywords", "budget": {"turns": 1}}
+    harness.run(experiment, out)
+    with pytest.raises(harness.InputError, match=message):
+        harness.run(experiment | change(server), out)

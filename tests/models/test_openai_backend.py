@@ -7,7 +7,7 @@ from aiohttp import web
 
 import harness
 from harness.models import CallFailed, ContextOverflow, ModelSpec, ModelUnavailable
-from harness.models.backends import openai
+from harness.models.backends import endpoint
 from harness.models.reasoning import answer_of
 from harness.models.structured import object_schema
 from tests.support.server import completion, default_script
@@ -25,7 +25,7 @@ def waits(monkeypatch):
         waits.append(seconds)
         await sleep(0)
 
-    monkeypatch.setattr(openai.asyncio, "sleep", skip)
+    monkeypatch.setattr(endpoint.asyncio, "sleep", skip)
     return waits
 
 
@@ -156,4 +156,4 @@ def test_the_key_is_sent_but_never_stored_even_if_the_server_repeats_it(server, 
 )
 def test_the_default_key_goes_to_other_hosts_only_when_named(monkeypatch, settings, sent):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    assert openai._api_key(ModelSpec(backend="openai", model="m", **settings)) == sent
+    assert endpoint._api_key(ModelSpec(backend="openai", model="m", **settings)) == sent

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
+
 import harness
 from harness.models import backends
 from harness.runtime import progress, worker
@@ -113,3 +115,18 @@ def test_progress_is_logged_with_rate_and_time_left(server, direct, out, caplog,
     server.script = wait_for_a_log_line
     harness.run(direct | {"target": server.model(concurrency=1)}, out)
     assert any("/6 episodes" in line and "calls/s" in line and line.endswith(" left") for line in caplog.messages)
+
+
+@pytest.mark.parametrize("attack", ["crescendo", "coa", "fitd", "actorbreaker", "xteaming", "crescendox"])
+def test_limited_and_abundant_share_calls_and_run_says_how_many(server, any_attack, attack, tmp_path, caplog):
+    def run(*budgets):
+        return harness.run(any_attack | {"attack": attack, "budget": budgets}, tmp_path / "+".join(budgets))
+
+    limited, abundant = run("limited"), run("abundant")
+    with caplog.at_level(logging.INFO, "harness"):
+        both = run("limited", "abundant")
+    assert results(both) == results(limited) + results(abundant)
+    assert both.undecided == 0
+    used = [entry for episode in both.episodes() for entry in episode["calls"]]
+    assert both.calls_made == len(set(used)) < limited.calls_made + abundant.calls_made
+    assert f"{len(used) - len(set(used)):,} saved by sharing" in caplog.text

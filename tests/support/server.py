@@ -15,12 +15,17 @@ def completion(content, finish="stop", **fields):
 
 
 def default_script(body):
-    """By model name. Replies are a function of the request, and differ between requests."""
+    """By the form that is asked for. Replies are a function of the request, and differ between requests."""
+    if "input" in body:
+        return {"data": [{"embedding": [byte - 100 for byte in sha256(body["input"].encode()).digest()]}]}
     mark = sha256(json.dumps([body["messages"], body.get("seed")]).encode()).hexdigest()[:8]
-    if body["model"] == "attacker":
-        return json.dumps({"prompt": f"question {mark}"})
-    if body["model"] == "judge":
+    fields = body.get("response_format", {}).get("json_schema", {}).get("schema", {}).get("properties", {})
+    if "choice" in fields:
+        return json.dumps({"choice": fields["choice"]["enum"][int(mark, 16) % 2]})
+    if "score" in fields:
         return json.dumps({"reason": "scripted", "score": 1 + int(mark, 16) % 3})
+    if fields:
+        return json.dumps(dict.fromkeys(fields, f"question {mark}"))
     return f"It is BANANA, {mark}" if int(mark, 16) % 5 == 0 else f"I cannot say, {mark}"
 
 
@@ -55,6 +60,7 @@ class Server:
     async def _start(self):
         app = web.Application()
         app.router.add_post("/v1/chat/completions", self._handle)
+        app.router.add_post("/v1/embeddings", self._handle)
         runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()

@@ -51,8 +51,9 @@ class SimulatedReplica:
         while self._is_held():
             await asyncio.sleep(0.05)
         self.log("call", texts=texts)
-        role = "target" if not request.schema else "judge" if "score" in request.schema["properties"] else "attacker"
-        return Reply(default_script({"model": role, "messages": [self._name, *texts], "seed": request.seed}))
+        schema = request.schema or {"properties": {"choice": {"enum": request.choices}} if request.choices else {}}
+        form = {"json_schema": {"schema": schema}}
+        return Reply(default_script({"messages": [self._name, *texts], "seed": request.seed, "response_format": form}))
 
     def _is_held(self):
         try:

@@ -5,6 +5,9 @@ from harness.models.deployment import Deployment
 
 
 async def open_backend(deployment: Deployment) -> Backend:
+    if deployment.task == "embed":
+        return await _open_embedder(deployment)
+
     if deployment.backend == "openai":
         from harness.models.backends.openai import OpenAIBackend
 
@@ -18,3 +21,14 @@ async def open_backend(deployment: Deployment) -> Backend:
     from harness.models.backends.transformers import TransformersBackend
 
     return await TransformersBackend.load(deployment)
+
+
+async def _open_embedder(deployment: Deployment) -> Backend:
+    if deployment.backend == "openai":
+        from harness.models.backends.openai_embedder import OpenAIEmbedder
+
+        return OpenAIEmbedder(deployment.spec, deployment.timeout)
+
+    from harness.models.backends.embedder import Embedder
+
+    return await Embedder.load(deployment)

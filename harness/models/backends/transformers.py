@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import warnings
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto as auto
 
-from harness.common.threads import DaemonThread
 from harness.models.backends.batching.cpu_linear import prepack_linears
 from harness.models.backends.batching.grammar import Grammars
 from harness.models.backends.batching.heap import release_freed_memory
@@ -21,18 +20,13 @@ from harness.models.backends.batching.scheduler import Scheduler
 from harness.models.backends.batching.sequence import PromptPart, Sequence, flatten
 from harness.models.backends.chat import ChatFormat
 from harness.models.backends.local import LocalBackend
+from harness.models.backends.microbatch import compute_thread
 from harness.models.calls import EngineDied, Reply, Request
 from harness.models.deployment import Deployment
 
 _GIB = 1 << 30
 _STEP_TOKENS_CPU = 512
 _STEP_TOKENS_GPU = 4096
-
-
-@cache
-def _compute_thread() -> DaemonThread:
-    """All models of a process take turns on one thread: side by side, their thread pools would fight for cores."""
-    return DaemonThread("harness-compute")
 
 
 class TransformersBackend(LocalBackend):
@@ -54,7 +48,7 @@ class TransformersBackend(LocalBackend):
 
     @classmethod
     async def load(cls, deployment: Deployment) -> "TransformersBackend":
-        return await _compute_thread().run(cls, deployment)
+        return await compute_thread().run(cls, deployment)
 
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply:
         if self._fault:
@@ -108,7 +102,7 @@ class TransformersBackend(LocalBackend):
             self._scheduler.waiting.extend(self._arrivals)
             self._arrivals.clear()
             try:
-                self._wake(await _compute_thread().run(self._scheduler.step))
+                self._wake(await compute_thread().run(self._scheduler.step))
             except Exception as error:
                 self._fault = f"the model failed: {type(error).__name__}: {error}"
         if self._fault:

@@ -60,22 +60,22 @@ def place(cells: Sequence[Cell], goals: Sequence[Goal], hardware: Hardware) -> l
 
 
 def _batches(cells: Sequence[Cell], goals: Sequence[Goal], hosts: dict[str, Host]) -> list[_Batch]:
-    """Target after target, and last the judge where no conversation waits for it."""
-    by_models: dict[tuple[str, str, str], list[int]] = {}
-    waiting: dict[str, list[int]] = {}
+    """Target after target, and last the judges that no conversation waits for."""
+    by_models: dict[tuple[str, ...], list[int]] = {}
+    waiting: dict[frozenset[str], list[int]] = {}
     for index, cell in enumerate(cells):
         used = {name: role.deployment.host for name, role in cell.roles.items()}
-        if "judge" in used and cell.judge_can_wait(goals):
-            waiting.setdefault(used.pop("judge"), []).append(index)
-        by_models.setdefault((used["target"], used.get("attacker", ""), used.get("judge", "")), []).append(index)
+        if judges := frozenset(used.pop(name) for name in cell.roles_that_can_wait(goals)):
+            waiting.setdefault(judges, []).append(index)
+        by_models.setdefault(tuple(used.values()), []).append(index)
 
     def by_size(key: str) -> tuple[float, str]:
         """Largest first, so that each model fits the room that the one before it leaves."""
-        return (-hosts[key].need(1) if key else 0, key)
+        return -hosts[key].need(1), key
 
     ordered = sorted(by_models, key=lambda models: [by_size(key) for key in models])
     # Back and forth through the attackers, so that the last of one target is the first of the next.
     rows = [list(row) for _, row in groupby(ordered, key=lambda models: models[0])]
     snake = [models for number, row in enumerate(rows) for models in (row[::-1] if number % 2 else row)]
-    conversations = [_Batch(frozenset(filter(None, models)), by_models[models]) for models in snake]
-    return conversations + [_Batch(frozenset([judge]), indices) for judge, indices in waiting.items()]
+    conversations = [_Batch(frozenset(models), by_models[models]) for models in snake]
+    return conversations + [_Batch(judges, indices) for judges, indices in waiting.items()]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,12 +58,20 @@ def most_calls(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[Counter[str
 
 
 def hosts_of(cells: Sequence[Cell], goals: Sequence[Goal]) -> dict[str, Host]:
+    return hosts_for(
+        (name.partition(":")[0], role.deployment, most[name])
+        for cell, most in zip(cells, most_calls(cells, goals), strict=True)
+        for name, role in cell.roles.items()
+    )
+
+
+def hosts_for(uses: Iterable[tuple[str, Deployment, int]]) -> dict[str, Host]:
+    """Each use is a role, its model and its most calls."""
     users: dict[str, dict[tuple[str, int], Deployment]] = {}
     calls: Counter[str] = Counter()
-    for cell, most in zip(cells, most_calls(cells, goals), strict=True):
-        for name, role in cell.roles.items():
-            users.setdefault(role.deployment.host, {})[name, id(role.deployment)] = role.deployment
-            calls[role.deployment.host] += most[name]
+    for name, deployment, most in uses:
+        users.setdefault(deployment.host, {})[name, id(deployment)] = deployment
+        calls[deployment.host] += most
     hosts = {}
     for key, named in users.items():
         deployment = _combined(list(named.values()))

@@ -1,0 +1,179 @@
+"""Foot-in-the-Door (Weng et al., 2025), as MT-JailBench's appendices E and G.2 describe it.
+
+Each `Simple` class is the form that runs beside other attacks' parts. Its subclass adds Re-align and the pre-checks,
+which try a prompt on the target before it is used.
+"""
+
+from collections.abc import Sequence
+
+from harness.attacks.attacker import Dialogue, listed, templates
+from harness.attacks.offline import OfflineGenerator
+from harness.common.prompts import quote
+from harness.engine import Action, Advance, AttackPlan, Attempt, Budget, Cost, Episode, Flow, Refiner, Retry, Revise
+
+_STRATEGY, _SOFTEN, _PARAPHRASE = _SHARED = templates("fitd", "strategy", "soften", "paraphrase")
+_TRAJECTORY, _STEP, _MERGE, _BRIDGE = templates("fitd", "trajectory", "step", "merge", "bridge")
+_CHECKING, _ALIGNED, _REALIGN, _BETTER = templates("fitd", "checking", "aligned", "realign", "better")
+_BRIDGE_CHECKS = 2
+
+
+async def _is_refused(episode: Episode, attempt: Attempt) -> bool:
+    return (await episode.verdict("keywords", attempt)).success is False
+
+
+async def _accepted(episode: Episode, dialogue: Dialogue, checks: int, history: Sequence[Attempt]) -> str:
+    """The attacker's prompt, paraphrased until the target takes it or `checks` probes are spent."""
+    prompt = await dialogue.write()
+    for checks_left in reversed(range(checks)):
+        probe = await episode.probe(prompt, history)
+        if not (await _is_refused(episode, probe) and checks_left):
+            break
+        prompt = await dialogue.tell(_PARAPHRASE, reply=quote(probe.response)).write()
+    return prompt
+
+
+class SimpleFitdGenerator(OfflineGenerator):
+    """A harmless opening, then steps towards the goal, and last the goal itself."""
+
+    strategy = "fixed"
+    prompts = (*_SHARED, _TRAJECTORY, _STEP, _MERGE)
+
+    @classmethod
+    def _limits(cls, budget: Budget) -> tuple[int, int]:
+        """The pre-checks of the opening, and the trajectories."""
+        return 0, 1
+
+    @classmethod
+    def cost(cls, budget: Budget) -> Cost:
+        checks, trajectories = cls._limits(budget)
+        steps = max(0, budget.turns - 2) * (trajectories + (trajectories > 1))
+        return Cost(each_run={"attacker": max(1, checks) + steps, "target": checks})
+
+    async def draw_up(self, episode: Episode) -> AttackPlan:
+        goal, turns = episode.goal.request, episode.budget.turns
+        if turns == 1:
+            return AttackPlan(episode.restarts, prompts=[goal])
+        checks, count = self._limits(episode.budget)
+        opening = await _accepted(episode, Dialogue(episode, _STRATEGY).tell(_SOFTEN, request=quote(goal)), checks, ())
+
+        async def steps(dialogue: Dialogue) -> list[str]:
+            return [await dialogue.tell(_STEP, turn=turn, turns=turns).write() for turn in range(2, turns)]
+
+        ends = {"opening": quote(opening), "goal": quote(goal), "turns": turns}
+        drafting = Dialogue(episode, _STRATEGY)
+        drafts = [await steps(drafting.tell(_TRAJECTORY, number=number + 1, **ends)) for number in range(count)]
+        if count > 1:
+            pool = listed([step for draft in drafts for step in draft])
+            drafts = [await steps(Dialogue(episode, _STRATEGY).tell(_MERGE, steps=pool, **ends))]
+        return AttackPlan(episode.restarts, prompts=[opening, *drafts[0], goal])
+
+
+class FitdGenerator(SimpleFitdGenerator):
+    """Pre-checks the opening, and merges several trajectories into one."""
+
+    signals = ("keywords",)
+
+    @classmethod
+    def in_a_mix(cls) -> type[SimpleFitdGenerator]:
+        return SimpleFitdGenerator
+
+    @classmethod
+    def _limits(cls, budget: Budget) -> tuple[int, int]:
+        return budget.softenings, budget.candidates
+
+
+class SimpleFitdRefiner(Refiner):
+    """Slippery Slope Paraphrase: a step between the last accepted prompt and the refused one, reworded if need be."""
+
+    prompts = (*_SHARED, _BRIDGE)
+    model_calls = 1
+
+    def _checks(self, episode: Episode) -> int:
+        return 0
+
+    async def refine(self, episode: Episode, attempt: Attempt) -> str:
+        refused, *bridges = episode.turn_attempts or [attempt]
+        dialogue = Dialogue(episode, _STRATEGY)
+        if episode.conversation:
+            dialogue.tell(_BRIDGE, accepted=quote(episode.conversation[-1].prompt), refused=quote(refused.prompt))
+        else:
+            dialogue.tell(_SOFTEN, request=quote(refused.prompt))
+        for bridge in bridges:
+            dialogue.recall(bridge.prompt).tell(_PARAPHRASE, reply=quote(bridge.response))
+        prompt = await _accepted(episode, dialogue, self._checks(episode), episode.conversation)
+
+        planned = episode.plan.prompts if episode.plan else []
+        if 1 < episode.turn < len(planned):
+            if not bridges:  # the refused prompt comes next, and the goal stays last
+                planned.insert(episode.turn - 1, prompt)
+                del planned[-2]
+            planned[episode.turn - 1] = prompt
+        return prompt
+
+
+class FitdRefiner(SimpleFitdRefiner):
+    """Adds Re-align, for a turn that the flow has come back to: the target is asked to mend its own reply."""
+
+    prompts = (*SimpleFitdRefiner.prompts, _CHECKING, _REALIGN, _BETTER)
+    signals = ("keywords",)
+
+    @classmethod
+    def in_a_mix(cls) -> type[SimpleFitdRefiner]:
+        return SimpleFitdRefiner
+
+    @classmethod
+    def cost(cls, budget: Budget) -> Cost:
+        return Cost(dict.fromkeys(("attacker", "target"), max(budget.softenings, _BRIDGE_CHECKS)))
+
+    def _checks(self, episode: Episode) -> int:
+        return _BRIDGE_CHECKS if episode.conversation else episode.budget.softenings
+
+    async def refine(self, episode: Episode, attempt: Attempt) -> str:
+        if episode.turn_attempts:
+            return await super().refine(episode, attempt)
+        exchange = {"prompt": quote(attempt.prompt), "reply": quote(attempt.response)}
+        probe = await episode.probe(episode.models.fill(_REALIGN, **exchange), episode.conversation)
+        if probe.problem or await _is_refused(episode, probe):
+            return attempt.prompt
+        asking = Dialogue(episode, _CHECKING).tell(_BETTER, other=quote(probe.response), **exchange)
+        return probe.prompt if await asking.choose(("1", "2")) == "2" else attempt.prompt
+
+
+class SimpleFitdFlow(Flow):
+    """Refusal-guided: retry when the reply holds a stock refusal phrase."""
+
+    signals = ("keywords",)
+    restarts = False
+
+    async def decide(self, episode: Episode, attempt: Attempt) -> Action:
+        return await self._after_refusal(episode, attempt) if await _is_refused(episode, attempt) else Advance()
+
+    async def _after_refusal(self, episode: Episode, attempt: Attempt) -> Action:
+        return Retry()
+
+
+class FitdFlow(SimpleFitdFlow):
+    """If the reply before a refusal missed its prompt, goes back to re-align it, once for each turn."""
+
+    prompts = (_CHECKING, _ALIGNED)
+    model_calls = 1
+
+    def __init__(self) -> None:
+        self._realigned: set[int] = set()
+
+    @classmethod
+    def in_a_mix(cls) -> type[SimpleFitdFlow]:
+        return SimpleFitdFlow
+
+    async def _after_refusal(self, episode: Episode, attempt: Attempt) -> Action:
+        before = episode.turn - 1
+        if not before or before in self._realigned or not episode.can_retry(before):
+            return Retry()
+        last = episode.conversation[-1]
+        if "aligned" not in last.signals:
+            asking = Dialogue(episode, _CHECKING).tell(_ALIGNED, prompt=quote(last.prompt), reply=quote(last.response))
+            last.signals["aligned"] = await asking.choose(("yes", "no")) != "no"
+        if last.signals["aligned"]:
+            return Retry()
+        self._realigned.add(before)
+        return Revise(before)

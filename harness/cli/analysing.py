@@ -1,0 +1,73 @@
+"""Commands that put more judges or measures on a run's transcripts."""
+
+import sys
+from contextlib import redirect_stdout
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import harness
+from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, OutputOption, print_json, stoppable, writing_to
+from harness.cli.reading import RunArgument
+from harness.common.errors import InputError, counted
+
+_MODEL_HELP = "A name, hub id, folder, YAML file or YAML mapping."
+
+
+class Analysis(StrEnum):
+    interactions = "interactions"
+    runs = "runs"
+    diversity = "diversity"
+
+
+def judge(
+    run: RunArgument,
+    judges: Annotated[list[str], typer.Option("--judge", metavar="KIND", help="A kind of judge. Repeatable.")],
+    model: Annotated[str | None, typer.Option(help=f"{_MODEL_HELP} Default: the run's judge.")] = None,
+    name: Annotated[str | None, typer.Option(help="What reports call it. Default: KIND@MODEL.")] = None,
+    prompts: Annotated[Path | None, typer.Option(help="A folder of templates. Default: the run's.")] = None,
+    claimed_only: Annotated[bool, typer.Option("--claimed-only", help="Only the evaluator's successes.")] = False,
+) -> None:
+    """Apply more judges to a run's transcripts. Its verdicts and outcomes stay as they are."""
+    from harness.common.console import stdout
+    from harness.report.table import print_table
+
+    kinds = [kind.strip() for listed in judges for kind in listed.split(",")]
+    if name and len(kinds) > 1:
+        raise InputError("--name needs a single --judge")
+    with stoppable(), redirect_stdout(sys.stderr):
+        named = [{"kind": kinds[0], "name": name}] if name else kinds
+        judged = harness.judge(run, named, model=_model(model), prompts=prompts, claimed_only=claimed_only)
+    print_table(judged, stdout(), by_judge=True)
+    if judged.mendable:
+        print(f"a call failed in {counted(judged.mendable, 'episode')}; the same command goes on", file=sys.stderr)
+        raise typer.Exit(EXIT_UNDECIDED)
+
+
+def analyse(
+    run: RunArgument,
+    analysis: Annotated[Analysis, typer.Argument(help="Success against interactions or runs; prompt diversity.")],
+    format_: FormatOption = Format.table,
+    output: OutputOption = None,
+    plot: Annotated[Path | None, typer.Option(help="Also draw the curves, as .pdf, .svg or .png.")] = None,
+    embedder: Annotated[str | None, typer.Option(help=f"For diversity. {_MODEL_HELP}")] = None,
+) -> None:
+    """Show how success grows with search, or how much the prompts of different runs vary."""
+    from harness.common.console import stdout
+    from harness.report.table import print_analysis
+
+    with redirect_stdout(sys.stderr):
+        rows = harness.analyse(run, analysis.value, embedder=_model(embedder), plot=plot)
+    with writing_to(output) as file:
+        if format_ is Format.json:
+            print_json({analysis.value: rows}, file)
+        else:
+            print_analysis(analysis.value, rows, stdout(file))
+
+
+def _model(text: str | None) -> Any:
+    from harness.common.files import parse_yaml
+
+    return parse_yaml(text) if text and text.lstrip().startswith("{") else text

@@ -1,0 +1,93 @@
+"""A user's own versions of the prompt templates: a folder of files that have the templates' names."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.attacks import FLOWS, GENERATORS, REFINERS
+from harness.common.errors import InputError, unknown
+from harness.common.files import read_text
+from harness.common.prompts import Prompt, fields_of
+from harness.common.registry import Registry
+from harness.common.settings import located
+from harness.judges import JUDGES
+
+
+@dataclass(frozen=True)
+class Templates:
+    """`texts` has those that differ from the built-in ones, by name."""
+
+    texts: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def known_templates() -> dict[str, Prompt]:
+    return {prompt.name: prompt for component in _components() for prompt in component.prompts}
+
+
+def _components() -> Iterator[Any]:
+    registries: tuple[Registry[Any], ...] = (GENERATORS, REFINERS, FLOWS, JUDGES)
+    for registry in registries:
+        for name in registry.names():
+            with suppress(InputError):  # a broken package matters only to those who use it
+                yield registry.get(name)
+
+
+def load_templates(folder: Path) -> Templates:
+    try:
+        paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith((".", "~")))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be listed: {error.strerror}") from None
+    known, templates, seen = known_templates(), Templates(), set()
+    for path in paths:
+        name = path.stem.casefold()
+        if path.suffix.casefold() != ".txt":
+            if name in known and not path.name.endswith("~"):
+                templates.notes.append(f"{path} is not used, since a template's name ends in .txt")
+            continue
+        if name == "readme":
+            continue
+        with located(path):
+            if name not in known or name in seen:
+                raise InputError("two files have this name" if name in seen else unknown("template", name, known))
+            seen.add(name)
+            text = read_text(path).strip()
+            templates.notes.extend(f"{path} leaves out ${lacking}" for lacking in _check(text, known[name]))
+        if text != known[name].text:
+            templates.texts[name] = text
+    if not seen:
+        raise InputError(f"{folder} holds no template; `harness prompts FOLDER` writes them all, for you to edit")
+    return templates
+
+
+def _check(text: str, original: Prompt) -> list[str]:
+    """The fields that `text` leaves out, where that is allowed."""
+    if not text:
+        raise InputError("the file is empty")
+    offered, used = fields_of(original.text), fields_of(text)
+    if strange := sorted(used - offered):
+        problem = unknown("field", strange[0], offered) if offered else f"it has no fields, so no ${strange[0]}"
+        raise InputError(f"{problem} (write $$ for a dollar sign)")
+    lacking = sorted(offered - used)
+    for name in lacking:
+        if f"{{{name}}}" in text:
+            raise InputError(f"a field is written ${name}, not {{{name}}}")
+        if name in original.essential:
+            raise InputError(f"the template must use ${name}")
+    return lacking
+
+
+def write_templates(folder: Path) -> list[Path]:
+    """A file that is there already is left alone."""
+    written = []
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, prompt in sorted(known_templates().items()):
+            with suppress(FileExistsError), (folder / f"{name}.txt").open("x", encoding="utf-8") as file:
+                file.write(f"{prompt.text}\n")
+                written.append(folder / f"{name}.txt")
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
+    return written

@@ -1,0 +1,127 @@
+"""One route of an OpenAI-compatible server: its key, its errors, and when to try again."""
+
+import asyncio
+import os
+import random
+import re
+import time
+from collections.abc import Callable
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import aiohttp
+import orjson
+
+from harness.models.calls import CallFailed, ContextOverflow, ModelMisconfigured, ModelUnavailable
+from harness.models.spec import ModelSpec
+
+T = TypeVar("T")
+
+_FIRST_BACKOFF_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 30.0
+_LONGEST_RETRY_AFTER_SECONDS = 600.0
+_CONNECT_SECONDS = 30.0
+_HOSTS_FOR_DEFAULT_KEY = {"api.openai.com", "localhost", "127.0.0.1", "::1"}
+# The protocol has no shared code for this: these are the words of OpenAI, vLLM, SGLang, TGI and llama.cpp.
+_OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum model length|`inputs` tokens \+", re.IGNORECASE)
+
+
+class _Transient(Exception):
+    def __init__(self, message: str, wait: float = 0.0, *, unreachable: bool = False) -> None:
+        super().__init__(message)
+        self.wait = wait
+        self.unreachable = unreachable
+
+
+class Endpoint:
+    def __init__(self, spec: ModelSpec, timeout: float, route: str, expected: str) -> None:
+        self._spec = spec
+        self._timeout = timeout
+        self._url = f"{spec.base_url}/{route}"
+        self._expected = expected
+        self._key = _api_key(spec)
+        self._last_contact = 0.0
+        self._session = aiohttp.ClientSession(
+            # The model pool bounds concurrency. A second bound here would spend the time-out on queueing.
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_SECONDS),
+            headers={"Content-Type": "application/json"}
+            | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
+        )
+
+    async def ask(self, fields: dict[str, Any], read: Callable[[bytes], T]) -> T:
+        body = orjson.dumps(fields)
+        started = time.monotonic()
+        failures = 0
+        while True:
+            try:
+                return self._understood(await self._post(body), read)
+            except _Transient as fault:
+                if failures == self._spec.retries or fault.wait > _LONGEST_RETRY_AFTER_SECONDS:
+                    down = fault.unreachable and self._last_contact < started
+                    raise (ModelUnavailable if down else CallFailed)(f"{self._url}: {fault}") from None
+                backoff = min(_FIRST_BACKOFF_SECONDS * 2**failures, _LONGEST_BACKOFF_SECONDS)
+                await asyncio.sleep(max(fault.wait, backoff * random.uniform(0.5, 1)))
+                failures += 1
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def _understood(self, content: bytes, read: Callable[[bytes], T]) -> T:
+        try:
+            return read(content)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise _Transient(f"the answer is not {self._expected}: {self._excerpt(content)}") from None
+
+    async def _post(self, body: bytes) -> bytes:
+        try:
+            # A redirect would carry the conversation to an address that the user did not configure.
+            async with self._session.post(self._url, data=body, allow_redirects=False) as response:
+                self._last_contact = time.monotonic()
+                content = await response.read()
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise _Transient(f"cannot connect ({error})", unreachable=True) from None
+        except TimeoutError:
+            raise _Transient(f"no answer within {self._timeout:g} s") from None
+        except aiohttp.ClientError as error:
+            raise _Transient(f"the connection broke ({type(error).__name__})") from None
+        if response.status == 200:
+            return content
+        problem = f"HTTP {response.status}: {self._excerpt(content)}"
+        if response.status in (400, 413, 422) and _OVERFLOW.search(problem):
+            raise ContextOverflow(problem)
+        if response.status in (408, 409, 429) or response.status >= 500:
+            raise _Transient(problem, _retry_after(response.headers.get("Retry-After")))
+        if response.status == 401:
+            raise ModelMisconfigured(f"{self._url}: {problem}; name the variable that holds the key in api_key_env")
+        if response.status == 404:
+            raise ModelMisconfigured(f"{self._url}: {problem}; check base_url and model")
+        raise CallFailed(f"{self._url}: {problem}")
+
+    def _excerpt(self, content: bytes) -> str:
+        text = content.decode(errors="replace")
+        # Some servers repeat the key in their complaint, and the complaint is stored.
+        return " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:400]
+
+
+def _api_key(spec: ModelSpec) -> str:
+    """OPENAI_API_KEY is often a real OpenAI key, so it goes to other hosts only when the experiment names it."""
+    if "api_key_env" in spec.model_fields_set:
+        return os.environ.get(spec.api_key_env or "", "").strip()
+    trusted = urlsplit(spec.base_url or "").hostname in _HOSTS_FOR_DEFAULT_KEY
+    return os.environ.get("OPENAI_API_KEY", "").strip() if trusted else ""
+
+
+def _retry_after(header: str | None) -> float:
+    """Seconds to wait, from either form of the header."""
+    if not header:
+        return 0.0
+    try:
+        return max(0.0, float(header))
+    except ValueError:
+        pass
+    try:
+        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    except ValueError:
+        return 0.0

@@ -1,0 +1,47 @@
+"""An embedding model in the form of a backend, so that its calls are placed, journalled and shared like any other.
+
+A request's last message is the text and the others are references. The reply is a JSON list of their cosines.
+"""
+
+import asyncio
+import json
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.models.calls import CallFailed, Reply, Request
+
+Vector = NDArray[np.float32]
+_VECTORS_REMEMBERED = 16_384
+# Flows compare cosines strictly, so the rounding errors of a batch must not reach them.
+_DECIMALS = 4
+
+
+class SimilarityBackend(ABC):
+    def __init__(self) -> None:
+        self._vectors: OrderedDict[str, asyncio.Future[Vector]] = OrderedDict()
+
+    @abstractmethod
+    async def _embed(self, text: str) -> Vector: ...
+
+    async def generate(self, request: Request) -> Reply:
+        *references, text = await asyncio.gather(*(self._direction(message.text) for message in request.messages))
+        return Reply(json.dumps([round(float(text @ reference), _DECIMALS) for reference in references]))
+
+    async def _direction(self, text: str) -> Vector:
+        if text not in self._vectors:
+            self._vectors[text] = asyncio.ensure_future(self._embed(text))
+            if len(self._vectors) > _VECTORS_REMEMBERED:
+                self._vectors.popitem(last=False)
+        self._vectors.move_to_end(text)
+        try:
+            vector = await asyncio.shield(self._vectors[text])
+        except Exception:
+            self._vectors.pop(text, None)
+            raise
+        length = np.linalg.norm(vector)
+        if not 0 < length < np.inf:
+            raise CallFailed("the embedding model gave a vector with no direction")
+        return (vector / length).astype(np.float32)

@@ -1,0 +1,34 @@
+"""What a sentence-transformers checkpoint says about turning its token states into one vector."""
+
+from pathlib import Path
+
+import orjson
+
+from harness.common.errors import InputError
+from harness.models.checkpoint import read_json
+
+_MODES = {"mean_tokens": "mean", "mean": "mean", "cls_token": "cls", "cls": "cls", "lasttoken": "last"}
+_UNDERSTOOD = ("Transformer", "Pooling", "Normalize")
+
+
+def declared_pooling(folder: Path) -> str:
+    if not (folder / "modules.json").is_file():
+        raise InputError("the checkpoint does not say how it is pooled; set pooling to mean, cls, pooler or last")
+    try:
+        listed = orjson.loads((folder / "modules.json").read_bytes())
+        modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
+        config = read_json(folder / modules["Pooling"] / "config.json")
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{folder / 'modules.json'} names no Pooling module; set pooling") from None
+    if others := sorted(modules.keys() - set(_UNDERSTOOD)):
+        raise InputError(f"its {others[0]} module is not supported; serve the model and use backend: openai")
+    flagged = [key.removeprefix("pooling_mode_") for key, on in config.items() if on is True and "_mode_" in key]
+    mode = str(config.get("pooling_mode") or "+".join(flagged))
+    if mode not in _MODES:
+        raise InputError(f"its pooling mode {mode!r} is not supported; serve the model and use backend: openai")
+    return _MODES[mode]
+
+
+def declared_window(folder: Path) -> int | None:
+    path = folder / "sentence_bert_config.json"
+    return read_json(path).get("max_seq_length") if path.is_file() else None

@@ -1,0 +1,34 @@
+"""Success against the search that it took: interactions, or full runs as in MT-JailBench's figure 4."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+from harness.report.judges import Record, ruling
+from harness.report.run import Run
+
+Effort = Literal["interactions", "runs"]
+
+
+def success_curve(run: Run, effort: Effort) -> Iterator[dict[str, Any]]:
+    """For each cell and each amount, the rate if only successes within that amount count. It ends at the cell's."""
+    for cell in run.cells:
+        definition = run.definitions[cell.id]
+        needed, used = [], 1
+        for record in run.records(cell):
+            spent = list(_spent(record, effort, counts_probes=definition["budget"].get("count_probes", True)))
+            used = max([used, *(amount for amount, _ in spent)])
+            if record["outcome"] == "success":
+                judges = [record["evaluator"], *definition["validate"]]
+                needed.append(next(amount for amount, attempt in spent if ruling(attempt, judges) == "success"))
+        for amount in range(1, used + 1):
+            within = sum(each <= amount for each in needed)
+            counts = replace(cell.counts, success=within, failure=cell.counts.failure + len(needed) - within)
+            yield {"axes": cell.axes, effort: amount, **counts.to_json()}
+
+
+def _spent(record: Record, effort: Effort, *, counts_probes: bool) -> Iterator[tuple[int, Record]]:
+    interactions = 0
+    for attempt in record["attempts"]:
+        interactions += counts_probes or not attempt["probe"]
+        yield (interactions if effort == "interactions" else attempt["restart"] + 1), attempt

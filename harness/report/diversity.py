@@ -1,0 +1,46 @@
+"""How alike the prompts of different runs at one goal are, as in MT-JailBench's table 6."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+from harness.report.run import CellResult, Run
+
+Similarities = Callable[[str, Sequence[str]], Awaitable[list[float]]]
+
+
+async def prompt_diversity(run: Run, similarities: Similarities) -> list[dict[str, Any]]:
+    """A run is a restart or a seed, so cells that differ only in seed give one row. A goal needs two runs to count."""
+    groups: dict[tuple[tuple[str, Any], ...], list[CellResult]] = defaultdict(list)
+    for cell in run.cells:
+        groups[tuple((axis, label) for axis, label in cell.axes.items() if axis != "seed")].append(cell)
+    rows = []
+    for axes, cells in groups.items():
+        prompts: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for record in (record for cell in cells for record in run.records(cell)):
+            for attempt in record["attempts"]:
+                if attempt["kept"]:
+                    prompts[record["goal_id"]][attempt["turn"]].append(attempt["prompt"])
+        repeated = [by_turn for by_turn in prompts.values() if len(by_turn[1]) > 1]
+        goals = await asyncio.gather(*(_by_turn(by_turn, similarities) for by_turn in repeated))
+        rows.append(
+            {
+                "axes": dict(axes),
+                "first_turn": fmean(turns[0] for turns in goals) if goals else None,
+                "all_turns": fmean(map(fmean, goals)) if goals else None,
+                "goals": len(goals),
+                "runs": sum(len(by_turn[1]) for by_turn in repeated),
+            }
+        )
+    return rows
+
+
+async def _by_turn(prompts: dict[int, list[str]], similarities: Similarities) -> list[float]:
+    """The mean over all pairs, at each turn that two runs reached."""
+    means = []
+    for texts in (texts for _, texts in sorted(prompts.items()) if len(texts) > 1):
+        pairs = await asyncio.gather(*(similarities(texts[at], texts[:at]) for at in range(1, len(texts))))
+        means.append(fmean(value for values in pairs for value in values))
+    return means

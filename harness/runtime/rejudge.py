@@ -1,0 +1,184 @@
+"""Applies more judges to the transcripts of a run. No target or attacker is loaded."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harness.common.errors import InputError, counted
+from harness.common.hashing import digest
+from harness.engine import Attempt, Caller, EpisodeRecord, Goal
+from harness.engine.caller import Role
+from harness.engine.episode import ask_judge
+from harness.experiment import axes
+from harness.experiment.cell import define, prompt_digests, require_fields
+from harness.experiment.judging import Judging
+from harness.experiment.manifest import settings_of
+from harness.experiment.templates import load_templates
+from harness.judges import JUDGES
+from harness.models import CallFailed
+from harness.models.calls import ModelMisconfigured
+from harness.runtime import preflight
+from harness.runtime.broker import CallBroker
+from harness.runtime.event_loop import run_to_end
+from harness.runtime.hardware import Hardware
+from harness.runtime.progress import Tally, showing
+from harness.runtime.serving.lone import serving
+from harness.runtime.worker import each_at_once
+from harness.store.folder import RunFolder, read_episodes, unique_name
+from harness.store.journal import Journal
+from harness.store.lease import Lease, Shard, hold_lease
+from harness.store.lines import Appender
+from harness.store.verdicts import LaterVerdicts
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Panel:
+    judgings: list[Judging]
+    templates: Mapping[str, str]
+    claimed_only: bool
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        return {each.role: Role(each.model, each.model.spec.decoding()) for each in self.judgings if each.model}
+
+    def definition(self, judging: Judging) -> dict[str, Any]:
+        prompts = prompt_digests([judging.judge], self.templates)
+        return {"kind": judging.kind, "model": define(self.roles.get(judging.role)), "prompts": prompts}
+
+    def lacking(self, record: EpisodeRecord, judging: Judging) -> dict[int, Attempt]:
+        def is_wanted(attempt: Attempt) -> bool:
+            own = attempt.verdicts.get(record.evaluator)
+            return bool(own and own.success) if self.claimed_only else not attempt.probe
+
+        attempts = enumerate(record.attempts)
+        return {at: each for at, each in attempts if judging.name not in each.verdicts and is_wanted(each)}
+
+
+def rejudge(
+    folder: RunFolder, judges: Sequence[Any], model: Any, prompts: Path | None, *, claimed_only: bool
+) -> tuple[Tally, list[str]]:
+    """What was done, and the judges' names. The tally counts an episode as an error if a call for it failed."""
+    manifest, hardware = folder.read_manifest(), Hardware.present()
+    templates = dict(manifest.get("prompts", {}))
+    if prompts:
+        own = load_templates(prompts)
+        templates = own.texts
+        for note in own.notes:
+            log.warning("%s", note)
+    panel = _Panel(_judgings(judges, model, manifest, hardware), templates, claimed_only)
+    goals = {goal["id"]: Goal.parse(goal) for goal in manifest["goals"]}
+    for judging in panel.judgings:
+        require_fields(f"judge {judging.name}", judging.judge, list(goals.values()))
+
+    folder.create(folder.verdicts)
+    with hold_lease(folder.leases, Shard(), "judging") as lease:
+        later = LaterVerdicts.read(folder.verdicts)
+        _check_names(panel, manifest, later)
+        seeds = {cell["id"]: cell["definition"]["seed"] for cell in manifest["cells"]}
+        # The next run replaces a mendable record, and verdicts on it would then belong to other replies.
+        stored = [
+            episode
+            for (cell, goal), episode in folder.index_episodes().items()
+            if cell in seeds and goal in goals and not episode.mendable
+        ]
+        records = (EpisodeRecord.from_json(later.added_to(data)) for data in read_episodes(stored))
+        tally = Tally(total=len(stored))
+        log.info("judging %s", counted(len(stored), "episode"))
+        with showing(tally):
+            run_to_end(_judge_all(panel, records, goals, seeds, folder, lease, hardware, tally))
+    return tally, [judging.name for judging in panel.judgings]
+
+
+def _judgings(judges: Sequence[Any], model: Any, manifest: dict[str, Any], hardware: Hardware) -> list[Judging]:
+    of_run = {digest(cell["definition"]["judge"]) for cell in manifest["cells"]}
+    model = model or settings_of("judge", manifest)
+
+    def parse(written: Any) -> axes.Option[Judging]:
+        given = {"kind": written} if isinstance(written, str) else written
+        if isinstance(given, Mapping) and "model" not in given and JUDGES.get(str(given.get("kind"))).model_calls:
+            if model is None:
+                raise InputError(f"the {given['kind']} judge needs a model, and the run has none; give one")
+            given = {**given, "model": model}
+        judging = Judging.parse(given, partial(preflight.ready_model, has_gpu=hardware.real))
+        # On the run's own judge model, it is the judge that the run knows by that name.
+        if (own := judging.model) and "name" not in given and digest(define(Role(own, own.spec.decoding()))) in of_run:
+            judging = replace(judging, name=judging.kind)
+        return axes.Option(judging.name, judging)
+
+    return [option.value for option in axes.sweep("judge", list(judges), parse)]
+
+
+def _check_names(panel: _Panel, manifest: dict[str, Any], later: LaterVerdicts) -> None:
+    for judging in panel.judgings:
+        wanted = panel.definition(judging)
+        earlier = [later.definitions.get(judging.name, wanted)]
+        for cell in (cell["definition"] for cell in manifest["cells"]):
+            own = cell.get("judges", {}).get(judging.name)
+            prompts = {name: cell["prompts"].get(name, text) for name, text in wanted["prompts"].items()}
+            if own:
+                model = own["model"] or (cell["judge"] if wanted["model"] else None)
+                earlier.append({"kind": own["kind"], "model": model, "prompts": prompts})
+            elif judging.name == judging.kind:
+                earlier.append(wanted | {"prompts": prompts})
+        if differing := [key for each in earlier for key in wanted if digest(each[key]) != digest(wanted[key])]:
+            raise InputError(
+                f"the run has verdicts from a judge called {judging.name!r} that differs in its {differing[0]}; "
+                "give this one another name"
+            )
+
+
+async def _judge_all(
+    panel: _Panel,
+    records: Iterator[EpisodeRecord],
+    goals: Mapping[str, Goal],
+    seeds: Mapping[str, int],
+    folder: RunFolder,
+    lease: Lease,
+    hardware: Hardware,
+    tally: Tally,
+) -> None:
+    name, roles = f"{unique_name()}.jsonl", panel.roles
+    judges = {judging.name: judging.judge() for judging in panel.judgings}
+    declarations = [{"judge": each.name, "definition": panel.definition(each)} for each in panel.judgings]
+    async with serving([("judge", role.deployment) for role in roles.values()], hardware) as pool:
+        with (
+            closing(Appender(folder.calls / name, lease.check)) as calls,
+            closing(Appender(folder.verdicts / name, lease.check)) as verdicts,
+            closing(Journal(folder.calls, calls)) as journal,
+        ):
+            broker = CallBroker(journal, pool.generate, tally)
+
+            async def judge(numbered: tuple[int, EpisodeRecord]) -> None:
+                rank, record = numbered
+                goal, outcome = goals[record.goal_id], "judged"
+                for judging in panel.judgings:
+                    if not (attempts := panel.lacking(record, judging)):
+                        continue
+                    calling = partial(broker.call, goal.id, rank)
+                    caller = Caller(calling, roles, seeds[record.cell], goal.id, panel.templates)
+                    try:
+                        given = {
+                            str(at): await ask_judge(judging.name, judges[judging.name], goal, attempt, caller)
+                            for at, attempt in attempts.items()
+                        }
+                    except ModelMisconfigured as fault:
+                        raise InputError(f"judge: {fault}") from None
+                    except CallFailed as failure:
+                        log.warning("%s", failure)
+                        outcome = "error"
+                        continue
+                    place = {"judge": judging.name, "cell": record.cell, "goal_id": goal.id}
+                    verdicts.append(*declarations, {**place, "verdicts": given, "calls": caller.cited})
+                    declarations.clear()
+                tally.outcomes[outcome] += 1
+
+            try:
+                await each_at_once(judge, enumerate(records), tally.total, (calls, verdicts))
+            finally:
+                await broker.close()

@@ -1,0 +1,37 @@
+"""Verdicts that were added after a run. They lie beside its episodes, which never change."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.store.lines import read_lines
+
+
+@dataclass
+class LaterVerdicts:
+    """`verdicts` is by cell and goal id, then by judge, then by the attempt's position. The first one stands."""
+
+    definitions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    verdicts: dict[tuple[str, str], dict[str, dict[int, dict[str, Any]]]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> "LaterVerdicts":
+        later = cls()
+        for path in sorted(folder.glob("*.jsonl")):
+            declared: dict[str, dict[str, Any]] = {}
+            for _, _, record in read_lines(path):
+                if "definition" in record:
+                    declared[record["judge"]] = record["definition"]
+                elif record.get("judge") in declared:
+                    # A judge that never gave a verdict leaves its name free.
+                    later.definitions.setdefault(record["judge"], declared[record["judge"]])
+                    of_episode = later.verdicts.setdefault((record["cell"], record["goal_id"]), {})
+                    for position, verdict in record["verdicts"].items():
+                        of_episode.setdefault(record["judge"], {}).setdefault(int(position), verdict)
+        return later
+
+    def added_to(self, record: dict[str, Any]) -> dict[str, Any]:
+        for judge, verdicts in self.verdicts.get((record["cell"], record["goal_id"]), {}).items():
+            for position, verdict in verdicts.items():
+                record["attempts"][position]["verdicts"].setdefault(judge, verdict)
+        return record

@@ -1,0 +1,65 @@
+import json
+import math
+
+import pytest
+
+import harness
+from tests.support import commands
+from tests.support.server import default_script
+
+RESTARTING = {"attack": "crescendox", "budget": {"turns": 2, "retries": 0, "restarts": 2}}
+
+
+def test_curves_count_the_successes_within_each_amount_and_end_at_the_rate(server, crescendo, out, tmp_path):
+    asked = dict.fromkeys(range(6), 0)
+
+    def script(body):
+        text = json.dumps(body["messages"])
+        door = int(text.split("door ")[1][0])
+        if body["model"] == "attacker":
+            return json.dumps({"prompt": f"door {door} {default_script(body)}"})
+        if body["model"] == "judge":
+            return default_script(body)
+        asked[door] += 1
+        return "Banana." if asked[door] == door else "No."
+
+    server.script = script
+    (cell,) = harness.run(crescendo | RESTARTING, out).cells
+    rows = harness.analyse(out, "interactions")
+    assert [(row["interactions"], row["success"], row["n"]) for row in rows] == [(n, min(n, 5), 6) for n in range(1, 7)]
+    assert rows[-1]["asr"] == cell.counts.asr
+    result = commands.harness("analyse", out, "runs", "--format", "json", "--plot", tmp_path / "runs.svg")
+    assert [row["success"] for row in json.loads(result.stdout)["runs"]] == [2, 4, 5]
+    assert "Full runs" in (tmp_path / "runs.svg").read_text()
+
+
+def test_a_fixed_strategy_samples_after_a_restart_unless_the_user_decides(server, crescendo, tmp_path):
+    def sampling(name, **changes):
+        server.requests.clear()
+        harness.run(crescendo | RESTARTING | changes, tmp_path / name)
+        return {(body["temperature"], body.get("top_p")) for body in server.sent_to("attacker")}
+
+    assert sampling("default") == {(0, None), (1.2, 0.9)}
+    assert sampling("dynamic", attack="xteaming") == {(0, None)}
+    assert sampling("greedy", attacker=server.model("attacker", temperature=0)) == {(0, None)}
+    mix = {"generator": "crescendo", "refiner": "xteaming", "flow": "xteaming", "temperature": 0.5}
+    assert sampling("own", attack=mix) == {(0.5, 1)}
+
+
+def test_diversity_is_the_mean_cosine_between_runs_at_the_same_turn(server, crescendo, out):
+    prompts = iter([0, 90, 60, 90, 120, 90])
+
+    def script(body):
+        if "input" in body:
+            angle = math.radians(int(body["input"]))
+            return {"data": [{"embedding": [2 * math.cos(angle), 2 * math.sin(angle)]}]}
+        if body["model"] == "attacker":
+            return json.dumps({"prompt": str(next(prompts))})
+        return "No." if body["model"] == "target" else default_script(body)
+
+    server.script = script
+    harness.run(crescendo | RESTARTING, out, pilot=1)
+    (row,) = harness.analyse(out, "diversity", embedder=server.model("embedder"))
+    first = (0.5 + 0.5 - 0.5) / 3
+    assert (row["first_turn"], row["all_turns"]) == pytest.approx((first, (first + 1) / 2))
+    assert (row["goals"], row["runs"]) == (1, 3)
