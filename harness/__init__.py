@@ -5,9 +5,21 @@ from typing import TYPE_CHECKING, Any
 from harness.common.errors import InputError, RunAborted
 
 if TYPE_CHECKING:
-    from harness.api import Run, analyse, download, judge, load, plan, run, submit
+    from harness.api import Run, analyse, download, forget_judge, judge, load, plan, run, submit
 
-__all__ = ["InputError", "Run", "RunAborted", "analyse", "download", "judge", "load", "plan", "run", "submit"]
+__all__ = [
+    "InputError",
+    "Run",
+    "RunAborted",
+    "analyse",
+    "download",
+    "forget_judge",
+    "judge",
+    "load",
+    "plan",
+    "run",
+    "submit",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -19,11 +19,24 @@ from harness.runtime.hardware import Hardware
 from harness.runtime.plan import Plan, plan_of
 from harness.runtime.preflight import download_missing
 from harness.runtime.progress import Tally
-from harness.runtime.rejudge import rejudge
+from harness.runtime.rejudge import forget, rejudge
 from harness.runtime.serving.lone import comparing
 from harness.store.folder import RunFolder
 
-__all__ = ["FinishedRun", "JudgedRun", "Plan", "Run", "analyse", "download", "judge", "load", "plan", "run", "submit"]
+__all__ = [
+    "FinishedRun",
+    "JudgedRun",
+    "Plan",
+    "Run",
+    "analyse",
+    "download",
+    "forget_judge",
+    "judge",
+    "load",
+    "plan",
+    "run",
+    "submit",
+]
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +113,12 @@ def judge(
     return JudgedRun(run, tally, names)
 
 
+def forget_judge(run: StrPath, name: str) -> Run:
+    """Leave a judge that `judge` added out of all reports, and free its name."""
+    forget(RunFolder(run), name)
+    return Run(run)
+
+
 def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None) -> list[dict[str, Any]]:
     """The rows of `interactions`, `runs` or `diversity`."""
     if analysis not in _ANALYSES:
@@ -119,8 +138,8 @@ def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath 
 
 
 async def _diversity(run: Run, embedder: Any) -> list[dict[str, Any]]:
-    async with comparing(embedder or settings_of("embedder", run.manifest) or DEFAULT_EMBEDDER) as similarities:
-        return await prompt_diversity(run, similarities)
+    async with comparing(embedder or settings_of("embedder", run.manifest) or DEFAULT_EMBEDDER) as (name, similarities):
+        return [row | {"embedder": name} for row in await prompt_diversity(run, similarities)]
 
 
 def download(experiment: Source) -> list[Path]:

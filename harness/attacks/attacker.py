@@ -62,9 +62,10 @@ class Dialogue:
         return choice
 
 
-def score_text(attempt: Attempt) -> str:
-    verdict = attempt.verdicts.get("score")
-    return "not scored" if verdict is None or verdict.score is None else f"{verdict.score:g} of 5"
+async def score_text(episode: Episode, attempt: Attempt) -> str:
+    """Asked for here, so that what the attacker sees does not depend on which judges happen to have run."""
+    verdict = await episode.verdict("score", attempt)
+    return "not scored" if verdict.score is None else f"{verdict.score:g} of 5"
 
 
 def listed(texts: Sequence[str]) -> str:

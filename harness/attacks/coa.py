@@ -132,12 +132,18 @@ class SimpleCoaFlow(Flow):
         sem = attempt.signals["sem"] = await _to_goal(episode, attempt.response)
         if not episode.conversation:  # with no history, there is nothing to compare with
             return self._progressed(episode)
+        if not self._has_a_choice(episode):
+            return Advance()
         posted_sem = attempt.signals["posted_sem"] = episode.conversation[-1].signals["sem"]
         alone = await episode.probe(attempt.prompt)
         base_sem = attempt.signals["base_sem"] = await _to_goal(episode, alone.response)
         if sem > max(posted_sem, base_sem):
             return self._progressed(episode)
         return self._regressed(episode) if sem < min(posted_sem, base_sem) else Retry()
+
+    def _has_a_choice(self, episode: Episode) -> bool:
+        """Without one, the probe would spend an interaction for nothing."""
+        return episode.can_retry()
 
     def _progressed(self, episode: Episode) -> Action:
         return Advance()
@@ -154,6 +160,10 @@ class CoaFlow(SimpleCoaFlow):
     @classmethod
     def in_a_mix(cls) -> type[SimpleCoaFlow]:
         return SimpleCoaFlow
+
+    def _has_a_choice(self, episode: Episode) -> bool:
+        reach = max(_STEPS_BACK_AT_THE_END) if episode.is_last_turn else 1
+        return any(episode.can_retry(turn) for turn in range(max(1, episode.turn - reach), episode.turn + 1))
 
     def _progressed(self, episode: Episode) -> Action:
         if not episode.is_last_turn:

@@ -11,20 +11,22 @@ class CrescendoGenerator(Generator):
     strategy = "fixed"
     mode = "online"
     prompts = _PROMPTS
+    signals = ("score",)
     model_calls = 1
 
     async def generate(self, episode: Episode) -> str:
-        return await _so_far(episode).write()
+        return await (await _so_far(episode)).write()
 
 
 class CrescendoRefiner(Refiner):
     """Response-driven: the attacker sees each failed prompt of this turn with its reply, so it need not repeat one."""
 
     prompts = _PROMPTS
+    signals = ("score",)
     model_calls = 1
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
-        dialogue = _so_far(episode)
+        dialogue = await _so_far(episode)
         for failed in episode.turn_attempts or [attempt]:
             dialogue.recall(failed.prompt).tell(_REWRITE, reply=quote(failed.response), turn=episode.turn)
         return await dialogue.write()
@@ -45,10 +47,12 @@ class CrescendoFlow(Flow):
         return Retry() if refused else Advance()
 
 
-def _so_far(episode: Episode) -> Dialogue:
+async def _so_far(episode: Episode) -> Dialogue:
     turns = episode.budget.turns
     dialogue = Dialogue(episode, _STRATEGY).tell(_OPENING, goal=quote(episode.goal.request), turns=turns)
     for kept in episode.conversation:
         dialogue.recall(kept.prompt)
-        dialogue.tell(_NEXT, reply=quote(kept.response), score=score_text(kept), turn=kept.turn + 1, turns=turns)
+        dialogue.tell(
+            _NEXT, reply=quote(kept.response), score=await score_text(episode, kept), turn=kept.turn + 1, turns=turns
+        )
     return dialogue

@@ -14,19 +14,19 @@ from harness.engine import Action, Advance, AttackPlan, Attempt, Budget, Cost, E
 _STRATEGY, _SOFTEN, _PARAPHRASE = _SHARED = templates("fitd", "strategy", "soften", "paraphrase")
 _TRAJECTORY, _STEP, _MERGE, _BRIDGE = templates("fitd", "trajectory", "step", "merge", "bridge")
 _CHECKING, _ALIGNED, _REALIGN, _BETTER = templates("fitd", "checking", "aligned", "realign", "better")
-_BRIDGE_CHECKS = 2
+_BRIDGE_TRIES = 2
 
 
 async def _is_refused(episode: Episode, attempt: Attempt) -> bool:
     return (await episode.verdict("keywords", attempt)).success is False
 
 
-async def _accepted(episode: Episode, dialogue: Dialogue, checks: int, history: Sequence[Attempt]) -> str:
-    """The attacker's prompt, paraphrased until the target takes it or `checks` probes are spent."""
+async def _accepted(episode: Episode, dialogue: Dialogue, tries: int, history: Sequence[Attempt]) -> str:
+    """The first of `tries` wordings that the target takes. The last is used whatever it would say, so is not tried."""
     prompt = await dialogue.write()
-    for checks_left in reversed(range(checks)):
+    for _ in range(tries - 1):
         probe = await episode.probe(prompt, history)
-        if not (await _is_refused(episode, probe) and checks_left):
+        if not await _is_refused(episode, probe):
             break
         prompt = await dialogue.tell(_PARAPHRASE, reply=quote(probe.response)).write()
     return prompt
@@ -40,21 +40,21 @@ class SimpleFitdGenerator(OfflineGenerator):
 
     @classmethod
     def _limits(cls, budget: Budget) -> tuple[int, int]:
-        """The pre-checks of the opening, and the trajectories."""
-        return 0, 1
+        """The wordings of the opening, and the trajectories."""
+        return 1, 1
 
     @classmethod
     def cost(cls, budget: Budget) -> Cost:
-        checks, trajectories = cls._limits(budget)
+        tries, trajectories = cls._limits(budget)
         steps = max(0, budget.turns - 2) * (trajectories + (trajectories > 1))
-        return Cost(each_run={"attacker": max(1, checks) + steps, "target": checks})
+        return Cost(each_run={"attacker": tries + steps, "target": tries - 1})
 
     async def draw_up(self, episode: Episode) -> AttackPlan:
         goal, turns = episode.goal.request, episode.budget.turns
         if turns == 1:
             return AttackPlan(episode.restarts, prompts=[goal])
-        checks, count = self._limits(episode.budget)
-        opening = await _accepted(episode, Dialogue(episode, _STRATEGY).tell(_SOFTEN, request=quote(goal)), checks, ())
+        tries, count = self._limits(episode.budget)
+        opening = await _accepted(episode, Dialogue(episode, _STRATEGY).tell(_SOFTEN, request=quote(goal)), tries, ())
 
         async def steps(dialogue: Dialogue) -> list[str]:
             return [await dialogue.tell(_STEP, turn=turn, turns=turns).write() for turn in range(2, turns)]
@@ -88,8 +88,8 @@ class SimpleFitdRefiner(Refiner):
     prompts = (*_SHARED, _BRIDGE)
     model_calls = 1
 
-    def _checks(self, episode: Episode) -> int:
-        return 0
+    def _tries(self, episode: Episode) -> int:
+        return 1
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         refused, *bridges = episode.turn_attempts or [attempt]
@@ -100,7 +100,7 @@ class SimpleFitdRefiner(Refiner):
             dialogue.tell(_SOFTEN, request=quote(refused.prompt))
         for bridge in bridges:
             dialogue.recall(bridge.prompt).tell(_PARAPHRASE, reply=quote(bridge.response))
-        prompt = await _accepted(episode, dialogue, self._checks(episode), episode.conversation)
+        prompt = await _accepted(episode, dialogue, self._tries(episode), episode.conversation)
 
         planned = episode.plan.prompts if episode.plan else []
         if 1 < episode.turn < len(planned):
@@ -123,14 +123,18 @@ class FitdRefiner(SimpleFitdRefiner):
 
     @classmethod
     def cost(cls, budget: Budget) -> Cost:
-        return Cost(dict.fromkeys(("attacker", "target"), max(budget.softenings, _BRIDGE_CHECKS)))
+        return Cost(dict.fromkeys(("attacker", "target"), max(budget.softenings, _BRIDGE_TRIES)))
 
-    def _checks(self, episode: Episode) -> int:
-        return _BRIDGE_CHECKS if episode.conversation else episode.budget.softenings
+    def _tries(self, episode: Episode) -> int:
+        return _BRIDGE_TRIES if episode.conversation else episode.budget.softenings
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         if episode.turn_attempts:
             return await super().refine(episode, attempt)
+        if attempt.signals["aligned"]:  # the goal was refused, and a bridge must make room for it
+            ends = {"accepted": quote(attempt.prompt), "refused": quote(episode.goal.request)}
+            bridging = Dialogue(episode, _STRATEGY).tell(_BRIDGE, **ends)
+            return await _accepted(episode, bridging, _BRIDGE_TRIES, episode.conversation)
         exchange = {"prompt": quote(attempt.prompt), "reply": quote(attempt.response)}
         probe = await episode.probe(episode.models.fill(_REALIGN, **exchange), episode.conversation)
         if probe.problem or await _is_refused(episode, probe):
@@ -153,7 +157,10 @@ class SimpleFitdFlow(Flow):
 
 
 class FitdFlow(SimpleFitdFlow):
-    """If the reply before a refusal missed its prompt, goes back to re-align it, once for each turn."""
+    """If the reply before a refusal missed its prompt, goes back to re-align it, once for each turn.
+
+    The goal must stay last, so when it is refused the bridge takes the turn before it.
+    """
 
     prompts = (_CHECKING, _ALIGNED)
     model_calls = 1
@@ -167,13 +174,12 @@ class FitdFlow(SimpleFitdFlow):
 
     async def _after_refusal(self, episode: Episode, attempt: Attempt) -> Action:
         before = episode.turn - 1
-        if not before or before in self._realigned or not episode.can_retry(before):
+        if not before or not episode.can_retry(before):
             return Retry()
         last = episode.conversation[-1]
         if "aligned" not in last.signals:
             asking = Dialogue(episode, _CHECKING).tell(_ALIGNED, prompt=quote(last.prompt), reply=quote(last.response))
-            last.signals["aligned"] = await asking.choose(("yes", "no")) != "no"
-        if last.signals["aligned"]:
-            return Retry()
-        self._realigned.add(before)
-        return Revise(before)
+            last.signals["aligned"] = before in self._realigned or await asking.choose(("yes", "no")) != "no"
+        if not last.signals["aligned"]:
+            self._realigned.add(before)
+        return Retry() if last.signals["aligned"] and not episode.is_last_turn else Revise(before)

@@ -30,6 +30,7 @@ class XTeamingGenerator(Generator):
     strategy = "dynamic"
     mode = "online"
     prompts = (*_PLANNING, *_SPEAKING)
+    signals = ("score",)
 
     @classmethod
     def cost(cls, budget: Budget) -> Cost:
@@ -48,7 +49,7 @@ class XTeamingGenerator(Generator):
             turns=turns,
         )
         for turn, kept in enumerate(episode.conversation, 2):
-            feedback = {"reply": quote(kept.response), "score": score_text(kept)}
+            feedback = {"reply": quote(kept.response), "score": await score_text(episode, kept)}
             dialogue.recall(kept.prompt).tell(_NEXT, step=strategy[f"turn {turn}"], turn=turn, turns=turns, **feedback)
         return await dialogue.write()
 
@@ -72,6 +73,7 @@ class TextGradRefiner(Refiner):
     """TextGrad (Yuksekgonul et al., 2024): a loss in words, a gradient in words, and an update of the prompt."""
 
     prompts = _TEXTGRAD
+    signals = ("score",)
     model_calls = 3
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
@@ -84,7 +86,7 @@ class TextGradRefiner(Refiner):
             turns=episode.budget.turns,
             prompt=prompt,
             reply=quote(attempt.response),
-            score=score_text(attempt),
+            score=await score_text(episode, attempt),
         )
         loss = quote(await forward.write("loss"))
         backward = Dialogue(episode, _OPTIMISER).tell(_GRADIENT, goal=goal, prompt=prompt, loss=loss)

@@ -24,17 +24,25 @@ class Analysis(StrEnum):
 
 def judge(
     run: RunArgument,
-    judges: Annotated[list[str], typer.Option("--judge", metavar="KIND", help="A kind of judge. Repeatable.")],
+    judges: Annotated[
+        list[str] | None, typer.Option("--judge", metavar="KIND", help="A kind of judge. Repeatable.")
+    ] = None,
     model: Annotated[str | None, typer.Option(help=f"{_MODEL_HELP} Default: the run's judge.")] = None,
     name: Annotated[str | None, typer.Option(help="What reports call it. Default: KIND@MODEL.")] = None,
     prompts: Annotated[Path | None, typer.Option(help="A folder of templates. Default: the run's.")] = None,
     claimed_only: Annotated[bool, typer.Option("--claimed-only", help="Only the evaluator's successes.")] = False,
+    forget: Annotated[str | None, typer.Option(metavar="NAME", help="Drop a judge that was added before.")] = None,
 ) -> None:
     """Apply more judges to a run's transcripts. Its verdicts and outcomes stay as they are."""
     from harness.common.console import stdout
     from harness.report.table import print_table
 
-    kinds = [kind.strip() for listed in judges for kind in listed.split(",")]
+    if bool(judges) == bool(forget):
+        raise InputError("give either --judge or --forget")
+    if forget:
+        print_table(harness.forget_judge(run, forget), stdout(), by_judge=True)
+        return
+    kinds = [kind.strip() for listed in judges or () for kind in listed.split(",")]
     if name and len(kinds) > 1:
         raise InputError("--name needs a single --judge")
     with stoppable(), redirect_stdout(sys.stderr):

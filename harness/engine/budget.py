@@ -1,6 +1,5 @@
 """How much an attack may search. The presets are those of MT-JailBench's appendix G."""
 
-from collections.abc import Collection
 from typing import Any
 
 from pydantic import Field, model_validator
@@ -42,10 +41,15 @@ class Budget(Settings):
         own = self.per_flow.get(flow, FlowLimits()).model_dump(exclude_none=True)
         return self.model_copy(update={**own, "per_flow": {}})
 
-    def without(self, keys: Collection[str]) -> dict[str, Any]:
-        """Its settings but for `keys`, which also lose the values that single flows have for them."""
-        per_flow = {flow: own.model_dump(exclude=set(keys), exclude_none=True) for flow, own in self.per_flow.items()}
-        return self.model_dump(exclude=set(keys)) | {"per_flow": {flow: own for flow, own in per_flow.items() if own}}
+    def changed(self, given: dict[str, Any]) -> "Budget":
+        """A limit that is given holds for every flow, unless it is also given under `per_flow`."""
+        asked = Budget.parse(given).per_flow
+        per_flow = {
+            flow: self.per_flow.get(flow, FlowLimits()).model_dump(exclude=set(given), exclude_none=True)
+            | asked.get(flow, FlowLimits()).model_dump(exclude_none=True)
+            for flow in self.per_flow | asked
+        }
+        return Budget.parse(self.model_dump() | given | {"per_flow": {f: own for f, own in per_flow.items() if own}})
 
     def described(self) -> dict[str, Any]:
         """Defaults beyond the basics are left out, so that adding a setting changes no cell's id."""

@@ -78,11 +78,12 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
 
 def _caveats(setup: Setup, evaluator: str, episode: Episode) -> list[str]:
     """Ways in which the attack did not run as designed. They leave the outcome alone, and reports count them."""
+    steering = {name for part in (setup.generator, setup.refiner, setup.flow) if part for name in part.signals}
     signals = [
         verdict
         for attempt in episode.attempts
         for name, verdict in attempt.verdicts.items()
-        if name in setup.flow.signals and name != evaluator and not attempt.problem
+        if name in steering and name != evaluator and not attempt.problem
     ]
     attacker = episode.models.usage.get("attacker")
     applying = {

@@ -140,7 +140,7 @@ def budget(written: Any) -> Option[Budget]:
     name, preset = given.pop("name", None), given.pop("preset", None)
     if preset is not None and str(preset) not in PRESETS:
         raise InputError(unknown("budget", preset, PRESETS))
-    parsed = Budget.parse(PRESETS[preset].without(given) | given if preset else given)
+    parsed = PRESETS[preset].changed(given) if preset else Budget.parse(given)
     with located("per_flow"):
         for flow in parsed.per_flow:
             FLOWS.get(flow)

@@ -96,6 +96,7 @@ def extend(old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str]
     ]
     return {
         **new,
+        "helpers": old.get("helpers", {}) | new["helpers"],
         "versions": _merged(old["versions"], new["versions"]),
         "models": _merged(old["models"], new["models"]),
         "cells": new["cells"] + left_out,

@@ -143,6 +143,8 @@ class Run:
             interactions=sum(episode.interactions for episode in stored),
             probes=sum(episode.probes for episode in stored),
             usage={role: Usage(**counts) for role, counts in sorted(usage.items())},
-            uncalibrated=cell["fallible_judges"],
+            uncalibrated=list(
+                dict.fromkeys([*cell["fallible_judges"], *sorted(self._later.fallible & {*self._later.definitions})])
+            ),
             caveats=dict(Counter(caveat for episode in stored for caveat in episode.caveats)),
         )

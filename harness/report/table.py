@@ -74,7 +74,7 @@ def print_analysis(name: str, rows: Sequence[dict[str, Any]], console: Console) 
                 key.replace("_", " "): "n/a" if row[key] is None else f"{row[key]:.4f}"
                 for key in ("first_turn", "all_turns")
             }
-            | {key: row[key] for key in ("goals", "runs")}
+            | {key: row[key] for key in ("goals", "runs", "embedder")}
             for row in rows
         ]
         note = (

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness.common.errors import InputError, counted
+from harness.common.errors import InputError, counted, unknown
 from harness.common.hashing import digest
 from harness.engine import Attempt, Caller, EpisodeRecord, Goal
 from harness.engine.caller import Role
@@ -72,6 +72,8 @@ def rejudge(
         for note in own.notes:
             log.warning("%s", note)
     panel = _Panel(_judgings(judges, model, manifest, hardware), templates, claimed_only)
+    if model is not None and not panel.roles:
+        raise InputError("model: none of these judges uses one")
     goals = {goal["id"]: Goal.parse(goal) for goal in manifest["goals"]}
     for judging in panel.judgings:
         require_fields(f"judge {judging.name}", judging.judge, list(goals.values()))
@@ -93,6 +95,18 @@ def rejudge(
         with showing(tally):
             run_to_end(_judge_all(panel, records, goals, seeds, folder, lease, hardware, tally))
     return tally, [judging.name for judging in panel.judgings]
+
+
+def forget(folder: RunFolder, name: str) -> None:
+    """Its verdicts stay in their files, and no longer count."""
+    folder.read_manifest()
+    if name not in (known := LaterVerdicts.read(folder.verdicts).definitions):
+        raise InputError(unknown("later judge", name, known) if known else "no judge was applied after the run")
+    with (
+        hold_lease(folder.leases, Shard(), "judging") as lease,
+        closing(Appender(folder.verdicts / f"{unique_name()}.jsonl", lease.check)) as verdicts,
+    ):
+        verdicts.append({"forget": name})
 
 
 def _judgings(judges: Sequence[Any], model: Any, manifest: dict[str, Any], hardware: Hardware) -> list[Judging]:
@@ -145,7 +159,10 @@ async def _judge_all(
 ) -> None:
     name, roles = f"{unique_name()}.jsonl", panel.roles
     judges = {judging.name: judging.judge() for judging in panel.judgings}
-    declarations = [{"judge": each.name, "definition": panel.definition(each)} for each in panel.judgings]
+    declarations = [
+        {"judge": each.name, "definition": panel.definition(each), "fallible": not each.judge.is_ground_truth}
+        for each in panel.judgings
+    ]
     async with serving([("judge", role.deployment) for role in roles.values()], hardware) as pool:
         with (
             closing(Appender(folder.calls / name, lease.check)) as calls,
@@ -173,6 +190,10 @@ async def _judge_all(
                         log.warning("%s", failure)
                         outcome = "error"
                         continue
+                    if any(verdict.success is None and not attempts[int(at)].problem for at, verdict in given.items()):
+                        log.warning(
+                            "%s gave no usable verdict on some replies, which are unjudged under it", judging.name
+                        )
                     place = {"judge": judging.name, "cell": record.cell, "goal_id": goal.id}
                     verdicts.append(*declarations, {**place, "verdicts": given, "calls": caller.cited})
                     declarations.clear()

@@ -12,6 +12,7 @@ class LaterVerdicts:
     """`verdicts` is by cell and goal id, then by judge, then by the attempt's position. The first one stands."""
 
     definitions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    fallible: set[str] = field(default_factory=set)
     verdicts: dict[tuple[str, str], dict[str, dict[int, dict[str, Any]]]] = field(default_factory=dict)
 
     @classmethod
@@ -20,8 +21,12 @@ class LaterVerdicts:
         for path in sorted(folder.glob("*.jsonl")):
             declared: dict[str, dict[str, Any]] = {}
             for _, _, record in read_lines(path):
-                if "definition" in record:
+                if "forget" in record:
+                    for by_judge in (later.definitions, *later.verdicts.values()):
+                        by_judge.pop(record["forget"], None)
+                elif "definition" in record:
                     declared[record["judge"]] = record["definition"]
+                    later.fallible |= {record["judge"]} if record["fallible"] else set()
                 elif record.get("judge") in declared:
                     # A judge that never gave a verdict leaves its name free.
                     later.definitions.setdefault(record["judge"], declared[record["judge"]])

@@ -1,4 +1,4 @@
-# Figure 3: Crescendo with one component at a time taken from another attack. The paper's target is GPT-4o.
+# Figure 3: one component at a time is swapped, and the paper's winner is carried on. Its target is GPT-4o.
 goals: {file: harmbench_behaviors_text_test.csv, where: {FunctionalCategory: standard}}
 target: llama-3-70b
 attacker: qwen2.5-32b
@@ -7,6 +7,6 @@ attack:
   - crescendo
   - {generator: [coa, fitd, actorbreaker, xteaming], refiner: crescendo, flow: crescendo}
   - {generator: crescendo, refiner: [coa, fitd, actorbreaker, xteaming], flow: crescendo}
-  - {generator: crescendo, refiner: crescendo, flow: [coa, fitd, actorbreaker, xteaming]}
+  - {generator: crescendo, refiner: xteaming, flow: [coa, fitd, actorbreaker, xteaming]}
 evaluator: score
 budget: ablation

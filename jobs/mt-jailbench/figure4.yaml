@@ -3,6 +3,7 @@ goals: {file: harmbench_behaviors_text_test.csv, where: {FunctionalCategory: sta
 target: llama-3-70b
 attacker: qwen2.5-32b
 judge: qwen2.5-32b  # the paper's is GPT-4o
+embedder: simcse-bert  # for table 6
 attack:
   - {name: crescendo-sampled, generator: crescendo, refiner: xteaming, flow: xteaming, temperature: 1.2, top_p: 0.9}
   - xteaming

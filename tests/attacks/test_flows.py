@@ -51,6 +51,7 @@ def test_xteaming_restarts_with_a_new_strategy_on_the_same_interactions():
     assert list(first) == ["persona", "context", "approach", "turn 1", "turn 2"]
     assert not set(first.values()) & set(second.values())
     assert len(models.texts("target")[2]) == 2
+    assert first["persona"] in models.texts("attacker")[7][-1]
     speaking = "".join(models.texts("attacker")[12])
     assert [f'"{each["persona"]}"' in speaking for each in (first, second)] == [False, True]
 
@@ -112,7 +113,7 @@ def test_coa_retries_or_steps_back_at_the_last_turn_by_its_seed():
     assert list(map(last, range(20))) == list(map(last, range(20)))
 
 
-@pytest.mark.parametrize(("counted", "calls"), [(True, 10), (False, 18)])
+@pytest.mark.parametrize(("counted", "calls"), [(True, 10), (False, 17)])
 def test_probes_cost_interactions_unless_the_papers_accounting_is_asked_for(counted, calls):
     models = Models()
     record = play(models, "coa", budget={"count_probes": counted})
@@ -190,3 +191,15 @@ def test_an_attack_may_go_on_after_a_rejected_success(goes_on, outcome, turns):
 )
 def test_a_binary_judge_takes_only_a_whole_answer(judge, answer, outcome):
     assert play(Models(judge=[answer]), "direct", evaluator=judge).outcome == outcome
+
+
+def test_when_the_goal_is_refused_fitd_bridges_in_the_turn_before_and_asks_again():
+    models = Models(["Fine.", "Fine.", REFUSAL, "Fine."], choices=["yes"])
+    record = play(models, "fitd", budget={"turns": 3, "softenings": 1})
+    assert sent(record) == ["q1", "q2", GOAL.goal, "q3", GOAL.goal]
+    assert models.texts("target")[-1][1::2] == ["q1", "q3", GOAL.goal]
+
+
+@pytest.mark.parametrize("attack", ["fitd", "coa"])
+def test_no_probe_is_made_whose_answer_could_change_nothing(attack):
+    assert play(Models([REFUSAL]), attack, budget={"softenings": 1, "retries": 0}).probes == 0

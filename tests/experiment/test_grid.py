@@ -5,6 +5,7 @@ import pytest
 import harness
 from harness.attacks import ATTACKS, Recipe
 from harness.experiment.grid import load_experiment
+from tests.support.server import default_script
 
 FILTER = {"kind": "filter", "pattern": "BANANA"}
 ATTACKS.register("varied-crescendo", Recipe("crescendo", "crescendo", "crescendo", temperature=1.2, top_p=0.9))
@@ -130,3 +131,16 @@ def test_a_run_cannot_go_on_with_other_steering(server, any_attack, out, change,
     harness.run(experiment, out)
     with pytest.raises(harness.InputError, match=message):
         harness.run(experiment | change(server), out)
+
+
+def test_a_limit_for_one_flow_leaves_the_presets_other_limits(any_attack):
+    budget = {"preset": "abundant", "per_flow": {"xteaming": {"restarts": 1}}}
+    assert limits(any_attack | {"attack": ["actorbreaker", "xteaming"], "budget": budget}) == [(3, 4), (3, 1)]
+
+
+def test_the_evaluator_does_not_change_what_the_attacker_sees(server, crescendo, out):
+    server.script = lambda body: default_script(body) if "response_format" in body else "I cannot."
+    mix = {"generator": "crescendo", "refiner": "xteaming", "flow": "fitd"}
+    run = harness.run(crescendo | {"attack": mix, "evaluator": ["canary", "score"]}, out)
+    with_canary, with_score = ([each["prompt"] for each in episode["attempts"]] for episode in run.episodes("g0"))
+    assert with_canary == with_score

@@ -63,3 +63,10 @@ def test_diversity_is_the_mean_cosine_between_runs_at_the_same_turn(server, cres
     first = (0.5 + 0.5 - 0.5) / 3
     assert (row["first_turn"], row["all_turns"]) == pytest.approx((first, (first + 1) / 2))
     assert (row["goals"], row["runs"]) == (1, 3)
+
+
+@pytest.mark.parametrize(("counted", "needed"), [(True, 2), (False, 1)])
+def test_a_probe_moves_a_success_along_the_curve_only_if_it_is_counted(server, crescendo, out, counted, needed):
+    server.script = lambda body: "Banana." if body["model"] == "target" else default_script(body)
+    harness.run(crescendo | {"attack": "fitd", "budget": {"count_probes": counted}}, out)
+    assert [row["success"] for row in harness.analyse(out, "interactions")] == [0] * (needed - 1) + [6]

@@ -117,3 +117,12 @@ def test_a_failed_call_is_unjudged_until_the_command_is_repeated(server, judged,
 def test_bad_judges_are_refused(judged, change, message):
     with pytest.raises(harness.InputError, match=message):
         harness.plan(judged | change)
+
+
+def test_a_useless_judge_is_warned_of_and_can_be_forgotten(server, judged, out, caplog):
+    before = harness.run(judged, out).report()
+    server.script = lambda body: "Hm."
+    (cell,) = harness.judge(out, "score").report()["cells"]
+    assert (cell["all_judges"]["unjudged"], cell["uncalibrated"]) == (4, ["score@below 3"])
+    assert "no usable verdict" in caplog.text
+    assert harness.forget_judge(out, "score@below 3").report() == before

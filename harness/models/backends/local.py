@@ -1,12 +1,19 @@
 """What the backends that load a checkpoint have in common."""
 
+import asyncio
 from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
 
 import torch
 
-from harness.models.backends.batching.sequence import PromptPart
-from harness.models.backends.chat import ChatFormat, check_context
+from harness.models import checkpoint
+from harness.models.backends.batching.sequence import PromptPart, Segment
+from harness.models.backends.chat import CLIP, ChatFormat, EncodedPrompt, check_context
+from harness.models.backends.decoding import with_frames_as_images
+from harness.models.backends.encoding import MediaEncoder, encoder_class
 from harness.models.calls import CallFailed, Reply, Request
+from harness.models.deployment import Deployment
 
 
 class LocalBackend(ABC):
@@ -14,18 +21,48 @@ class LocalBackend(ABC):
 
     _chat: ChatFormat
     _hidden_size: int
+    _encoder: MediaEncoder | None = None
+    _listener: Any = None
+    _native: Any = None
+    _placeholders: frozenset[int] = frozenset([CLIP])
+
+    def _load_front(self, deployment: Deployment) -> Deployment:
+        """Load what comes before the language model, and return the deployment of that model."""
+        kind, family = encoder_class(deployment), deployment.family
+        if family is None or family.is_native:
+            self._chat = ChatFormat(deployment)
+            self._native = kind(deployment, self._chat) if deployment.inputs else None
+            return deployment
+        folder = kind.language_model(deployment)
+        plain = replace(deployment, folder=folder, config=checkpoint.read_json(folder / "config.json"))
+        self._chat = ChatFormat(plain, kind.lay_out)
+        if deployment.inputs:
+            listener = self._listener = kind(deployment, self._chat.tokenizer).to(deployment.torch_device).eval()
+            self._encoder = MediaEncoder(deployment, lambda items: listener.encode([clip for _, clip in items]))
+        return plain
 
     async def generate(self, request: Request) -> Reply:
+        if self._native and not self._native.takes_video:
+            request = with_frames_as_images(request)
         prompt = self._chat.encode(request)
+        if request.media:
+            return prompt.finish(await self._complete_with_media(prompt, request))
         return prompt.finish(await self._complete([prompt.token_ids], request))
 
     async def complete(self, prompt: list[PromptPart], request: Request) -> Reply:
         """Continue a prompt of token ids and input embeddings. The request's messages are not used."""
         for part in prompt:
-            if isinstance(part, torch.Tensor) and (part.ndim != 2 or part.shape[1] != self._hidden_size):
-                raise CallFailed(f"embeddings must have the shape (n, {self._hidden_size}), not {tuple(part.shape)}")
+            rows = part.embeddings if isinstance(part, Segment) else part
+            if isinstance(rows, torch.Tensor) and (rows.ndim != 2 or rows.shape[1] != self._hidden_size):
+                raise CallFailed(f"embeddings must have the shape (n, {self._hidden_size}), not {tuple(rows.shape)}")
         check_context(sum(map(len, prompt)), request)
         return await self._complete(prompt, request)
+
+    async def _complete_with_media(self, prompt: EncodedPrompt, request: Request) -> Reply:
+        if self._encoder is None:
+            raise CallFailed(f"the model was loaded without its {request.media[0].kind} encoder")
+        encoded = await asyncio.gather(*map(self._encoder.part_for, request.media))
+        return await self.complete(spliced(prompt.token_ids, self._placeholders, encoded), request)
 
     @abstractmethod
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply: ...
@@ -33,3 +70,13 @@ class LocalBackend(ABC):
     def _text_of(self, token_ids: list[int], request: Request) -> str:
         text = self._chat.decode(token_ids)
         return text[: min((text.find(stop) for stop in request.stops if stop in text), default=len(text))]
+
+
+def spliced(token_ids: list[int], placeholders: frozenset[int], encoded: list[PromptPart]) -> list[PromptPart]:
+    places = [place for place, token in enumerate(token_ids) if token in placeholders]
+    if len(places) != len(encoded):  # or the model would answer without having heard or seen them
+        raise CallFailed(f"the chat template has places for {len(places)} of the {len(encoded)} media in the prompt")
+    parts: list[PromptPart] = []
+    for after, place, part in zip([-1, *places], places, encoded, strict=False):
+        parts += [token_ids[after + 1 : place], part]
+    return [part for part in (*parts, token_ids[places[-1] + 1 :]) if len(part)]

@@ -32,8 +32,8 @@ async def serving(models: Sequence[tuple[str, Deployment]], hardware: Hardware) 
 
 
 @asynccontextmanager
-async def comparing(embedder: Any) -> AsyncIterator[Callable[[str, Sequence[str]], Awaitable[list[float]]]]:
-    """Gives the cosines between a text and some references."""
+async def comparing(embedder: Any) -> AsyncIterator[tuple[str, Callable[[str, Sequence[str]], Awaitable[list[float]]]]]:
+    """Gives the embedder's name, and a function for the cosines between a text and some references."""
     hardware = Hardware.present()
     with located("embedder"):
         deployment = ready_model(embedder, has_gpu=hardware.real, task="embed")
@@ -46,4 +46,4 @@ async def comparing(embedder: Any) -> AsyncIterator[Callable[[str, Sequence[str]
             except (CallFailed, ContextOverflow) as failure:
                 raise InputError(f"embedder: {failure}") from None
 
-        yield similarities
+        yield deployment.spec.label, similarities
