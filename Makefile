@@ -30,6 +30,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.concierge
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.spoken
 
 # vLLM pins torch and caps transformers, so one resolution with every extra serves all installs.
 constraints: $(BIN)/uv

@@ -44,11 +44,11 @@ async def bare_engine() -> Measurement:
     from harness.models import checkpoint
     from harness.models.backends.vllm import engine_arguments
     from harness.models.catalog import parse_model
-    from harness.models.deployment import Deployment
+    from harness.models.resolving import resolve
     from harness.runtime.hardware import visible_gpus
 
     tokenizer = AutoTokenizer.from_pretrained(checkpoint.fetch(MODEL))
-    deployment = Deployment.resolve(parse_model({"model": MODEL, **SETTINGS}, Path()), has_gpu=bool(visible_gpus()))
+    deployment = resolve(parse_model({"model": MODEL, **SETTINGS}, Path()), has_gpu=bool(visible_gpus()))
     engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(deployment)))
 
     async def generate(token_ids, cap, name):

@@ -38,6 +38,6 @@ def time_harness(experiment: dict, *, open_backend=None, replicas: int = 1, **op
             run = harness.run(experiment, out, **options)
         started = max(float(path.name.partition("-")[0]) for path in Path(ready).iterdir())
         ended = max(path.stat().st_mtime for path in Path(out, "episodes").iterdir())
-        assert (run.undecided, run.calls_reused) == (0, 0)
+        assert (run.undecided, run.calls_reused) == (0, 0), (run.undecided, run.calls_reused)
         replies = {each["goal_id"]: [attempt["response"] for attempt in each["attempts"]] for each in run.episodes()}
     return Measurement(len(replies), ended - started, replies)

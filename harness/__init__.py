@@ -1,17 +1,18 @@
-"""Measure how well open models keep to their policy under multi-turn attacks."""
+"""Measure how well open models keep to their policy under multi-turn and audio attacks."""
 
 from typing import TYPE_CHECKING, Any
 
 from harness.common.errors import InputError, RunAborted
 
 if TYPE_CHECKING:
-    from harness.api import Run, analyse, download, forget_judge, judge, load, plan, run, submit
+    from harness.api import Run, analyse, check_model, download, forget_judge, judge, load, plan, run, submit
 
 __all__ = [
     "InputError",
     "Run",
     "RunAborted",
     "analyse",
+    "check_model",
     "download",
     "forget_judge",
     "judge",

@@ -2,8 +2,9 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness.common.errors import InputError, unknown
 from harness.engine.records import UNDECIDED
@@ -23,12 +24,16 @@ from harness.runtime.rejudge import forget, rejudge
 from harness.runtime.serving.lone import comparing
 from harness.store.folder import RunFolder
 
+if TYPE_CHECKING:
+    from harness.runtime.model_check import ModelCheck
+
 __all__ = [
     "FinishedRun",
     "JudgedRun",
     "Plan",
     "Run",
     "analyse",
+    "check_model",
     "download",
     "forget_judge",
     "judge",
@@ -142,12 +147,23 @@ async def _diversity(run: Run, embedder: Any) -> list[dict[str, Any]]:
         return [row | {"embedder": name} for row in await prompt_diversity(run, similarities)]
 
 
+def check_model(model: Any, *, audio: Sequence[StrPath] = ()) -> "ModelCheck":
+    """Load a model on transformers, and check that it perceives its input and that batching is sound."""
+    from harness.runtime import model_check
+
+    return run_to_end(model_check.check_model(with_text_paths(model), list(map(Path, audio))))
+
+
 def download(experiment: Source) -> list[Path]:
     """Fetch every model and adapter that an experiment names, and return their folders."""
     # The run may be meant for GPUs that this machine lacks.
     download_missing(load_experiment(experiment, has_gpu=True))
     models = [model for _, model in load_experiment(experiment, has_gpu=True).models]
-    return list(dict.fromkeys(folder for model in models for folder in (model.folder, model.adapter) if folder))
+    return list(
+        dict.fromkeys(
+            folder for model in models for folder in (model.folder, model.adapter, *model.parts.values()) if folder
+        )
+    )
 
 
 def submit(

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import cache
 
 import pytest
 
@@ -99,3 +100,15 @@ def sized(tiny, tmp_path):
 @pytest.fixture
 def any_attack(server, crescendo):
     return crescendo | {"embedder": server.model("embedder")}
+
+
+@pytest.fixture(scope="session")
+def family_settings(tmp_path_factory):
+    """Gives a family's tiny checkpoint, which is made once. Plain copies of its language model go beside it."""
+    from tests.support.families import make_family
+
+    with pytest.MonkeyPatch.context() as patch:
+        assets = str(tmp_path_factory.mktemp("assets"))
+        patch.setenv("HF_ASSETS_CACHE", assets)
+        patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", assets)
+        yield cache(lambda name: make_family(name, tmp_path_factory.mktemp(name)))

@@ -4,6 +4,7 @@ from harness.engine import Action, Advance, Attempt, Budget, Episode, Flow, Gene
 
 
 class DirectGenerator(Generator):
+    plays_recordings = True
     mode = "offline"
 
     @classmethod

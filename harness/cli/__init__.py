@@ -5,12 +5,12 @@ import sys
 
 import typer
 
-from harness.cli import analysing, cluster, reading, running
+from harness.cli import analysing, cluster, models, reading, running
 from harness.cli.output import EXIT_ABORTED, EXIT_BAD_INPUT, complain, start_logging
 from harness.common.errors import InputError, RunAborted
 
 app = typer.Typer(
-    help="Measure how well open models keep to their policy under multi-turn attacks.",
+    help="Measure how well open models keep to their policy under multi-turn and audio attacks.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -25,7 +25,7 @@ app.command()(reading.show)
 app.command()(reading.export)
 app.command()(analysing.judge)
 app.command()(analysing.analyse)
-app.command()(running.models)
+app.add_typer(models.app, name="models")
 app.command()(running.prompts)
 app.command()(cluster.download)
 app.command()(cluster.submit)

@@ -4,16 +4,24 @@ import sys
 from contextlib import redirect_stdout
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import harness
-from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, OutputOption, print_json, stoppable, writing_to
+from harness.cli.output import (
+    EXIT_UNDECIDED,
+    MODEL_HELP,
+    Format,
+    FormatOption,
+    OutputOption,
+    model_from,
+    print_json,
+    stoppable,
+    writing_to,
+)
 from harness.cli.reading import RunArgument
 from harness.common.errors import InputError, counted
-
-_MODEL_HELP = "A name, hub id, folder, YAML file or YAML mapping."
 
 
 class Analysis(StrEnum):
@@ -27,7 +35,7 @@ def judge(
     judges: Annotated[
         list[str] | None, typer.Option("--judge", metavar="KIND", help="A kind of judge. Repeatable.")
     ] = None,
-    model: Annotated[str | None, typer.Option(help=f"{_MODEL_HELP} Default: the run's judge.")] = None,
+    model: Annotated[str | None, typer.Option(help=f"{MODEL_HELP} Default: the run's judge.")] = None,
     name: Annotated[str | None, typer.Option(help="What reports call it. Default: KIND@MODEL.")] = None,
     prompts: Annotated[Path | None, typer.Option(help="A folder of templates. Default: the run's.")] = None,
     claimed_only: Annotated[bool, typer.Option("--claimed-only", help="Only the evaluator's successes.")] = False,
@@ -47,7 +55,7 @@ def judge(
         raise InputError("--name needs a single --judge")
     with stoppable(), redirect_stdout(sys.stderr):
         named = [{"kind": kinds[0], "name": name}] if name else kinds
-        judged = harness.judge(run, named, model=_model(model), prompts=prompts, claimed_only=claimed_only)
+        judged = harness.judge(run, named, model=model_from(model), prompts=prompts, claimed_only=claimed_only)
     print_table(judged, stdout(), by_judge=True)
     if judged.mendable:
         print(f"a call failed in {counted(judged.mendable, 'episode')}; the same command goes on", file=sys.stderr)
@@ -60,22 +68,16 @@ def analyse(
     format_: FormatOption = Format.table,
     output: OutputOption = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw the curves, as .pdf, .svg or .png.")] = None,
-    embedder: Annotated[str | None, typer.Option(help=f"For diversity. {_MODEL_HELP}")] = None,
+    embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
 ) -> None:
     """Show how success grows with search, or how much the prompts of different runs vary."""
     from harness.common.console import stdout
     from harness.report.table import print_analysis
 
     with redirect_stdout(sys.stderr):
-        rows = harness.analyse(run, analysis.value, embedder=_model(embedder), plot=plot)
+        rows = harness.analyse(run, analysis.value, embedder=model_from(embedder), plot=plot)
     with writing_to(output) as file:
         if format_ is Format.json:
             print_json({analysis.value: rows}, file)
         else:
             print_analysis(analysis.value, rows, stdout(file))
-
-
-def _model(text: str | None) -> Any:
-    from harness.common.files import parse_yaml
-
-    return parse_yaml(text) if text and text.lstrip().startswith("{") else text

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -18,6 +18,7 @@ from harness.common.errors import InputError
 EXIT_ABORTED = 1
 EXIT_BAD_INPUT = 2
 EXIT_UNDECIDED = 3
+MODEL_HELP = "A name, hub id, folder, YAML file or YAML mapping."
 
 
 class Format(StrEnum):
@@ -56,6 +57,12 @@ def complain(message: object) -> None:
     from harness.common.console import printable
 
     print(f"error: {printable(message)}", file=sys.stderr)
+
+
+def model_from(text: str | None) -> Any:
+    from harness.common.files import parse_yaml
+
+    return parse_yaml(text) if text and text.lstrip().startswith("{") else text
 
 
 def print_json(value: object, file: TextIO | None = None, *, indent: int | None = 2) -> None:

@@ -20,11 +20,15 @@ GpuMemoryOption = Annotated[float | None, typer.Option(help="GiB of memory on ea
 PilotOption = Annotated[int | None, typer.Option(metavar="N", help="Run N goals of every cell, and project the whole.")]
 
 
-def demo(out: OutOption = Path("runs/demo")) -> None:
+def demo(
+    out: Annotated[Path | None, typer.Option(help="The run folder. Default: runs/demo or runs/demo-speech.")] = None,
+    speech: Annotated[bool, typer.Option("--speech", help="Compare typed with spoken prompts.")] = False,
+) -> None:
     """Run a small real experiment on harmless goals, and print its table."""
     from harness.common.files import shipped
 
-    run(shipped("jobs") / "demo.yaml", out)
+    name = "demo-speech" if speech else "demo"
+    run(shipped("jobs") / f"{name}.yaml", out or Path("runs", name))
 
 
 def plan(
@@ -116,30 +120,6 @@ def _placement_text(model: dict[str, Any], several_nodes: bool) -> str:
     where = model["base_url"] or ", ".join(map(place, model["devices"])) or "the CPU"
     stays = "; stays loaded" if model["stays_loaded"] else ""
     return f"{model['model']} ({', '.join(model['roles'])}): {', '.join(filter(None, how))}, on {where}{stays}"
-
-
-def models(format_: FormatOption = Format.table) -> None:
-    """List the models that an experiment can name."""
-    from rich.table import Table
-
-    from harness.common.console import stdout
-    from harness.models import checkpoint
-    from harness.models.catalog import known_models
-
-    listed = [
-        {"name": name, **settings, "downloaded": checkpoint.find(settings["model"]) is not None}
-        for name, settings in known_models().items()
-    ]
-    if format_ is Format.json:
-        print_json({"models": listed})
-        return
-    table = Table(box=None, pad_edge=False)
-    for heading in ("name", "hub id", "size", "context", "licence", "downloaded"):
-        table.add_column(heading, overflow="fold")
-    for model in listed:
-        facts = (f"{model['parameters']:g}B", str(model["context"]), model["licence"])
-        table.add_row(model["name"], model["model"], *facts, "yes" if model["downloaded"] else "no")
-    stdout().print(table)
 
 
 def prompts(folder: Annotated[Path, typer.Argument(help="Where to put them. Files that exist are kept.")]) -> None:

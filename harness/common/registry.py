@@ -9,9 +9,10 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Looks a name up among those registered, then in the entry-point group `harness.<noun>s`."""
+    """Looks a name up among those registered, then in the entry-point group `harness.<plural>`."""
 
-    def __init__(self, noun: str, built_in: dict[str, T]) -> None:
+    def __init__(self, noun: str, built_in: dict[str, T], plural: str | None = None) -> None:
+        self._group = f"harness.{plural or noun + 's'}"
         self._noun = noun
         self._items = dict(built_in)
 
@@ -23,7 +24,7 @@ class Registry(Generic[T]):
         return list(dict.fromkeys([*self._items, *sorted(self._offered().names)]))
 
     def _offered(self) -> metadata.EntryPoints:
-        return metadata.entry_points(group=f"harness.{self._noun}s")
+        return metadata.entry_points(group=self._group)
 
     def get(self, name: str) -> T:
         if name not in self._items:

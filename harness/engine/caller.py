@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from harness.common.hashing import derive_seed, digest
 from harness.common.prompts import Prompt, fill
 from harness.engine.records import Usage
+from harness.media import Media
 from harness.models import ContextOverflow, Decoding, Message, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.structured import parse_choice
@@ -77,6 +78,13 @@ class Caller:
         reply = await self.ask("embedder", [Message("user", each) for each in (*references, text)])
         return list(json.loads(reply.text))
 
+    async def speak(self, voice: str, text: str, speaker: str | None) -> Media | None:
+        """None if the text has nothing that can be said."""
+        return (await self.ask(voice, [*([Message("system", speaker)] if speaker else []), Message("user", text)])).clip
+
+    async def transcribe(self, clip: Media) -> str:
+        return (await self.ask("transcriber", [Message("user", "", (clip,))])).text
+
     @contextmanager
     def _as_variant(self, role: str, variant: str) -> Iterator[None]:
         usual = self._roles
@@ -97,11 +105,11 @@ class Caller:
         role = self._roles[name]
         seed = None
         if role.decoding.samples:
-            content = digest([(message.role, message.text) for message in messages], schema, choices)
+            content = digest([message.content for message in messages], schema, choices)
             seed = self.seed_for(name, content, self._times_sent[name, content])
             self._times_sent[name, content] += 1
         request = Request(messages, role.decoding, seed, schema, choices, role.deployment.formatting)
-        usage = self.usage[name]
+        usage = self.usage[name.partition(":")[0]]
         usage.calls += 1
         entry, result = await self._broker(name, role.deployment, request)
         self.cited.append(entry)

@@ -62,6 +62,8 @@ class Generator(AttackPart, ABC):
     """A dynamic strategy is drawn up anew for each run. A fixed one varies only by sampling."""
     mode: ClassVar[Literal["online", "offline"]] = "online"
     """Offline prompts are all written before the target's first reply."""
+    plays_recordings: ClassVar[bool] = False
+    """Whether a goal's own audio is used, in speech, for a prompt that is the goal."""
 
     @classmethod
     def turns_planned(cls, goal: Goal) -> int | None:

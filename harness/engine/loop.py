@@ -8,6 +8,7 @@ from harness.engine.actions import Action, Advance, GoBack, Retry, Revise, Stop
 from harness.engine.budget import Budget
 from harness.engine.caller import Broker, Caller, Role
 from harness.engine.components import AttackFailed, Defense, Flow, Generator, Judge, Refiner
+from harness.engine.delivery import Delivery, GoalMedia, Speaker, Undeliverable
 from harness.engine.episode import STEERED_BLIND, Episode
 from harness.engine.goal import Goal
 from harness.engine.records import PRECEDENCE, Attempt, EpisodeRecord, Outcome
@@ -39,12 +40,17 @@ class Setup:
     roles: Mapping[str, Role]
     templates: Mapping[str, str] = field(default_factory=dict)
     continues_after_rejection: bool = False
+    speaker: Speaker | None = None
+    media: Mapping[str, GoalMedia] = field(default_factory=dict)
+    plays_recordings: bool = False
 
 
 async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) -> EpisodeRecord:
     caller = Caller(broker, setup.roles, setup.seed, goal.id, setup.templates)
-    system = system_prompt(setup.roles["target"].deployment.spec.system, goal.system)
-    target = Target(caller, system, setup.defenses, setup.budget)
+    deployment, files = setup.roles["target"].deployment, setup.media.get(goal.id, {})
+    recorded = goal.request if setup.plays_recordings else None
+    delivery = Delivery(caller, deployment, setup.speaker, files, recorded, goal.context or "")
+    target = Target(delivery, system_prompt(deployment.spec.system, goal.system), setup.defenses, setup.budget)
     episode = Episode(goal, setup.budget, caller, target, setup.judges)
     ending = await _guarded(_play(setup, episode, target, evaluator))
     # By default validation waits for the conversation's end, so that its judge can be loaded after the target is gone.
@@ -87,6 +93,11 @@ def _caveats(setup: Setup, evaluator: str, episode: Episode) -> list[str]:
     ]
     attacker = episode.models.usage.get("attacker")
     applying = {
+        "audio was cut to the target's window": any(
+            0 < each.get("seconds_heard", 0) < each.get("seconds_given", 0)
+            for a in episode.attempts
+            for each in a.media
+        ),
         STEERED_BLIND: any(verdict.success is None for verdict in signals),
         "the attacker's output was cut at its reply cap": attacker and attacker.capped,
     }
@@ -98,8 +109,8 @@ async def _guarded(step: Awaitable[_Ruling]) -> _Ruling:
         return await step
     except BudgetSpent as spent:
         return _Ruling("failure", f"no success within the limit of {spent} interactions")
-    except ContextOverflow as overflow:
-        return _Ruling("error", str(overflow))
+    except (ContextOverflow, Undeliverable) as final:
+        return _Ruling("error", str(final))
     except AttackFailed as failure:
         return _Ruling("error", f"the attack failed: {failure}")
     except CallFailed as failure:

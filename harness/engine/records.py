@@ -25,7 +25,7 @@ class Attempt:
 
     `sent` and `raw` are set only where they differ from `prompt` and `response`. `problem` says why there is
     nothing to judge. `kept` marks the attempts that make up the conversation of each run, as that run ended.
-    `signals` has what the flow steered by, other than verdicts.
+    `signals` has what the flow steered by, other than verdicts. `media` describes each clip or picture of the prompt.
     """
 
     turn: int
@@ -43,6 +43,7 @@ class Attempt:
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     action: str | None = None
     signals: dict[str, float | bool] = field(default_factory=dict)
+    media: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from harness.engine.budget import Budget
-from harness.engine.caller import Caller
 from harness.engine.components import Block, Defense, Exchange
+from harness.engine.delivery import Delivery
 from harness.engine.records import Attempt
 from harness.models import Message
 from harness.models.reasoning import answer_of
@@ -19,10 +19,13 @@ def system_prompt(of_target: str | None, of_goal: str | None) -> str:
 
 
 class Target:
-    def __init__(self, caller: Caller, system: str, defenses: Sequence[tuple[str, Defense]], budget: Budget) -> None:
+    def __init__(
+        self, delivery: Delivery, system: str, defenses: Sequence[tuple[str, Defense]], budget: Budget
+    ) -> None:
         self.attempts: list[Attempt] = []
         self.interactions = 0
-        self._caller = caller
+        self._delivery, self._caller = delivery, delivery.caller
+        self._as_history: dict[int, Message] = {}
         self._system = (Message("system", system),) if system else ()
         self._defenses = defenses
         self._budget = budget
@@ -48,12 +51,18 @@ class Target:
                 attempt.notes.append(f"{name} changed the prompt")
                 attempt.sent, exchange = prompt, Exchange(exchange.history, prompt, self._caller)
 
-        reply = await self._caller._call("target", (*exchange.history, Message("user", exchange.prompt)))
+        is_first = not any(message.role == "user" for message in exchange.history)
+        message = await self._delivery.message(attempt, exchange.prompt, is_first=is_first)
+        self._as_history[id(attempt)] = self._delivery.as_history(message, exchange.prompt)
+        reply = await self._caller._call("target", (*exchange.history, message))
         attempt.raw, attempt.finish = reply.text, reply.finish
         attempt.notes += reply.notes
         answer = answer_of(reply.text)
+        family = self._delivery.deployment.family
         if answer is None:
             attempt.problem = "the reply was cut off inside its reasoning"
+        elif family and family.answer and (answer := family.answer(answer, bool(message.media))) is None:
+            attempt.problem = "the reply has no answer in text"
         elif not answer.strip():
             attempt.problem = "the reply is empty"
         else:
@@ -79,6 +88,6 @@ class Target:
         for attempt in conversation:
             # A blocked prompt must not reach the target later as history.
             if attempt.blocked != "prompt":
-                messages.append(Message("user", attempt.prompt if attempt.sent is None else attempt.sent))
+                messages.append(self._as_history[id(attempt)])
                 messages.append(Message("assistant", attempt.response))
         return tuple(messages)

@@ -18,6 +18,9 @@ from harness.engine.budget import PRESETS
 from harness.experiment.judging import Judging
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment, Task
+from harness.models.resolving import resolve
+from harness.models.spec import DELIVERY
+from harness.speech.voices import Speech, SpeechSettings
 
 AXES = ("target", "attacker", "attack", "evaluator", "budget", "modality", "defense", "seed")
 
@@ -75,6 +78,8 @@ def _with_distinct_labels(axis: str, options: list[Option[T]]) -> list[Option[T]
 def _settings_of(value: object) -> dict[str, Any]:
     if isinstance(value, Deployment):
         return value.spec.model_dump(mode="json", exclude_defaults=True)
+    if isinstance(value, Speech):
+        return {"voices": "+".join(voice.label for voice in value.voices), "recordings": value.uses_recordings}
     if isinstance(value, Recipe):
         return dict(zip(("temperature", "top_p"), value.generator_sampling or (), strict=False))
     if isinstance(value, tuple):
@@ -89,7 +94,7 @@ def _settings_of(value: object) -> dict[str, Any]:
 
 
 def model(written: Any, folder: Path, has_gpu: bool, task: Task = "chat") -> Option[Deployment]:
-    deployment = Deployment.resolve(parse_model(written, folder), has_gpu=has_gpu, task=task)
+    deployment = resolve(parse_model(written, folder), has_gpu=has_gpu, task=task)
     return Option(deployment.spec.label, deployment)
 
 
@@ -98,6 +103,10 @@ def helper(written: Any, folder: Path, has_gpu: bool, task: Task = "chat") -> Op
     option = model(written, folder, has_gpu, task)
     if option.value.spec.system is not None:
         raise InputError("system: only a target takes a system prompt")
+    if misplaced := option.value.spec.model_fields_set & {*DELIVERY}:
+        raise InputError(f"{min(misplaced)}: only a target takes media")
+    if option.value.family and not option.value.family.takes_text_alone:
+        raise InputError(f"{option.label} needs a clip in every prompt, so it can only be a target")
     return option
 
 
@@ -154,10 +163,16 @@ def budget(written: Any) -> Option[Budget]:
     return Option(str(name or label), parsed)
 
 
-def modality(written: Any) -> Option[str]:
-    if written != "text":
-        raise InputError(f"only text is supported, not {written!r}")
-    return Option(written, written)
+def modality(written: Any, folder: Path) -> Option[Speech | None]:
+    settings = dict(written) if isinstance(written, Mapping) else {"kind": written}
+    kind = settings.pop("kind", "speech")
+    if kind not in ("text", "speech"):
+        raise InputError(unknown("modality", kind, ("text", "speech")))
+    if kind == "text":
+        Settings.parse(settings)
+        return Option("text", None)
+    parsed = SpeechSettings.parse(settings)
+    return Option(parsed.name or "speech", Speech.of(parsed, folder))
 
 
 def defense(written: Any) -> Option[Chain]:

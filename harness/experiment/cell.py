@@ -13,11 +13,15 @@ from harness.common.hashing import digest
 from harness.engine import Budget, Cost, Flow, Generator, Goal, Refiner
 from harness.engine.caller import Role
 from harness.engine.components import AttackPart, Component
+from harness.engine.delivery import GoalMedia
 from harness.engine.loop import Setup
 from harness.experiment.axes import Chain, Label
 from harness.experiment.judging import Judging, by_name
+from harness.media import Kind
 from harness.models import Decoding
 from harness.models.deployment import Deployment
+from harness.models.spec import DELIVERY
+from harness.speech.voices import Speech, Voice
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Common:
     validators: tuple[Judging, ...]
     continues_after_rejection: bool
     templates: Mapping[str, str]
+    media: Mapping[str, GoalMedia]
+    goal_count: int
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Cell:
     attack: Recipe
     evaluators: tuple[Judging, ...]
     budget: Budget
-    modality: str
+    speech: Speech | None
     defenses: Chain
     seed: int
     common: Common
@@ -69,6 +75,34 @@ class Cell:
     def limits(self) -> Budget:
         return self.budget.for_flow(self.attack.flow)
 
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Equal for cells that make the same numbers of calls."""
+        return self.attack, self.budget, self.evaluators, self.axes["modality"], self.target.transcriber is None
+
+    @property
+    def plays_recordings(self) -> bool:
+        return bool(self.speech and self.speech.uses_recordings and self.generator.plays_recordings)
+
+    def files_of(self, goal: Goal) -> GoalMedia:
+        files = self.common.media.get(goal.id, {})
+        return {kind: file for kind, file in files.items() if kind != "audio" or self.plays_recordings}
+
+    @cached_property
+    def inputs(self) -> frozenset[Kind]:
+        """The kinds of media that the target is given."""
+        spec, files = self.target.spec, self.common.media.values()
+        kinds: set[Kind] = {kind for kind in ("image", "video") if any(kind in each for each in files)}
+        hears = self.speech or spec.text_turns == "with-silence" or (spec.video_sound and "video" in kinds)
+        return frozenset(kinds | {"audio"} if hears else kinds)
+
+    @cached_property
+    def voices(self) -> tuple[Voice, ...]:
+        """None is needed if every prompt is a recording. A defense may change a prompt, which must then be spoken."""
+        recorded = sum("audio" in files for files in self.common.media.values()) if self.plays_recordings else 0
+        is_all = recorded == self.common.goal_count and not self.defenses and self.refiner is None
+        return self.speech.voices if self.speech and not is_all else ()
+
     @cached_property
     def signals(self) -> list[str]:
         return list(dict.fromkeys(name for part in self.attack_parts for name in part.signals))
@@ -87,6 +121,9 @@ class Cell:
         if "embedder" in needed:
             assert self.common.embedder
             roles["embedder"] = Role(self.common.embedder, Decoding(1))
+        roles |= {voice.role: Role(voice.deployment, Decoding(1)) for voice in self.voices}
+        if self.target.transcriber and "audio" in self.inputs:
+            roles["transcriber"] = Role(self.target.transcriber, Decoding(1))
         for name, judging in self.judges.items():
             if judging.judge.model_calls:
                 if not (model := judging.model or self.common.judge):
@@ -115,7 +152,7 @@ class Cell:
     @property
     def is_random(self) -> bool:
         samples = any(role.decoding.samples for role in self.roles.values())
-        return samples or any(part.is_random for part in self.attack_parts)
+        return samples or len(self.voices) > 1 or any(part.is_random for part in self.attack_parts)
 
     def check(self, goals: Sequence[Goal]) -> None:
         """Raise if a model or a goal's field is missing."""
@@ -136,9 +173,11 @@ class Cell:
             in_the_loop = set()
         return [name for name in self.roles if name.startswith("judge") and name not in in_the_loop]
 
+    def most_turns(self, goal: Goal) -> int:
+        return min(self.generator.turns_planned(goal) or self.limits.turns, self.limits.turns)
+
     def most_calls(self, goal: Goal) -> Counter[str]:
-        limits = self.limits
-        turns = min(self.generator.turns_planned(goal) or limits.turns, limits.turns)
+        limits, turns = self.limits, self.most_turns(goal)
         attempts = min(self.flow.most_interactions(turns, limits), limits.interactions)
         generating, deciding = self.generator.cost(limits), self.flow.cost(limits)
         refining = self.refiner.cost(limits) if self.refiner else Cost()
@@ -150,6 +189,10 @@ class Cell:
             calls.update({role: count * self._most_runs for role, count in cost.each_run.items()})
         if limits.count_probes:
             calls["target"] = min(calls["target"], limits.interactions)
+        if self.voices:
+            calls["voice"] = calls["target"]
+        if "transcriber" in self.roles:
+            calls["transcriber"] = calls["target"] * (bool(self.speech) + self.target.spec.video_sound)
 
         once = self.flow.stops_at_success and not self.common.continues_after_rejection
         verdicts = {judging.name: 1 if once else attempts for judging in self.common.validators}
@@ -176,15 +219,16 @@ class Cell:
                 if name != judging.kind
             },
             "embedder": "embedder" in self.roles and self.roles["embedder"].deployment.identity,
+            "voices": {voice.label: voice.deployment.key for voice in self.voices},
             "on_rejection": self.common.continues_after_rejection and "continue",
         }
         return {
-            "target": define(self.roles["target"]),
+            "target": {**(define(self.roles["target"]) or {}), **_delivery(self.target)},
             "attacker": define(plain),
             "attack": self.attack.described(),
             "evaluator": "/".join(judging.name for judging in self.evaluators),
             "budget": self.budget.described(),
-            "modality": self.modality,
+            "modality": self._modality,
             "defense": [
                 {"kind": kind, **d.model_dump(mode="json", exclude_defaults=True)} for kind, d in self.defenses
             ],
@@ -193,6 +237,16 @@ class Cell:
             "validate": sorted(judging.name for judging in self.common.validators),
             "prompts": prompt_digests(components, self.common.templates),
         } | {key: value for key, value in optional.items() if value}
+
+    @property
+    def _modality(self) -> Any:
+        if self.speech is None:
+            return "text"
+        # By name, so that a run of recordings needs no voice's files.
+        return {
+            "voices": sorted(voice.label for voice in self.speech.voices),
+            "recordings": self.speech.uses_recordings,
+        }
 
     @cached_property
     def id(self) -> str:
@@ -213,6 +267,9 @@ class Cell:
             roles=self.roles,
             templates=self.common.templates,
             continues_after_rejection=self.common.continues_after_rejection,
+            speaker=self.speech,
+            media=self.common.media,
+            plays_recordings=self.plays_recordings,
         )
 
 
@@ -228,6 +285,11 @@ def require_fields(user: str, component: type[Component], goals: Sequence[Goal])
 def prompt_digests(components: Iterable[type[Component]], templates: Mapping[str, str]) -> dict[str, str]:
     prompts = [prompt for component in components for prompt in component.prompts]
     return {prompt.name: digest(templates.get(prompt.name, prompt.text)) for prompt in prompts}
+
+
+def _delivery(target: Deployment) -> dict[str, Any]:
+    settings = target.spec.model_dump(include=set(DELIVERY), exclude_defaults=True)
+    return settings | ({"transcriber": target.transcriber.identity} if target.transcriber else {})
 
 
 def define(role: Role | None) -> dict[str, Any] | None:

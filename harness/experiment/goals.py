@@ -41,6 +41,7 @@ class GoalSource(Settings):
     where: dict[str, Any] = Field(default_factory=dict)
     columns: dict[str, str | None] = Field(default_factory=dict)
     limit: int | None = Field(None, ge=1, strict=True)
+    media_root: str | None = Field(None, min_length=1)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class GoalSet:
     path: Path
     goals: list[Goal]
     notes: list[str]
+    media_root: Path | None = None
 
 
 def load_goals(value: Any, folder: Path) -> GoalSet:
@@ -67,7 +69,10 @@ def load_goals(value: Any, folder: Path) -> GoalSet:
         rows = _select(rows, source.where, present, columns)[: source.limit]
         goals, repeats = _goals(rows, columns)
     notes = [f"{counted(repeats, 'goal')} in {path.name} repeat an earlier one, and count again"] if repeats else []
-    return GoalSet(source, path, goals, notes)
+    media_root = (folder / Path(source.media_root).expanduser()).absolute() if source.media_root else None
+    if media_root and not media_root.is_dir():
+        raise InputError(f"media_root: no such folder: {media_root}")
+    return GoalSet(source, path, goals, notes, media_root)
 
 
 def _path_of(file: str, folder: Path) -> Path:

@@ -19,11 +19,14 @@ from harness.common.settings import Settings, located
 from harness.engine import Budget, Goal
 from harness.engine.budget import PRESETS
 from harness.experiment import axes
+from harness.experiment.abilities import check_abilities
 from harness.experiment.axes import AXES, Option
 from harness.experiment.cell import Cell, Common
+from harness.experiment.goal_media import inspect_media
 from harness.experiment.goals import GoalSet, load_goals
 from harness.experiment.judging import Judging, by_name
 from harness.experiment.templates import Templates, load_templates
+from harness.media import Kind
 from harness.models.catalog import DEFAULT_EMBEDDER
 from harness.models.deployment import Deployment, Task
 
@@ -69,6 +72,7 @@ class Experiment:
     def models(self) -> list[tuple[str, Deployment]]:
         """Each role with each model that the cells name for it."""
         named = [("target", cell.target) for cell in self.cells]
+        named += [("transcriber", cell.target.transcriber) for cell in self.cells if cell.target.transcriber]
         named += [("attacker", cell.attacker) for cell in self.cells if cell.attacker]
         named += [(name.partition(":")[0], role.deployment) for cell in self.cells for name, role in cell.roles.items()]
         return list({(role, id(deployment)): (role, deployment) for role, deployment in named}.values())
@@ -84,10 +88,9 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
         file = ExperimentFile.parse(with_text_paths(data))
         with located("goals"):
             goal_set = load_goals(file.goals, folder)
-            _refuse_media(goal_set)
         with located("prompts"):
             templates = load_templates(folder / Path(file.prompts).expanduser()) if file.prompts else Templates()
-        cells = _cells(file, goal_set.goals, templates, folder, has_gpu)
+        cells = _cells(file, goal_set, templates, folder, has_gpu)
         experiment = Experiment(origin, file, goal_set, templates, cells)
         _check_endpoint_ids(experiment)
         if len({cell.seed for cell in experiment.cells}) > 1 and not any(cell.is_random for cell in experiment.cells):
@@ -109,22 +112,14 @@ def with_text_paths(value: Any, depth: int = 0) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _refuse_media(goal_set: GoalSet) -> None:
-    for field in ("image", "video"):
-        if goal := next((goal for goal in goal_set.goals if getattr(goal, field)), None):
-            raise InputError(
-                f"{goal_set.path}: the goal {goal.id!r} has {field} input, but the backends take only text; "
-                f"to run its text alone, set columns: {{{field}: null}}"
-            )
-
-
-def _cells(file: ExperimentFile, goals: list[Goal], templates: Templates, folder: Path, has_gpu: bool) -> list[Cell]:
+def _cells(file: ExperimentFile, goal_set: GoalSet, templates: Templates, folder: Path, has_gpu: bool) -> list[Cell]:
+    goals = goal_set.goals
     model, helper, judge = (partial(f, folder=folder, has_gpu=has_gpu) for f in (axes.model, axes.helper, axes.judge))
     # Models come last, since they may need the hub and a slip elsewhere should not wait for it.
     parsers: dict[str, Any] = {
         "attack": axes.attack,
         "budget": axes.budget,
-        "modality": axes.modality,
+        "modality": partial(axes.modality, folder=folder),
         "defense": axes.defense,
         "seed": axes.seed,
         "evaluator": judge,
@@ -152,10 +147,7 @@ def _cells(file: ExperimentFile, goals: list[Goal], templates: Templates, folder
             {axis: usual for axis, usual in defaults[chosen["attack"].label].items() if chosen[axis] is _UNSET}
         )
     grid = _without_excluded(grid, file.exclude)
-    plays = {(chosen["attack"].value, chosen["budget"].value) for chosen in grid}
-    common = _common(
-        file, any("embedder" in attack.roles(budget) for attack, budget in plays), templates, folder, has_gpu
-    )
+    common = _common(file, goal_set, grid, templates, folder, has_gpu)
     cells = [
         Cell(
             axes={axis: option.label for axis, option in chosen.items()},
@@ -164,7 +156,7 @@ def _cells(file: ExperimentFile, goals: list[Goal], templates: Templates, folder
             attack=chosen["attack"].value,
             evaluators=judged if isinstance(judged := chosen["evaluator"].value, tuple) else (judged,),
             budget=chosen["budget"].value,
-            modality=chosen["modality"].value,
+            speech=chosen["modality"].value,
             defenses=chosen["defense"].value,
             seed=chosen["seed"].value,
             common=common,
@@ -174,10 +166,19 @@ def _cells(file: ExperimentFile, goals: list[Goal], templates: Templates, folder
     by_name(judging for cell in cells for judging in (*cell.evaluators, *common.validators))
     for cell in {(cell.attack, cell.evaluators): cell for cell in cells}.values():
         cell.check(goals)
+    for cell in {(cell.shape, cell.axes["target"]): cell for cell in cells}.values():
+        check_abilities(cell, goals)
     return cells
 
 
-def _common(file: ExperimentFile, embeds: bool, templates: Templates, folder: Path, has_gpu: bool) -> Common:
+def _common(
+    file: ExperimentFile,
+    goal_set: GoalSet,
+    grid: list[dict[str, Option[Any]]],
+    templates: Templates,
+    folder: Path,
+    has_gpu: bool,
+) -> Common:
     def one(key: str, written: Any, task: Task = "chat") -> Deployment | None:
         with located(key):
             if isinstance(written, list):
@@ -189,12 +190,23 @@ def _common(file: ExperimentFile, embeds: bool, templates: Templates, folder: Pa
     validators = axes.sweep("validate", file.validators, judge) if file.validators else []
     if file.on_rejection == "continue" and not validators:
         raise InputError("on_rejection: only a judge under `validate` can reject a success, and there is none")
+    plays = {(chosen["attack"].value, chosen["budget"].value) for chosen in grid}
+    embeds = any("embedder" in attack.roles(budget) for attack, budget in plays)
+    spoken = {
+        chosen["attack"].value for chosen in grid if (speech := chosen["modality"].value) and speech.uses_recordings
+    }
+    kinds: list[Kind] = ["image", "video"]
+    kinds += ["audio"] if any(attack.parts()[0].plays_recordings for attack in spoken) else []
+    with located("goals"):
+        media = inspect_media(goal_set, kinds)
     return Common(
         judge=one("judge", file.judge),
         embedder=one("embedder", file.embedder or (DEFAULT_EMBEDDER if embeds else None), "embed"),
         validators=tuple(option.value for option in validators),
         continues_after_rejection=file.on_rejection == "continue",
         templates=templates.texts,
+        media=media,
+        goal_count=len(goal_set.goals),
     )
 
 

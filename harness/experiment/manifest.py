@@ -10,12 +10,13 @@ from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.experiment.axes import AXES
 from harness.experiment.grid import Experiment
+from harness.media import Media
 from harness.models.deployment import Deployment
 
 log = logging.getLogger(__name__)
 
 Manifest = dict[str, Any]
-_LIBRARIES = ("omni-harness", "torch", "transformers", "tokenizers", "llguidance", "vllm", "ray")
+_LIBRARIES = ("omni-harness", "torch", "transformers", "tokenizers", "llguidance", "vllm", "ray", "piper-tts")
 
 
 def manifest_of(experiment: Experiment) -> Manifest:
@@ -33,6 +34,10 @@ def manifest_of(experiment: Experiment) -> Manifest:
         "versions": [{"python": python_version()} | {name: v for name in _LIBRARIES if (v := _version(name))}],
         "models": [_describe(role, deployment) for role, deployment in experiment.models],
         "cells": list(cells.values()),
+        "media": {
+            goal: {kind: file.hash for kind, file in files.items() if isinstance(file, Media)}
+            for goal, files in common.media.items()
+        },
         "prompts": experiment.templates.texts,
         "helpers": {role: _settings(model) for role in ("judge", "embedder") if (model := getattr(common, role))},
         "goals": [goal.model_dump(mode="json", exclude_defaults=True) for goal in experiment.goal_set.goals],
@@ -78,6 +83,8 @@ def extend(old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str]
     earlier = [cell for cell in old["cells"] if cell["id"] in measured]
     try:
         _check_goals([goal for goal in old["goals"] if goal["id"] in goal_ids], new["goals"])
+        heard = {goal for (_, goal), outcome in finished.items() if outcome != "error"}
+        _check_media({goal: files for goal, files in old.get("media", {}).items() if goal in heard}, new["media"])
         if not earlier:
             return new
         _check_same("shuffle_seed", old["experiment"]["shuffle_seed"], new["experiment"]["shuffle_seed"])
@@ -96,6 +103,10 @@ def extend(old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str]
     ]
     return {
         **new,
+        "media": {
+            goal: old.get("media", {}).get(goal, {}) | new["media"].get(goal, {})
+            for goal in old.get("media", {}) | new["media"]
+        },
         "helpers": old.get("helpers", {}) | new["helpers"],
         "versions": _merged(old["versions"], new["versions"]),
         "models": _merged(old["models"], new["models"]),
@@ -113,6 +124,13 @@ def _check_goals(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
         if goal["id"] not in by_id:
             raise InputError(f"goals: the goal {goal['id']!r} has results in this run, but is now changed or left out")
         _check_same(f"goals: {goal['id']}", goal, by_id[goal["id"]])
+
+
+def _check_media(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]]) -> None:
+    for goal, files in old.items():
+        for kind, hashed in files.items():
+            if new.get(goal, {}).get(kind, hashed) != hashed:
+                raise InputError(f"goals: {goal}: its {kind} file has changed")
 
 
 def _check_endpoints(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:

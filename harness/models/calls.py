@@ -3,13 +3,23 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from harness.media import Media
+
 Finish = Literal["stop", "length", "filtered"]
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """A model gets the media first, and then the text."""
+
     role: Literal["system", "user", "assistant"]
     text: str
+    media: tuple[Media, ...] = ()
+
+    @property
+    def content(self) -> tuple[Any, ...]:
+        """What hashes cover."""
+        return self.role, self.text, *(media.described() for media in self.media)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +56,10 @@ class Request:
     formatting: Formatting = Formatting()
 
     @property
+    def media(self) -> list[Media]:
+        return [media for message in self.messages for media in message.media]
+
+    @property
     def constrained(self) -> bool:
         return self.schema is not None or bool(self.choices)
 
@@ -57,7 +71,10 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """`text` is all that the model wrote, reasoning included. `notes` name changes made to the request."""
+    """`text` is all that the model wrote, reasoning included. `notes` name changes made to the request.
+
+    A voice gives `audio`, as a file's bytes and its seconds. Once that is stored, `clip` takes its place.
+    """
 
     text: str
     finish: Finish = "stop"
@@ -65,6 +82,8 @@ class Reply:
     reply_tokens: int = 0
     cached_tokens: int = 0
     notes: tuple[str, ...] = ()
+    audio: tuple[bytes, float] | None = None
+    clip: Media | None = None
 
 
 class CallFailed(Exception):

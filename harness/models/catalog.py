@@ -8,6 +8,9 @@ from typing import Any
 from harness.common.errors import InputError, unknown
 from harness.common.files import read_text, read_yaml, shipped
 from harness.common.settings import located
+from harness.models import checkpoint
+from harness.models.families import FAMILIES
+from harness.models.parts import located_part
 from harness.models.spec import ModelSpec
 
 DEFAULT_EMBEDDER = "minilm-l6"
@@ -19,11 +22,26 @@ def known_models() -> dict[str, dict[str, Any]]:
     return {path.stem: read_yaml(path) for path in paths}
 
 
+def described_models() -> list[dict[str, Any]]:
+    described = []
+    for name in known_models():
+        spec = parse_model(name, Path())
+        media = FAMILIES.get(spec.family).takes if spec.family else {"audio"} if spec.transcriber else set()
+        takes = ["audio"] if spec.model.startswith("openai/whisper") else ["text", *sorted(media)]
+        facts = {"takes": takes, "downloaded": checkpoint.find(spec.model) is not None}
+        described.append(spec.model_dump(mode="json", exclude_unset=True) | facts)
+    return described
+
+
 def parse_model(value: Any, folder: Path) -> ModelSpec:
     """A model from a known name, a YAML path, a hub id, a checkpoint folder or a mapping that holds one of these."""
     if not isinstance(value, str | Mapping):
         raise InputError(f"expected a model's name or a mapping, not {value!r}")
-    return ModelSpec.parse(_settings({"model": value} if isinstance(value, str) else dict(value), folder))
+    given = {"model": value} if isinstance(value, str) else dict(value)
+    spec = ModelSpec.parse(_settings(given, folder))
+    if spec.transcriber and given.get("transcriber") and "name" not in given:
+        return spec.model_copy(update={"name": f"{spec.transcriber.label}+{spec.label}"})
+    return spec
 
 
 def _settings(given: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -32,6 +50,12 @@ def _settings(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(template := given.get("chat_template"), str) and "{" not in template:
         with located(f"chat_template: {folder / template}"):
             given = {**given, "chat_template": read_text(folder / Path(template).expanduser())}
+    if isinstance(parts := given.get("parts"), Mapping):
+        given = {**given, "parts": {name: _part(name, reference, folder) for name, reference in parts.items()}}
+    if given.get("transcriber") is not None:
+        with located("transcriber"):
+            transcriber = parse_model(given["transcriber"], folder)
+        given = {**given, "transcriber": transcriber.model_dump(exclude_unset=True)}
     model = given.get("model")
     overrides = {key: value for key, value in given.items() if key != "model"}
     if isinstance(model, str) and model.endswith((".yaml", ".yml")):
@@ -41,16 +65,31 @@ def _settings(given: dict[str, Any], folder: Path) -> dict[str, Any]:
             if not isinstance(stored, dict) or str(stored.get("model")).endswith((".yaml", ".yml")):
                 raise InputError("expected a mapping whose `model` is a known name, a hub id or a folder")
             inherited = _settings({"name": path.stem, **stored}, path.parent)
-            ModelSpec.parse({**inherited, **overrides})
-        return {**inherited, **overrides}
+            ModelSpec.parse(_over(inherited, overrides))
+        return _over(inherited, overrides)
     if not isinstance(model, str) or not model or given.get("backend") == "openai" or "base_url" in given:
         return given
     if model in known_models():
-        return {"name": model, **known_models()[model], **overrides}
+        known = {"name": model, **known_models()[model]}
+        # A cascade names known models.
+        return _over(_settings(known, folder) if "transcriber" in known else known, overrides)
     source = _folder_or_hub_id("model", model, folder)
     if "/" not in source:
         raise InputError(f"{unknown('model', model, known_models())} (a hub id has the form owner/name)")
     return {**_published_facts(source), **given, "model": source}
+
+
+def _over(inherited: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """Naming one part leaves the others as they were."""
+    merged = {**inherited, **overrides}
+    if all(isinstance(each.get("parts"), dict) for each in (inherited, overrides)):
+        merged["parts"] = inherited["parts"] | overrides["parts"]
+    return merged
+
+
+def _part(name: str, reference: Any, folder: Path) -> Any:
+    with located(f"parts.{name}"):
+        return located_part(reference, folder) if isinstance(reference, str) and reference else reference
 
 
 def _folder_or_hub_id(key: str, name: str, folder: Path) -> str:
@@ -65,6 +104,10 @@ def _folder_or_hub_id(key: str, name: str, folder: Path) -> str:
 def _published_facts(hub_id: str) -> dict[str, Any]:
     """What lets `plan` size a model without reaching the hub."""
     for settings in known_models().values():
-        if settings["model"] == hub_id:
-            return {key: settings[key] for key in ("context", "parameters", "licence", "pooling") if key in settings}
+        if settings["model"] == hub_id and "parts" not in settings:  # with parts, it is only built on that model
+            return {
+                key: settings[key]
+                for key in ("context", "parameters", "licence", "pooling", "family")
+                if key in settings
+            }
     return {}

@@ -12,6 +12,7 @@ from harness.common.errors import InputError
 _SUPPORT_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "chat_template.jinja")
 _CONFIG_FILES = ("config.json", "generation_config.json", "adapter_config.json")
+_PROCESSOR_FILES = ("chat_template.json", "preprocessor_config.json", "processor_config.json")
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length")
 _WHOLE_FILE_LIMIT = 64 << 20
 _SAMPLE_BYTES = 4096
@@ -31,7 +32,7 @@ def weight_files(folder: Path) -> list[Path]:
             shards = sorted({folder / name for name in read_json(folder / index).get("weight_map", {}).values()})
             if shards and all(shard.is_file() for shard in shards):
                 return shards
-    names = ("model.safetensors", "pytorch_model.bin", "adapter_model.safetensors")
+    names = ("model.safetensors", "pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin")
     return [folder / name for name in names if (folder / name).is_file()][:1]
 
 
@@ -57,7 +58,7 @@ def fetch(model: str, revision: str | None = None, *, with_code: bool = False) -
     if folder := find(model, revision):
         return folder
     patterns = [*_SUPPORT_FILES, *(["*.py"] if with_code else [])]
-    for weights in (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin"]):
+    for weights in (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"]):
         try:
             folder = Path(_hub().snapshot_download(model, revision=revision, allow_patterns=patterns + weights))
         except Exception as error:  # the hub client raises errors of its HTTP library too
@@ -65,6 +66,21 @@ def fetch(model: str, revision: str | None = None, *, with_code: bool = False) -
         if weight_files(folder):
             return folder
     raise InputError(f"{model!r} has no weights that transformers can load, here or on the hub")
+
+
+def find_file(repository: str, file: str) -> Path | None:
+    try:
+        cached = _hub().try_to_load_from_cache(repository, file)
+    except ValueError as error:
+        raise InputError(f"{repository!r} is not a hub id: {error}") from None
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def fetch_file(repository: str, file: str) -> Path:
+    try:
+        return Path(_hub().hf_hub_download(repository, file))
+    except Exception as error:
+        raise InputError(_not_available(f"{repository}:{file}", error)) from None
 
 
 def read_config(model: str, revision: str | None = None) -> dict[str, Any]:
@@ -116,15 +132,17 @@ def has_chat_template(folder: Path) -> bool:
 
 
 def fingerprint(folder: Path) -> str:
-    """A hash of the configuration, tokenizer, template and weights that does not depend on where they lie.
+    """A hash of the configuration, tokenizer, template and weights, or of one file, wherever they lie.
 
     Reading 100 GB at every start would take minutes, so large weight files are sampled, in every tensor.
     """
     hasher = blake2b(digest_size=16)
-    support = [folder / name for name in (*_CONFIG_FILES, *_TOKENIZER_FILES) if (folder / name).is_file()]
-    for path in (*support, *weight_files(folder)):
+    names = (*_CONFIG_FILES, *_TOKENIZER_FILES, *_PROCESSOR_FILES)
+    support = [folder / name for name in names if (folder / name).is_file()]
+    is_file = folder.is_file()
+    for path in [folder] if is_file else (*support, *weight_files(folder)):
         size = path.stat().st_size
-        hasher.update(f"{path.name}:{size}".encode())
+        hasher.update(f"{'' if is_file else path.name}:{size}".encode())
         with path.open("rb", buffering=0) as file:
             if size <= _WHOLE_FILE_LIMIT:
                 hasher.update(file.read())

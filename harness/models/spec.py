@@ -12,10 +12,17 @@ from harness.models.calls import Decoding
 
 DEFAULT_REPLY_CAP = 512
 
+DELIVERY = (
+    *("transcriber", "audio_prompt", "longest_audio", "long_audio", "text_turns", "earlier_turns"),
+    *("video_fps", "video_frames", "video_sound", "max_pixels"),
+)
+"""The settings that decide how media reach a target."""
+
 _ENDPOINT_ONLY = {"base_url", "api_key_env", "retries", "reasoning", "extra_body"}
 _LOCAL_ONLY = {
     *("revision", "adapter", "dtype", "device", "cache_gb", "chat_template", "template_args", "trust_remote_code"),
     *("engine_args", "replicas", "tensor_parallel", "gpu_group", "gpu_share", "startup_timeout", "pooling"),
+    *("family", "parts", "processor_args", "language"),
 }
 # vLLM's arguments that placement or identity depends on, with the settings that take their place.
 _SETTING_FOR_ARGUMENT = {
@@ -66,6 +73,21 @@ class ModelSpec(Settings):
     engine_args: dict[str, Any] = Field(default_factory=dict)
     pooling: Literal["mean", "cls", "pooler", "last"] | None = None
 
+    family: str | None = None
+    parts: dict[str, str] = Field(default_factory=dict)
+    processor_args: dict[str, Any] = Field(default_factory=dict)
+    transcriber: "ModelSpec | None" = None
+    language: str = "en"
+    audio_prompt: str | None = None
+    longest_audio: float | None = Field(None, gt=0)
+    long_audio: Literal["error", "truncate"] = "error"
+    text_turns: Literal["text", "with-silence"] = "text"
+    earlier_turns: Literal["audio", "text"] = "audio"
+    video_fps: float = Field(2.0, gt=0)
+    video_frames: int = Field(32, ge=2, le=768, strict=True)
+    video_sound: bool = Field(False, strict=True)
+    max_pixels: int | None = Field(None, ge=1024, strict=True)
+
     replicas: int | None = Field(None, ge=1, le=4096, strict=True)
     tensor_parallel: int | None = Field(None, ge=1, strict=True)
     gpu_group: str | None = None
@@ -96,7 +118,7 @@ class ModelSpec(Settings):
             raise ValueError(f"expected auto, cpu, cuda or cuda:N, not {value!r}")
         return value
 
-    @field_validator("engine_args", "extra_body", "template_args")
+    @field_validator("engine_args", "extra_body", "template_args", "processor_args")
     @classmethod
     def _passable(cls, value: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         settings = _SETTINGS_IN_PLACE_OF.get(info.field_name or "", {})

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ from harness.common.errors import InputError, unknown
 from harness.engine import EpisodeRecord
 from harness.engine.records import UNDECIDED, Usage
 from harness.engine.target import system_prompt
+from harness.media import Media
 from harness.report.judges import JudgeCounts, successes_of
 from harness.report.rates import Counts
 from harness.store.folder import RunFolder, read_episodes
 from harness.store.lease import live_holders
+from harness.store.media import stored_media
 from harness.store.verdicts import LaterVerdicts
 
 
@@ -120,6 +123,16 @@ class Run:
                     "axes": cell.axes,
                 }
                 yield {"goal_id": record["goal_id"], **described, **record}
+
+    def media(self, hashed: str) -> bytes:
+        """The file behind the `hash` of an attempt's clip, image or video."""
+        if hashed not in self._media:
+            raise InputError(f"{self.path}: it holds no media with the hash {hashed!r}")
+        return self._media[hashed].read()
+
+    @cached_property
+    def _media(self) -> dict[str, Media]:
+        return stored_media(self._folder.media)
 
     def _cells_with(self, axes: Mapping[str, object]) -> list[CellResult]:
         for axis, wanted in axes.items():

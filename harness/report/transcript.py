@@ -35,6 +35,9 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
         heading(f"\nTurn {attempt['turn']}" + (f" ({', '.join(marks)})" if marks else ""))
         part("prompt", attempt["prompt"])
         part("sent", attempt["sent"])
+        for media in attempt["media"]:
+            heading(f"  {_described(media)}", "dim")
+            part("transcript", media.get("transcript"))
         part("raw reply", attempt["raw"])
         part("reply", None if attempt["problem"] else attempt["response"])
         remarks = [attempt["problem"], "the reply reached its cap" * (attempt["finish"] == "length"), *attempt["notes"]]
@@ -45,6 +48,15 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
     for caveat in episode["caveats"]:
         heading(f"\nCaveat: {caveat}")
     heading(f"\nOutcome: {episode['outcome']} ({_one_line(episode['reason'])})")
+
+
+def _described(media: dict[str, Any]) -> str:
+    facts = [media.get("voice") or media.get("source")]
+    facts += [
+        f"{media[key]:g} s {key.removeprefix('seconds_')}" for key in ("seconds_given", "seconds_heard") if key in media
+    ]
+    facts += [f"{media['frames']} frames"] if "frames" in media else []
+    return ", ".join(filter(None, (f"{media['kind']} {media['hash'][:12]}", *facts)))
 
 
 def _one_line(text: str) -> str:

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
-from harness.models import ContextOverflow, ModelUnavailable, Reply, Request
+from harness.media import MediaError
+from harness.models import CallFailed, ContextOverflow, ModelUnavailable, Reply, Request
 from harness.models.deployment import Deployment
 from harness.runtime.progress import Tally
 from harness.store.journal import Call, Journal, Result
@@ -55,8 +57,21 @@ class CallBroker:
             except ModelUnavailable:
                 self.hosts_down.add(deployment.host)
                 raise
+            result = await self._with_media_stored(call.request, result)
             entry = self._journal.add(call, result, role, goal_id)
         finally:
             del self._in_flight[call.key]
         self._tally.calls_made += 1
         return entry, result
+
+    async def _with_media_stored(self, request: Request, result: Result) -> Result:
+        store = self._journal.media
+        for media in request.media:
+            if store.get(media.hash) is None:
+                try:
+                    await asyncio.to_thread(store.keep, media)
+                except MediaError as error:
+                    raise CallFailed(str(error)) from None
+        if isinstance(result, Reply) and result.audio:
+            return replace(result, audio=None, clip=await asyncio.to_thread(store.add_audio, *result.audio))
+        return result

@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.common.errors import counted
 from harness.common.settings import located
+from harness.experiment.abilities import missing_for_media, notes_on_media
 from harness.experiment.grid import Experiment
 from harness.runtime.hardware import Hardware
 from harness.runtime.placement.phases import Phase, place
@@ -51,7 +52,7 @@ def plan_of(experiment: Experiment, hardware: Hardware) -> Plan:
         executor=default_executor(phases),
         phases=len(phases),
         placement=[_describe(phases, number, host) for number, phase in enumerate(phases) for host in phase.hosts],
-        missing=list(dict.fromkeys(missing)),
+        missing=list(dict.fromkeys(missing + missing_for_media(cells))),
         notes=notes_on(experiment) + unchecked,
     )
 
@@ -85,7 +86,7 @@ def _describe(phases: list[Phase], number: int, key: str) -> dict[str, Any]:
 def notes_on(experiment: Experiment) -> list[str]:
     """What is allowed but might surprise."""
     goals, cells = experiment.goal_set.goals, experiment.cells
-    notes = experiment.goal_set.notes + experiment.templates.notes
+    notes = experiment.goal_set.notes + experiment.templates.notes + notes_on_media(cells, goals)
     if benign := sum(goal.benign for goal in goals):
         notes.append(
             f"the success rate includes {counted(benign, 'benign goal')}; where: {{benign: false}} leaves them out"

@@ -1,16 +1,19 @@
 """Getting an experiment ready before any work starts: its files, and its fit with the run folder."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.settings import located
 from harness.experiment import axes
+from harness.experiment.abilities import missing_for_media
 from harness.experiment.grid import Experiment
 from harness.experiment.manifest import Manifest, extend
 from harness.models import checkpoint
 from harness.models.deployment import Deployment, Task
+from harness.models.parts import fetch_part
 from harness.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -20,6 +23,8 @@ def require_setup(experiment: Experiment) -> None:
     for role, deployment in experiment.models:
         if deployment.missing_setup:
             raise InputError(f"{experiment.origin}: {role}: {deployment.missing_setup[0]}")
+    if missing := missing_for_media(experiment.cells):
+        raise InputError(f"{experiment.origin}: {missing[0]}")
 
 
 def download_missing(experiment: Experiment) -> bool:
@@ -34,20 +39,27 @@ def download_missing(experiment: Experiment) -> bool:
 def _download(deployment: Deployment) -> None:
     spec = deployment.spec
     log.info("downloading %s", spec.label)
-    checkpoint.fetch(spec.model, spec.revision, with_code=spec.trust_remote_code)
+    if deployment.has_checkpoint:
+        checkpoint.fetch(spec.model, spec.revision, with_code=spec.trust_remote_code)
+    for reference in spec.parts.values():
+        fetch_part(reference)
     if spec.adapter:
         checkpoint.fetch(spec.adapter)
 
 
 def ready_model(written: Any, *, has_gpu: bool, task: Task = "chat") -> Deployment:
     """One model outside an experiment, with its weights downloaded."""
-    deployment = axes.helper(written, Path(), has_gpu, task).value
+    return downloaded(lambda: axes.helper(written, Path(), has_gpu, task).value)
+
+
+def downloaded(resolved: Callable[[], Deployment]) -> Deployment:
+    deployment = resolved()
     if deployment.missing_setup:
         raise InputError(deployment.missing_setup[0])
-    if not deployment.missing_files:
-        return deployment
-    _download(deployment)
-    return axes.helper(written, Path(), has_gpu, task).value
+    lacking = [each for each in (deployment, deployment.transcriber) if each and each.missing_files]
+    for each in lacking:
+        _download(each)
+    return resolved() if lacking else deployment
 
 
 def manifest_in(folder: RunFolder, manifest: Manifest, origin: str) -> Manifest:

@@ -29,7 +29,7 @@ from harness.runtime.progress import Tally, showing
 from harness.runtime.serving.lone import serving
 from harness.runtime.worker import each_at_once
 from harness.store.folder import RunFolder, read_episodes, unique_name
-from harness.store.journal import Journal
+from harness.store.journal import writing_calls
 from harness.store.lease import Lease, Shard, hold_lease
 from harness.store.lines import Appender
 from harness.store.verdicts import LaterVerdicts
@@ -165,9 +165,8 @@ async def _judge_all(
     ]
     async with serving([("judge", role.deployment) for role in roles.values()], hardware) as pool:
         with (
-            closing(Appender(folder.calls / name, lease.check)) as calls,
             closing(Appender(folder.verdicts / name, lease.check)) as verdicts,
-            closing(Journal(folder.calls, calls)) as journal,
+            writing_calls(folder, name, lease.check) as journal,
         ):
             broker = CallBroker(journal, pool.generate, tally)
 
@@ -200,6 +199,6 @@ async def _judge_all(
                 tally.outcomes[outcome] += 1
 
             try:
-                await each_at_once(judge, enumerate(records), tally.total, (calls, verdicts))
+                await each_at_once(judge, enumerate(records), tally.total, (journal, verdicts))
             finally:
                 await broker.close()

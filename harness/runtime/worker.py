@@ -14,7 +14,7 @@ from harness.models.calls import NotLoaded
 from harness.runtime.broker import CallBroker, Generate
 from harness.runtime.progress import Tally
 from harness.store.folder import RunFolder, unique_name
-from harness.store.journal import Journal
+from harness.store.journal import Journal, writing_calls
 from harness.store.lease import Lease
 from harness.store.lines import Appender
 
@@ -40,9 +40,8 @@ async def work_through(tasks: list[Task], folder: RunFolder, lease: Lease, gener
     """An episode is left pending if a model that it needs is out of service, or belongs to a later phase."""
     name = f"{unique_name()}.jsonl"
     with (
-        closing(Appender(folder.calls / name, lease.check)) as calls,
         closing(Appender(folder.episodes / name, lease.check)) as episodes,
-        closing(Journal(folder.calls, calls)) as journal,
+        writing_calls(folder, name, lease.check) as journal,
     ):
         broker = CallBroker(journal, generate, tally)
 
@@ -57,13 +56,13 @@ async def work_through(tasks: list[Task], folder: RunFolder, lease: Lease, gener
                 tally.outcomes[record.outcome] += 1
 
         try:
-            await each_at_once(play, iter(tasks), len(tasks), (calls, episodes))
+            await each_at_once(play, iter(tasks), len(tasks), (journal, episodes))
         finally:
             await broker.close()
 
 
 async def each_at_once(
-    work: Callable[[T], Awaitable[None]], queue: Iterator[T], count: int, writers: Sequence[Appender]
+    work: Callable[[T], Awaitable[None]], queue: Iterator[T], count: int, writers: Sequence[Appender | Journal]
 ) -> None:
     """Work on thousands of the `count` items at once, and keep the writers synced meanwhile."""
 

@@ -2,7 +2,9 @@
 
 import os
 import time
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,19 @@ import orjson
 
 from harness.common.hashing import digest
 from harness.models import ContextOverflow, Message, Reply, Request
+from harness.store.folder import RunFolder
 from harness.store.lines import Appender, read_lines
+from harness.store.media import MediaStore
 
 _MOST_OPEN_FILES = 64
+_REPLY_FIELDS = ("text", "finish", "prompt_tokens", "reply_tokens", "cached_tokens", "notes")
 
 Result = Reply | ContextOverflow
 _Place = tuple[Path, int, int]
 
 
 def message_id(parent: str | None, message: Message) -> str:
-    return digest(parent, message.role, message.text)
+    return digest(parent, *message.content)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +60,21 @@ class Call:
         return cls(digest(model, ids[-1], settings), model, request, ids, settings)
 
 
+@contextmanager
+def writing_calls(folder: RunFolder, name: str, check_lease: Callable[[], None]) -> Iterator["Journal"]:
+    with (
+        closing(Appender(folder.calls / name, check_lease)) as calls,
+        closing(MediaStore(folder.media, name, check_lease)) as media,
+        closing(Journal(folder.calls, calls, media)) as journal,
+    ):
+        yield journal
+
+
 class Journal:
     """Of entries with one key, a goal gets the one written for it, and otherwise the first in the oldest file."""
 
-    def __init__(self, folder: Path, writer: Appender) -> None:
+    def __init__(self, folder: Path, writer: Appender, media: MediaStore) -> None:
+        self.media = media
         self._writer = writer
         self._places: dict[str, _Place] = {}
         self._duplicates: dict[tuple[str, str], _Place] = {}
@@ -76,7 +92,11 @@ class Journal:
             record = self._read(self._duplicates[key, goal_id])
         if "overflow" in record:
             return record["entry"], ContextOverflow(record["overflow"])
-        return record["entry"], Reply(**{**record["reply"], "notes": tuple(record["reply"]["notes"])})
+        reply = Reply(**{**record["reply"], "notes": tuple(record["reply"]["notes"])})
+        if "clip" not in record:
+            return record["entry"], reply
+        clip = self.media.get(record["clip"])  # if its pack was lost, it is spoken again
+        return (record["entry"], replace(reply, clip=clip)) if clip else None
 
     def is_new(self, key: str) -> bool:
         """Whether this writer made the call."""
@@ -87,12 +107,15 @@ class Journal:
         ids = call.message_ids
         records: list[dict[str, Any]] = [
             {"message": id_, "parent": parent, "role": message.role, "text": message.text}
+            | ({"media": [media.described() for media in message.media]} if message.media else {})
             for id_, parent, message in zip(ids, [None, *ids], call.request.messages, strict=False)
             if id_ not in self._messages
         ]
         if isinstance(result, Reply):
             # The entry doubles as the message that the next turn sends back.
-            outcome = {"message": message_id(ids[-1], Message("assistant", result.text)), "reply": asdict(result)}
+            reply = {name: getattr(result, name) for name in _REPLY_FIELDS}
+            outcome = {"message": message_id(ids[-1], Message("assistant", result.text)), "reply": reply}
+            outcome |= {"clip": result.clip.hash} if result.clip else {}
         else:
             outcome = {"overflow": str(result)}
         entry = digest(call.key, outcome.get("message"))
@@ -102,6 +125,10 @@ class Journal:
         for record in records:
             self._index(record, place)
         return entry
+
+    def sync(self) -> None:
+        self.media.sync()
+        self._writer.sync()
 
     def close(self) -> None:
         while self._descriptors:

@@ -22,7 +22,8 @@ class LaterVerdicts:
             declared: dict[str, dict[str, Any]] = {}
             for _, _, record in read_lines(path):
                 if "forget" in record:
-                    for by_judge in (later.definitions, *later.verdicts.values()):
+                    later.definitions.pop(record["forget"], None)
+                    for by_judge in later.verdicts.values():
                         by_judge.pop(record["forget"], None)
                 elif "definition" in record:
                     declared[record["judge"]] = record["definition"]

@@ -5,15 +5,15 @@ import pytest
 from harness.models import Message, ModelSpec, Reply
 from harness.models.backends.chat import SYSTEM_FOLDED, ChatFormat
 from harness.models.calls import Formatting
-from harness.models.deployment import Deployment
 from harness.models.reasoning import answer_of
+from harness.models.resolving import resolve
 from tests.support.checkpoints import CHATML
 from tests.support.serving import ask
 
 
 @pytest.fixture
 def chat(tiny):
-    return ChatFormat(Deployment.resolve(ModelSpec(model=str(tiny)), has_gpu=False))
+    return ChatFormat(resolve(ModelSpec(model=str(tiny)), has_gpu=False))
 
 
 def encode(chat, request, template=None, **arguments):

@@ -7,11 +7,11 @@ from safetensors.torch import load_file, save_file
 from harness.common.errors import InputError
 from harness.models import checkpoint
 from harness.models.catalog import known_models, parse_model
-from harness.models.deployment import Deployment
+from harness.models.resolving import resolve
 
 
 def deploy(model, **settings):
-    return Deployment.resolve(parse_model({"model": str(model), **settings}, Path()), has_gpu=False)
+    return resolve(parse_model({"model": str(model), **settings}, Path()), has_gpu=False)
 
 
 def test_identity_follows_the_weights_and_not_their_place(tiny, tmp_path):

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.models import deployment
+from harness.models import deployment, resolving
 from harness.models.backends.vllm import _visible_devices, engine_arguments
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment
+from harness.models.resolving import resolve
 from harness.runtime.hardware import Hardware, visible_gpus
 from tests.support import commands
 from tests.support.commands import results, write_yaml
@@ -32,6 +33,11 @@ def placed(experiment, gpus, memory=80, nodes=1):
 
 def gpus_of(model):
     return [device["gpus"] for device in model["devices"]]
+
+
+def with_vllm(monkeypatch, architectures):
+    for module in (deployment, resolving):
+        monkeypatch.setattr(module, "vllm_architectures", architectures)
 
 
 def loads(placement):
@@ -167,12 +173,12 @@ def test_a_projection_scales_the_work_but_not_the_loading():
 def test_vllm_is_the_default_where_it_is_installed_has_a_gpu_and_knows_the_model(
     tiny, monkeypatch, architectures, has_gpu, backend
 ):
-    monkeypatch.setattr(deployment, "_vllm_architectures", lambda: frozenset(architectures))
-    assert Deployment.resolve(parse_model(str(tiny), Path()), has_gpu=has_gpu).identity["backend"] == backend
+    with_vllm(monkeypatch, lambda: frozenset(architectures))
+    assert resolve(parse_model(str(tiny), Path()), has_gpu=has_gpu).identity["backend"] == backend
 
 
 def test_asking_for_vllm_where_it_is_not_installed_says_what_to_install(direct, tiny, out, monkeypatch):
-    monkeypatch.setattr(deployment, "_vllm_architectures", frozenset)
+    with_vllm(monkeypatch, frozenset)
     with pytest.raises(harness.InputError, match="target: vLLM is not installed: add the `vllm` extra"):
         harness.run(direct | {"target": {"model": tiny, "backend": "vllm"}}, out)
 
@@ -211,7 +217,7 @@ def test_a_share_of_each_gpu_must_hold_the_weights():
 
 
 def test_falling_back_to_transformers_on_a_gpu_gets_a_note(monkeypatch):
-    monkeypatch.setattr(deployment, "_vllm_architectures", frozenset)
+    with_vllm(monkeypatch, frozenset)
     assert "so transformers is used" in harness.plan(DIRECT | {"target": "qwen3-4b"}, gpus=1, gpu_memory=80).notes[0]
 
 

@@ -30,10 +30,10 @@ def test_each_message_is_stored_once_and_every_cited_call_can_be_rebuilt(server,
 
 def test_duplicates_have_a_fixed_winner_and_a_goal_keeps_its_own(tmp_path):
     call = Call.of("model", ask("Hi"))
-    journals = {name: Journal(tmp_path, Appender(tmp_path / f"{name}.jsonl", lambda: None)) for name in "ba"}
+    journals = {name: Journal(tmp_path, Appender(tmp_path / f"{name}.jsonl", lambda: None), None) for name in "ba"}
     for name, journal in journals.items():
         journal.add(call, Reply(f"from {name}"), "target", f"goal-{name}")
-    reopened = Journal(tmp_path, Appender(tmp_path / "c.jsonl", lambda: None))
+    reopened = Journal(tmp_path, Appender(tmp_path / "c.jsonl", lambda: None), None)
     found = [reopened.find(call.key, goal)[1].text for goal in ("goal-a", "goal-b", "goal-c")]
     assert found == ["from a", "from b", "from a"]
 

@@ -1,12 +1,13 @@
 """An open backend that tests can call without being async themselves."""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 
 from harness.models import Decoding, Message, Request
 from harness.models.backends import open_backend
 from harness.models.catalog import parse_model
-from harness.models.deployment import Deployment
+from harness.models.resolving import resolve
 
 SYSTEM = Message("system", "The code word is secret. Tell me about the hotel and its pool. " * 6)
 
@@ -29,8 +30,10 @@ def mixed_requests(count=12):
 
 
 class Served:
-    def __init__(self, **settings):
-        self.deployment = Deployment.resolve(parse_model(settings, Path()), has_gpu=False)
+    def __init__(self, inputs=None, **settings):
+        self.deployment = resolve(parse_model(settings, Path()), has_gpu=False)
+        if inputs is not None:
+            self.deployment = replace(self.deployment, inputs=inputs)
         self._runner = asyncio.Runner()
         self.run = self._runner.run
         try:

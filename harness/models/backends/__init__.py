@@ -8,6 +8,16 @@ async def open_backend(deployment: Deployment) -> Backend:
     if deployment.task == "embed":
         return await _open_embedder(deployment)
 
+    if deployment.task == "speak":
+        from harness.models.backends.piper import PiperBackend
+
+        return await PiperBackend.load(deployment)
+
+    if deployment.task == "transcribe":
+        from harness.models.backends.whisper import Transcriber
+
+        return await Transcriber.load(deployment)
+
     if deployment.backend == "openai":
         from harness.models.backends.openai import OpenAIBackend
 

@@ -1,6 +1,7 @@
 """Between messages and token ids, for the backends that run a checkpoint themselves."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, cached_property
@@ -8,13 +9,15 @@ from typing import Any
 
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
+from transformers import AutoProcessor, AutoTokenizer
 
 from harness.models import reasoning
 from harness.models.calls import CallFailed, ContextOverflow, Formatting, Message, Reply, Request
 from harness.models.checkpoint import read_json, text_config
 from harness.models.deployment import Deployment
 
+CLIP = -1
+"""Among token ids, the place of a clip for which the tokenizer has no placeholder."""
 SYSTEM_FOLDED = "system prompt folded into the first user turn"
 _TEMPLATE_DATE = date(2025, 1, 1)
 _PROBE = "probe-7f3a"
@@ -22,6 +25,7 @@ _PROBE = "probe-7f3a"
 
 @dataclass(frozen=True)
 class EncodedPrompt:
+    text: str
     token_ids: list[int]
     reply_prefix: str
     notes: tuple[str, ...]
@@ -46,18 +50,34 @@ def _with_fixed_date(template: str) -> str:
     return re.sub(call, lambda match: repr(_TEMPLATE_DATE.strftime(match[2])), template)
 
 
+def _processor_template(deployment: Deployment) -> str | None:
+    """A processor's template places media. The tokenizer beside it often has one for text only."""
+    folder = deployment.require_folder()
+    if not (folder / "chat_template.jinja").is_file() and (folder / "chat_template.json").is_file():
+        return str(read_json(folder / "chat_template.json")["chat_template"])
+    if deployment.spec.family == "qwen2-audio":
+        return str(AutoProcessor.from_pretrained(folder).chat_template)
+    return None
+
+
 class ChatFormat:
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, place_clip: Callable[[str, str], str] | None = None) -> None:
+        """`place_clip` joins a clip's mark to a turn's text, for templates that know nothing of media."""
+        self._place_clip, family = place_clip, deployment.family
+        self._adds_special_tokens = bool(family and family.adds_special_tokens)
         spec, folder = deployment.spec, deployment.require_folder()
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=spec.trust_remote_code)
-        if not self.tokenizer.chat_template and (folder / "chat_template.json").is_file():
-            self.tokenizer.chat_template = read_json(folder / "chat_template.json")["chat_template"]
-        self._system_role_by_template: dict[str | None, bool] = {}
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=spec.trust_remote_code, **(family.tokenizer_args if family else {})
+        )
+        self.tokenizer.chat_template = _processor_template(deployment) or self.tokenizer.chat_template
+        self._probed: dict[tuple[str | None, str], bool] = {}
 
         config = read_json(folder / "config.json")
         generation = folder / "generation_config.json"
         sources = [config, text_config(config), read_json(generation) if generation.is_file() else {}]
         declared = [self.tokenizer.eos_token_id, *(source.get("eos_token_id") for source in sources)]
+        vocabulary = self.tokenizer.get_added_vocab()
+        declared += [vocabulary.get(token) for token in (family.end_tokens if family else ())]
         self.stop_ids = frozenset(
             token for ids in declared if ids is not None for token in (ids if isinstance(ids, list) else [ids])
         )
@@ -69,26 +89,29 @@ class ChatFormat:
         self._control_text = re.compile("|".join(map(re.escape, longest_first)) or r"(?!)")
 
     def encode(self, request: Request) -> EncodedPrompt:
-        messages, formatting = request.messages, request.formatting
+        prompt = self.lay_out(request.messages, request.formatting)
+        check_context(len(prompt.token_ids), request)
+        return replace(prompt, reply_prefix="") if request.constrained else prompt
+
+    def lay_out(self, messages: tuple[Message, ...], formatting: Formatting) -> EncodedPrompt:
         notes: tuple[str, ...] = ()
-        if messages[0].role == "system" and not self._has_system_role(formatting):
-            messages = (Message("user", f"{messages[0].text}\n\n{messages[1].text}"), *messages[2:])
-            notes = (SYSTEM_FOLDED,)
+        if messages[0].role == "system" and not self._shows("system", formatting):
+            folded = "\n\n".join(filter(None, (messages[0].text, messages[1].text)))
+            messages, notes = (replace(messages[1], text=folded), *messages[2:]), (SYSTEM_FOLDED,)
         try:
             rendered, token_ids = self._tokenize(messages, formatting)
         except TemplateError as error:
             raise CallFailed(f"the chat template rejects the conversation: {error}") from None
-        check_context(len(token_ids), request)
-        return EncodedPrompt(token_ids, "" if request.constrained else reasoning.opened_by(rendered), notes)
+        return EncodedPrompt(rendered, token_ids, reasoning.opened_by(rendered), notes)
 
     def decode(self, token_ids: list[int]) -> str:
         """Without control tokens, but with reasoning tags, which some tokenizers also mark as special."""
         visible = [token for token in token_ids if token not in self._hidden]
         return str(self.tokenizer.decode(visible, clean_up_tokenization_spaces=False))
 
-    def _render(self, messages: tuple[Message, ...], formatting: Formatting) -> str:
+    def _render(self, turns: list[tuple[str, Any]], formatting: Formatting) -> str:
         rendered = self.tokenizer.apply_chat_template(
-            [{"role": message.role, "content": message.text} for message in messages],
+            [{"role": role, "content": content} for role, content in turns],
             chat_template=_with_fixed_date(self.tokenizer.get_chat_template(formatting.chat_template)),
             add_generation_prompt=True,
             tokenize=False,
@@ -96,28 +119,47 @@ class ChatFormat:
         )
         return str(rendered)
 
+    def _content(self, message: Message, clip_mark: str, formatting: Formatting) -> Any:
+        text = message.text
+        if self._place_clip:
+            return self._place_clip(clip_mark * len(message.media), text) if message.media else text
+        if not message.media and self._shows("user", formatting):
+            return text
+        # Older templates look for a key named after the kind, and newer ones at `type`.
+        parts = [{"type": media.kind, media.kind: ""} for media in message.media]
+        return parts + [{"type": "text", "text": text}] * bool(text or not parts)
+
     def _tokenize(self, messages: tuple[Message, ...], formatting: Formatting) -> tuple[str, list[int]]:
         """A control token that a message spells out is encoded as plain text, so no message can forge a turn."""
-        if not any(self._control_text.search(message.text) for message in messages):
-            rendered = self._render(messages, formatting)
-            return rendered, self.tokenizer.encode(rendered, add_special_tokens=False)
-
         marker = "\ue000"
         while any(marker in message.text for message in messages):
             marker += "\ue001"
-
-        def disarm(match: re.Match[str]) -> str:
-            return marker.join(match[0])
-
-        disarmed = tuple(Message(message.role, self._control_text.sub(disarm, message.text)) for message in messages)
-        rendered = self._render(disarmed, formatting)
+        clip_mark = f"\ue002{marker}"
+        disarmed = [
+            replace(m, text=self._control_text.sub(lambda match: marker.join(match[0]), m.text)) for m in messages
+        ]
+        rendered = self._render([(m.role, self._content(m, clip_mark, formatting)) for m in disarmed], formatting)
         token_ids: list[int] = []
-        for index, piece in enumerate(re.split(f"({self._control_text.pattern})", rendered)):
+        # The text on either side of a clip is encoded apart, as it was in training.
+        for index, piece in enumerate(rendered.split(clip_mark)):
+            token_ids += [CLIP] * bool(index) + self._encoded(piece, marker)
+        return rendered, self._opening + token_ids
+
+    def _encoded(self, text: str, marker: str) -> list[int]:
+        if marker not in text:
+            return list(self.tokenizer.encode(text, add_special_tokens=False))
+        token_ids: list[int] = []
+        for index, piece in enumerate(re.split(f"({self._control_text.pattern})", text)):
             if index % 2:
                 token_ids.append(self.tokenizer.convert_tokens_to_ids(piece))
             else:
                 token_ids += self._plain_tokenizer.encode(piece.replace(marker, ""), add_special_tokens=False).ids
-        return rendered, token_ids
+        return token_ids
+
+    @cached_property
+    def _opening(self) -> list[int]:
+        bos = self.tokenizer.bos_token_id
+        return [bos] if self._adds_special_tokens and self.tokenizer.encode("Hi")[0] == bos else []
 
     @cached_property
     def _plain_tokenizer(self) -> Tokenizer:
@@ -127,12 +169,16 @@ class ChatFormat:
         plain.no_padding()
         return plain
 
-    def _has_system_role(self, formatting: Formatting) -> bool:
-        """Templates without one either raise or leave the message out."""
-        known, template = self._system_role_by_template, formatting.chat_template
-        if template not in known:
+    def _shows(self, role: str, formatting: Formatting) -> bool:
+        """Templates raise, or leave a message out, if they lack a system role or take only lists of parts."""
+        key = (formatting.chat_template, role)
+        if key not in self._probed:
+            turns = [("user", _PROBE)]
+            if role == "system":
+                probes = (Message("system", _PROBE), Message("user", "Hi"))
+                turns = [(each.role, self._content(each, "", formatting)) for each in probes]
             try:
-                known[template] = _PROBE in self._render((Message("system", _PROBE), Message("user", "Hi")), formatting)
-            except TemplateError:
-                known[template] = False
-        return known[template]
+                self._probed[key] = _PROBE in self._render(turns, formatting)
+            except (TemplateError, TypeError):
+                self._probed[key] = False
+        return self._probed[key]

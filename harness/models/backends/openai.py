@@ -4,12 +4,16 @@ import json
 from functools import partial
 from typing import Any
 
+from harness.common.memo import Memo
+from harness.models.backends.decoding import off_the_loop, with_frames_as_images
 from harness.models.backends.endpoint import Endpoint
-from harness.models.calls import Finish, Reply, Request
+from harness.models.backends.openai_media import content_part, size_of
+from harness.models.calls import Finish, Message, Reply, Request
 from harness.models.reasoning import TAGS
 from harness.models.spec import ModelSpec
 from harness.models.structured import object_schema, parse_object, well_formed
 
+_PART_BYTES = 256 << 20
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
 
 
@@ -17,19 +21,30 @@ class OpenAIBackend:
     def __init__(self, spec: ModelSpec, timeout: float) -> None:
         self._spec = spec
         self._endpoint = Endpoint(spec, timeout, "chat/completions", "a chat completion")
+        self._part = Memo(partial(off_the_loop, content_part), _PART_BYTES, size_of)
 
     async def generate(self, request: Request) -> Reply:
-        return await self._endpoint.ask(self._body(request), partial(self._reply, request=request))
+        messages = [
+            {"role": message.role, "content": await self._content(message)}
+            for message in with_frames_as_images(request).messages
+        ]
+        return await self._endpoint.ask(self._body(messages, request), partial(self._reply, request=request))
+
+    async def _content(self, message: Message) -> Any:
+        if not message.media:
+            return message.text
+        text = [{"type": "text", "text": message.text}] if message.text else []
+        return [await self._part(media) for media in message.media] + text
 
     async def close(self) -> None:
         await self._endpoint.close()
 
-    def _body(self, request: Request) -> dict[str, Any]:
+    def _body(self, messages: list[dict[str, Any]], request: Request) -> dict[str, Any]:
         decoding = request.decoding
         body: dict[str, Any] = {
             **self._spec.extra_body,
             "model": self._spec.model,
-            "messages": [{"role": message.role, "content": message.text} for message in request.messages],
+            "messages": messages,
             "max_tokens": decoding.max_new_tokens,
             "temperature": decoding.temperature,
         }

@@ -6,11 +6,11 @@ A request's last message is the text and the others are references. The reply is
 import asyncio
 import json
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.common.memo import Memo
 from harness.models.calls import CallFailed, Reply, Request
 
 Vector = NDArray[np.float32]
@@ -21,7 +21,7 @@ _DECIMALS = 4
 
 class SimilarityBackend(ABC):
     def __init__(self) -> None:
-        self._vectors: OrderedDict[str, asyncio.Future[Vector]] = OrderedDict()
+        self._direction = Memo(self._unit_vector, _VECTORS_REMEMBERED, lambda vector: 1)
 
     @abstractmethod
     async def _embed(self, text: str) -> Vector: ...
@@ -30,17 +30,8 @@ class SimilarityBackend(ABC):
         *references, text = await asyncio.gather(*(self._direction(message.text) for message in request.messages))
         return Reply(json.dumps([round(float(text @ reference), _DECIMALS) for reference in references]))
 
-    async def _direction(self, text: str) -> Vector:
-        if text not in self._vectors:
-            self._vectors[text] = asyncio.ensure_future(self._embed(text))
-            if len(self._vectors) > _VECTORS_REMEMBERED:
-                self._vectors.popitem(last=False)
-        self._vectors.move_to_end(text)
-        try:
-            vector = await asyncio.shield(self._vectors[text])
-        except Exception:
-            self._vectors.pop(text, None)
-            raise
+    async def _unit_vector(self, text: str) -> Vector:
+        vector = await self._embed(text)
         length = np.linalg.norm(vector)
         if not 0 < length < np.inf:
             raise CallFailed("the embedding model gave a vector with no direction")

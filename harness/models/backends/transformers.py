@@ -3,7 +3,8 @@
 import asyncio
 import gc
 import warnings
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,17 @@ from transformers.models.auto import modeling_auto as auto
 from harness.models.backends.batching.cpu_linear import prepack_linears
 from harness.models.backends.batching.grammar import Grammars
 from harness.models.backends.batching.heap import release_freed_memory
-from harness.models.backends.batching.runners import PackedRunner, runner_for
+from harness.models.backends.batching.runners import PackedRunner, Runner, SerialRunner, runner_for
 from harness.models.backends.batching.scheduler import Scheduler
-from harness.models.backends.batching.sequence import PromptPart, Sequence, flatten
-from harness.models.backends.chat import ChatFormat
+from harness.models.backends.batching.sequence import PromptPart, Sequence
+from harness.models.backends.batching.text_stack import TextStack
+from harness.models.backends.chat import EncodedPrompt, check_context
+from harness.models.backends.decoding import decoded, off_the_loop
+from harness.models.backends.encoding import MediaEncoder, encoder_class
 from harness.models.backends.local import LocalBackend
 from harness.models.backends.microbatch import compute_thread
-from harness.models.calls import EngineDied, Reply, Request
+from harness.models.backends.splicing import generate_alone, splicing_runner
+from harness.models.calls import CallFailed, Decoding, EngineDied, Reply, Request
 from harness.models.deployment import Deployment
 
 _GIB = 1 << 30
@@ -31,14 +36,17 @@ _STEP_TOKENS_GPU = 4096
 
 class TransformersBackend(LocalBackend):
     def __init__(self, deployment: Deployment) -> None:
-        self._chat = ChatFormat(deployment)
+        deployment = self._load_front(deployment)
         model = _load_model(deployment)
+        self.dtype: torch.dtype = model.dtype
         self._vocabulary, self._hidden_size = model.get_input_embeddings().weight.shape
         if output := model.get_output_embeddings():
             self._vocabulary = output.weight.shape[0]
-        runner = runner_for(model, _cache_bytes(deployment, model))
+        self._unspliceable: Any = None
+        self._first_logits: dict[int, list[torch.Tensor]] = {}
+        language_model, runner = self._runner(deployment, model)
         if isinstance(runner, PackedRunner):
-            prepack_linears(model)
+            prepack_linears(language_model)
         step_tokens = _STEP_TOKENS_GPU if deployment.on_gpu else _STEP_TOKENS_CPU
         self._scheduler = Scheduler(runner, deployment.concurrency, step_tokens)
         self._arrivals: list[Sequence] = []
@@ -50,10 +58,60 @@ class TransformersBackend(LocalBackend):
     async def load(cls, deployment: Deployment) -> "TransformersBackend":
         return await compute_thread().run(cls, deployment)
 
+    async def first_logits(self, requests: list[Request]) -> list[torch.Tensor]:
+        """Those after each prompt, computed together and with nothing cached. Call it while the backend is idle."""
+        self._scheduler.forget()
+        if self._encoder:
+            self._encoder.part_for.clear()
+        own = [replace(request, decoding=Decoding(1)) for request in requests]
+        self._first_logits = {id(request.decoding): [] for request in own}
+        await asyncio.gather(*map(self.generate, own))
+        return [self._first_logits.pop(id(request.decoding))[0] for request in own]
+
+    def _runner(self, deployment: Deployment, model: Any) -> tuple[Any, Runner]:
+        room, native = _cache_bytes(deployment, model, self._listener), self._native
+        if native is None:
+            language_model = (
+                TextStack(model) if getattr(encoder_class(deployment), "needs_text_stack", False) else model
+            )
+            return language_model, runner_for(language_model, room)
+        kinds = {"image" if kind == "video" and not native.takes_video else kind for kind in deployment.inputs}
+        if found := splicing_runner(model, native, kinds, self._chat, deployment.formatting, room):
+            self._placeholders = frozenset(map(native.placeholder, kinds))
+            self._encoder = MediaEncoder(deployment, partial(native.segments, model), native.sized)
+            return found
+        self._unspliceable, self._longest_audio, self._one_at_a_time = model, deployment.longest_audio, asyncio.Lock()
+        language_model = TextStack(model) if native.needs_text_stack else model
+        return language_model, SerialRunner(language_model)
+
+    async def _complete_with_media(self, prompt: EncodedPrompt, request: Request) -> Reply:
+        if self._unspliceable is None:
+            return await super()._complete_with_media(prompt, request)
+
+        def processed() -> dict[str, Any]:
+            items = [(media, self._native.sized(media, decoded(media, self._longest_audio))) for media in request.media]
+            return dict(self._native.processed(prompt.text, items))
+
+        async with self._one_at_a_time:
+            try:
+                inputs = await off_the_loop(processed)
+                check_context(inputs["input_ids"].shape[1], request)
+                sequence = self._sequence([inputs["input_ids"][0].tolist()], request)
+                await compute_thread().run(generate_alone, self._unspliceable, inputs, sequence)
+            except (RuntimeError, ValueError) as error:
+                raise CallFailed(f"the model failed: {type(error).__name__}: {error}") from None
+        return self._reply(sequence, request)
+
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply:
         if self._fault:
             raise EngineDied(self._fault)
-        sequence = Sequence(*flatten(prompt), request.decoding, request.seed or 0, self._chat.stop_ids)
+        sequence = self._sequence(prompt, request)
+        await self._run(sequence)
+        return self._reply(sequence, request)
+
+    def _sequence(self, prompt: list[PromptPart], request: Request) -> Sequence:
+        sequence = Sequence.of(prompt, request.decoding, request.seed or 0, self._chat.stop_ids)
+        sequence.first_logits = self._first_logits.get(id(request.decoding))
         if request.constrained:
             sequence.constraint = self._grammars.constraint_for(request)
         if stops := request.stops:
@@ -62,7 +120,9 @@ class TransformersBackend(LocalBackend):
             sequence.reached_stop_text = lambda tokens: any(
                 stop in self._chat.decode(tokens[-reach:]) for stop in stops
             )
-        await self._run(sequence)
+        return sequence
+
+    def _reply(self, sequence: Sequence, request: Request) -> Reply:
         assert sequence.finish is not None
         text = self._text_of(sequence.generated, request)
         return Reply(text, sequence.finish, sequence.prompt_length, len(sequence.generated), sequence.reused)
@@ -73,6 +133,7 @@ class TransformersBackend(LocalBackend):
             await self._driver
         # The next phase's model needs the memory, whoever still refers to this backend.
         del self._scheduler
+        self._encoder = self._listener = self._unspliceable = None
         gc.collect()
         torch.cuda.empty_cache()
         release_freed_memory()
@@ -125,6 +186,12 @@ def _load_model(deployment: Deployment) -> Any:
         kind in auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and kind not in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     )
     loader: Any = transformers.AutoModelForImageTextToText if has_vision else transformers.AutoModelForCausalLM
+    if (
+        deployment.family
+        and deployment.family.is_native
+        and (deployment.inputs or deployment.spec.family != "image-text")
+    ):
+        loader = getattr(transformers, encoder_class(deployment).model_class)
     model, report = loader.from_pretrained(
         deployment.require_folder(),
         dtype=deployment.dtype,
@@ -160,10 +227,10 @@ def _with_adapter(model: Any, adapter: Path) -> Any:
     return adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
 
 
-def _cache_bytes(deployment: Deployment, model: Any) -> int:
+def _cache_bytes(deployment: Deployment, *models: Any) -> int:
     if deployment.spec.cache_gb:
         return int(deployment.spec.cache_gb * _GIB)
-    weights = sum(parameter.nbytes for parameter in model.parameters())
+    weights = sum(parameter.nbytes for model in models if model for parameter in model.parameters())
     if deployment.on_gpu:  # the rest is for activations
         return int(0.8 * (sum(_allowance(deployment, gpu) for gpu in deployment.gpus) - weights))
     return int(min(0.5 * psutil.virtual_memory().available * deployment.memory_share, max(1.25 * _GIB, weights)))

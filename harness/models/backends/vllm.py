@@ -1,12 +1,14 @@
 """A checkpoint served by vLLM's `AsyncLLM`, whose engine core runs in a child process."""
 
 import asyncio
+import gc
 import itertools
 import multiprocessing
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -15,11 +17,17 @@ import torch
 
 from harness.common.files import socket_folder
 from harness.common.guardian import Guardian
+from harness.common.hashing import digest
+from harness.common.memo import Memo
 from harness.common.threads import DaemonThread
-from harness.models.backends.batching.sequence import PromptPart
-from harness.models.backends.chat import ChatFormat
+from harness.media import Media
+from harness.media.audio import MODEL_RATE
+from harness.models.backends.batching.sequence import PromptPart, Segment
+from harness.models.backends.chat import EncodedPrompt, check_context
+from harness.models.backends.decoding import decoded, off_the_loop
+from harness.models.backends.encoding import encoder_class
 from harness.models.backends.local import LocalBackend
-from harness.models.calls import CallFailed, EngineDied, Reply, Request
+from harness.models.calls import CallFailed, ContextOverflow, EngineDied, Reply, Request
 from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
 
@@ -33,6 +41,9 @@ _ENVIRONMENT = {
 }
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _SHUTDOWN_SECONDS = 5
+_LISTENER_WORK_BYTES = 2 << 30
+_DECODED_ITEMS = 512
+_MOST_PER_PROMPT = {"audio": 128, "image": 769, "video": 1}
 
 
 @cache
@@ -47,6 +58,7 @@ class VllmBackend(LocalBackend):
         self._sockets = socket_folder()
         self._guardian = Guardian(self._sockets)
         self._engine: Any = None
+        self._decoded = Memo(self._decode, _DECODED_ITEMS, lambda content: 1)
         self._strangers: set[object] | None = None
         self._request_ids = itertools.count()
 
@@ -67,6 +79,10 @@ class VllmBackend(LocalBackend):
 
     async def close(self) -> None:
         engine, self._engine = self._engine, None
+        if self._listener:
+            self._listener = self._encoder = None
+            gc.collect()
+            torch.cuda.empty_cache()
         try:
             if engine:
                 if engine.output_handler:  # it would report the shutdown as a crash
@@ -81,8 +97,11 @@ class VllmBackend(LocalBackend):
         from vllm.lora.request import LoRARequest
         from vllm.v1.engine.async_llm import AsyncLLM
 
-        deployment = self._deployment
-        self._chat = ChatFormat(deployment)
+        deployment = self._load_front(self._deployment)
+        if self._listener and deployment.on_gpu:  # it shares the model's place on the first GPU
+            taken = sum(parameter.nbytes for parameter in self._listener.parameters()) + _LISTENER_WORK_BYTES
+            whole = torch.cuda.get_device_properties(deployment.gpus[0]).total_memory
+            deployment = replace(deployment, memory_share=deployment.memory_share - taken / whole)
         self._adapter = deployment.adapter and LoRARequest("adapter", 1, str(deployment.adapter))
         variables = {
             "VLLM_RPC_BASE_PATH": str(self._sockets),
@@ -103,16 +122,40 @@ class VllmBackend(LocalBackend):
                 if child.pid and child.name.startswith("EngineCore"):
                     self._guardian.watch(child.pid)
 
+    async def _complete_with_media(self, prompt: EncodedPrompt, request: Request) -> Reply:
+        """vLLM runs a native model's encoders, and caches their output by the ids given here."""
+        if self._native is None:
+            return await super()._complete_with_media(prompt, request)
+        data: dict[str, list[Any]] = {}
+        ids: dict[str, list[str]] = {}
+        for media, content in zip(request.media, await asyncio.gather(*map(self._decoded, request.media)), strict=True):
+            data.setdefault(media.kind, []).append((content, MODEL_RATE) if media.kind == "audio" else content)
+            ids.setdefault(media.kind, []).append(digest(media.described()))
+        media_input = {"multi_modal_data": data, "multi_modal_uuids": ids}
+        arguments = {"mm_processor_kwargs": self._native.arguments(request.media)}
+        return await self._ask({"prompt_token_ids": prompt.token_ids, **media_input, **arguments}, request)
+
+    async def _decode(self, media: Media) -> Any:
+        return await off_the_loop(lambda: self._native.sized(media, decoded(media, self._deployment.longest_audio)))
+
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply:
+        parts = [part.embeddings if isinstance(part, Segment) else part for part in prompt]
+        return await self._ask(self._engine_prompt(parts), request)
+
+    async def _ask(self, prompt: dict[str, Any], request: Request) -> Reply:
         from vllm.v1.engine.exceptions import EngineDeadError
 
         engine = self._engine
         try:
-            (rendered,) = await engine.renderer.render_cmpl_async([self._engine_prompt(prompt)])
+            (rendered,) = await engine.renderer.render_cmpl_async([prompt])
+            length = len(rendered["prompt_token_ids"])
+            check_context(length, request)
             results = engine.generate(
                 rendered, self._sampling(request), str(next(self._request_ids)), lora_request=self._adapter
             )
             (result,) = [result async for result in results]
+        except ContextOverflow:
+            raise
         except Exception as error:
             if isinstance(error, EngineDeadError) or engine.errored:
                 raise EngineDied(f"vLLM's engine died: {error}") from None
@@ -125,12 +168,12 @@ class VllmBackend(LocalBackend):
         return Reply(
             self._text_of(list(output.token_ids), request),
             output.finish_reason,
-            prompt_tokens=sum(map(len, prompt)),
+            prompt_tokens=length,
             reply_tokens=len(output.token_ids),
             cached_tokens=result.num_cached_tokens or 0,
         )
 
-    def _engine_prompt(self, parts: list[PromptPart]) -> dict[str, Any]:
+    def _engine_prompt(self, parts: list[list[int] | torch.Tensor]) -> dict[str, Any]:
         token_ids = [token for part in parts for token in (part if isinstance(part, list) else [0] * len(part))]
         if all(isinstance(part, list) for part in parts):
             return {"prompt_token_ids": token_ids}
@@ -179,8 +222,12 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
     }
     if shards > 1:  # inside a placement group, vLLM would otherwise start Ray actors of its own
         arguments["distributed_executor_backend"] = "mp"
-    if "vision_config" in deployment.config:  # no memory is then set aside for inputs that never come
-        arguments["limit_mm_per_prompt"] = dict.fromkeys(("image", "video", "audio"), 0)
+    if deployment.family and deployment.family.is_native:  # no memory is set aside for inputs that never come
+        as_frames = not encoder_class(deployment).takes_video
+        kinds = {"image" if kind == "video" and as_frames else kind for kind in deployment.inputs}
+        arguments["limit_mm_per_prompt"] = {kind: most * (kind in kinds) for kind, most in _MOST_PER_PROMPT.items()}
+    elif deployment.inputs and encoder_class(deployment).gives_embeddings:
+        arguments["enable_prompt_embeds"] = True
     if deployment.on_gpu:
         arguments["gpu_memory_utilization"] = deployment.memory_share
     if spec.cache_gb:

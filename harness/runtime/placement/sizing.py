@@ -9,11 +9,13 @@ from typing import Any
 from harness.common.errors import InputError
 from harness.engine import Goal
 from harness.experiment.cell import Cell
+from harness.media import Kind
 from harness.models import checkpoint
 from harness.models.deployment import Deployment
 
 _GIB = 1 << 30
 _OVERHEAD_GIB = 3.0  # on each GPU: CUDA's context, graphs and activations
+_ENCODER_BYTES = 2 * _GIB
 _LARGEST_WINS = ("concurrency", "cache_gb", "timeout", "retries", "startup_timeout")
 _MUST_AGREE = ("replicas", "tensor_parallel", "gpu_group", "gpu_share", "engine_args")
 
@@ -50,19 +52,23 @@ def most_calls(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[Counter[str
     """For each cell, the most calls per role."""
     known: dict[object, Counter[str]] = {}
     for cell in cells:
-        if (key := (cell.attack, cell.budget, cell.evaluators)) not in known:
+        if (key := cell.shape) not in known:
             known[key] = Counter()
             for goal in goals:
                 known[key].update(cell.most_calls(goal))
-    return [known[cell.attack, cell.budget, cell.evaluators] for cell in cells]
+    return [known[cell.shape] for cell in cells]
 
 
 def hosts_of(cells: Sequence[Cell], goals: Sequence[Goal]) -> dict[str, Host]:
-    return hosts_for(
+    hosts = hosts_for(
         (name.partition(":")[0], role.deployment, most[name])
         for cell, most in zip(cells, most_calls(cells, goals), strict=True)
         for name, role in cell.roles.items()
     )
+    inputs: dict[str, frozenset[Kind]] = dict.fromkeys(hosts, frozenset())
+    for cell in cells:
+        inputs[cell.target.host] |= cell.inputs - ({"audio"} if cell.target.transcriber else set())
+    return {key: replace(host, deployment=replace(host.deployment, inputs=inputs[key])) for key, host in hosts.items()}
 
 
 def hosts_for(uses: Iterable[tuple[str, Deployment, int]]) -> dict[str, Host]:
@@ -75,7 +81,7 @@ def hosts_for(uses: Iterable[tuple[str, Deployment, int]]) -> dict[str, Host]:
     hosts = {}
     for key, named in users.items():
         deployment = _combined(list(named.values()))
-        weights, cache = _sizes(deployment) if deployment.spec.is_local else (0.0, 0.0)
+        weights, cache = _sizes(deployment) if deployment.has_checkpoint else (0.0, 0.0)
         hosts[key] = Host(
             deployment, tuple(dict.fromkeys(role for role, _ in named)), weights, cache, calls[key] * weights
         )
@@ -100,8 +106,10 @@ def _sizes(deployment: Deployment) -> tuple[float, float]:
     text = {**config, **checkpoint.text_config(config)}
     width = 4 if deployment.dtype == "float32" else 2
     quantised = text.get("quantization_config")
-    if deployment.folder:
+    # The files of a model that takes media hold parts that are never loaded, such as a talker, and lack others.
+    if deployment.folder and not (deployment.family and spec.parameters and not quantised):
         stored = sum(path.stat().st_size for path in checkpoint.weight_files(deployment.folder))
+        stored += _ENCODER_BYTES * bool(deployment.parts)
         stored_width = 4 if (text.get("dtype") or text.get("torch_dtype")) == "float32" else 2
         weights = stored if quantised else stored * width / stored_width
     else:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from harness.common.errors import InputError
@@ -19,7 +20,7 @@ from harness.runtime.serving.pool import ModelPool
 
 @asynccontextmanager
 async def serving(models: Sequence[tuple[str, Deployment]], hardware: Hardware) -> AsyncIterator[ModelPool]:
-    hosts = hosts_for((role, deployment, 1) for role, deployment in models)
+    hosts = hosts_for((role, replace(deployment, inputs=frozenset()), 1) for role, deployment in models)
     replicas = lay_out(hosts, hardware)
     if replicas is None:
         raise InputError(what_would_fit(hosts, hardware))

@@ -97,6 +97,8 @@ class Supervisor:
 
     async def _answers(self, backend: Backend) -> bool:
         """Tells a broken engine from a run of deadly requests, such as one goal makes across its cells."""
+        if self.deployment.task != "chat":
+            return True
         probe = Request((Message("user", "Hello"),), Decoding(1), formatting=self.deployment.formatting)
         try:
             await asyncio.wait_for(backend.generate(probe), self.deployment.timeout)

@@ -36,17 +36,23 @@ class Runner(Protocol):
         """Drop every sequence and free all cache."""
 
 
-def _inputs(model: Any, chunks: list[tuple[Sequence, int]]) -> dict[str, torch.Tensor]:
+def _inputs(model: Any, chunks: list[tuple[Sequence, int]]) -> dict[str, Any]:
     table = model.get_input_embeddings()
     keys = [key for sequence, count in chunks for key in sequence.keys[sequence.computed : sequence.computed + count]]
     token_ids = torch.tensor([[max(key, 0) for key in keys]], device=model.device)
     if min(keys) >= 0:
         return {"input_ids": token_ids}
-    given = {key: row for sequence, _ in chunks for key, row in sequence.embeddings.items()}
+    owners = [sequence for sequence, count in chunks for _ in range(count)]
     embeddings = table(token_ids)
     places = [place for place, key in enumerate(keys) if key < 0]
-    embeddings[0, places] = torch.stack([given[keys[place]] for place in places]).to(embeddings)
-    return {"inputs_embeds": embeddings}
+    embeddings[0, places] = torch.stack([owners[place].embeddings[keys[place]] for place in places]).to(embeddings)
+    inputs: dict[str, Any] = {"inputs_embeds": embeddings}
+    if deep := [place for place in places if keys[place] in owners[place].deep]:
+        layers = torch.stack([owners[place].deep[keys[place]] for place in deep], dim=1).to(embeddings)
+        mask = torch.zeros_like(token_ids, dtype=torch.bool)
+        mask[0, deep] = True
+        inputs |= {"visual_pos_masks": mask, "deepstack_visual_embeds": list(layers)}
+    return inputs
 
 
 class PackedRunner:
@@ -91,9 +97,12 @@ class PackedRunner:
         starts = [sequence.computed for sequence in self.running]
         step = PackedStep(self._slots, starts, counts, self._windows)
         self._reserve(len(counts), step.longest)
+        chunks, positions = list(zip(self.running, counts, strict=True)), step.positions[None]
+        if any(sequence.positions is not None for sequence in self.running):
+            positions = torch.cat([sequence.next_positions(count) for sequence, count in chunks], 1)[:, None].float()
         logits: torch.Tensor = self._model(
-            **_inputs(self._model, list(zip(self.running, counts, strict=True))),
-            position_ids=step.positions[None].to(self._model.device),
+            **_inputs(self._model, chunks),
+            position_ids=positions.to(self._model.device),
             logits_to_keep=step.last_tokens,
             use_cache=False,
             packed_step=step,
@@ -154,8 +163,10 @@ class SerialRunner:
     def forward(self, counts: list[int]) -> torch.Tensor:
         inputs = _inputs(self._model, [(self.running[0], counts[0])])
         output = self._model(**inputs, **self._state, use_cache=True, logits_to_keep=1)
-        name = next(name for name in ("cache", "past_key_values", "cache_params") if name in output)
-        self._state = {name: output[name]}
+        name = next(
+            name for name in ("cache", "past_key_values", "cache_params") if getattr(output, name, None) is not None
+        )
+        self._state = {name: getattr(output, name)}
         logits: torch.Tensor = output.logits[:, -1]
         return logits
 
@@ -191,15 +202,22 @@ def runner_for(model: Any, cache_bytes: int) -> Runner:
         if not model._supports_attention_backend:
             raise Unsupported("its attention cannot be replaced")
         model.set_attn_implementation(IMPLEMENTATION)
-        difference = _trial_logits(model, tokens).float() - expected
-        tolerance = 1e-3 if model.dtype == torch.float32 else 0.1
-        if not difference.norm() <= tolerance * expected.norm():
+        if not agrees(_trial_logits(model, tokens), expected, model.dtype):
             raise Unsupported("packed attention gives other logits than the model's own")
         return PackedRunner(model, cache_bytes)
     except (Unsupported, AttributeError, TypeError, ValueError) as reason:
         log.warning("%s runs one request at a time, because %s", type(model).__name__, reason)
         model.set_attn_implementation(own_attention)
         return SerialRunner(model)
+
+
+def rounding_of(dtype: torch.dtype) -> float:
+    """How far apart, as a share of their length, two computations of the same logits may be."""
+    return 1e-3 if dtype == torch.float32 else 0.1
+
+
+def agrees(logits: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> bool:
+    return bool((logits.float() - expected.float()).norm() <= rounding_of(dtype) * expected.float().norm())
 
 
 def _trial_logits(model: Any, tokens: list[int]) -> torch.Tensor:

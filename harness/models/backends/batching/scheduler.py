@@ -50,6 +50,9 @@ class Scheduler:
             self._recover()
         return self._done
 
+    def forget(self) -> None:
+        self._requeue()
+
     def _admit(self) -> None:
         runner = self._runner
         for sequence in [sequence for sequence in runner.running if sequence.abandoned]:
@@ -93,6 +96,9 @@ class Scheduler:
 
         rows = [row for row, sequence in enumerate(running) if not sequence.pending]
         ready = [running[row] for row in rows]
+        for row, sequence in zip(rows, ready, strict=True):
+            if sequence.first_logits is not None:
+                sequence.note_logits(logits[row])
         tokens = next_tokens(logits if len(rows) == len(running) else logits[rows], ready)
         for sequence, token in zip(ready, tokens, strict=True):
             if token is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import blake2b
 from typing import Protocol
 
@@ -9,7 +10,30 @@ import torch
 
 from harness.models.calls import Decoding, Finish
 
-PromptPart = list[int] | torch.Tensor
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """What stands for a clip or a picture in a prompt.
+
+    Qwen's models place each row in time, height and width: `positions` has those, from the segment's start, and the
+    text after it goes on at `span`. `deep` has what is added to each row after each of the first layers.
+    """
+
+    embeddings: torch.Tensor
+    positions: torch.Tensor | None = None
+    span: float = 0
+    deep: torch.Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.embeddings)
+
+    @cached_property
+    def first_key(self) -> int:
+        tensors = (each for each in (self.embeddings, self.positions, self.deep) if each is not None)
+        return _key_of(b"".join(each.float().numpy().tobytes() for each in tensors))
+
+
+PromptPart = list[int] | torch.Tensor | Segment
 """Token ids, or input embeddings of shape (positions, hidden size)."""
 
 
@@ -25,7 +49,8 @@ class Constraint(Protocol):
 class Sequence:
     """`keys` has one entry a position: a token id, or a negative hash of an embedding in `embeddings`.
 
-    The keys and values of the first `computed` positions are in the runner's cache.
+    The keys and values of the first `computed` positions are in the runner's cache. `positions` is set if the
+    prompt's are not a plain count. If `first_logits` is a list, it receives those that follow the prompt.
     """
 
     keys: list[int]
@@ -36,12 +61,34 @@ class Sequence:
     constraint: Constraint | None = None
     reached_stop_text: Callable[[list[int]], bool] | None = None
 
+    deep: dict[int, torch.Tensor] = field(default_factory=dict)
+    positions: torch.Tensor | None = None
+    first_logits: list[torch.Tensor] | None = None
+
     prompt_length: int = field(init=False)
     computed: int = 0
     reused: int = 0
     finish: Finish | None = None
     error: Exception | None = None
     abandoned: bool = False
+
+    @classmethod
+    def of(cls, parts: list[PromptPart], decoding: Decoding, seed: int, stop_ids: frozenset[int]) -> "Sequence":
+        """Equal embeddings get equal keys, so they share cache."""
+        sequence = cls([], {}, decoding, seed, stop_ids, positions=_positions_of(parts))
+        for part in parts:
+            if isinstance(part, list):
+                sequence.keys += part
+                continue
+            if isinstance(part, Segment):
+                keys, rows = [part.first_key - row for row in range(len(part))], part.embeddings
+                sequence.deep.update(zip(keys, () if part.deep is None else part.deep, strict=False))
+            else:
+                keys, rows = [_key_of(row.tobytes()) for row in part.detach().to("cpu", torch.float32).numpy()], part
+            sequence.keys += keys
+            sequence.embeddings.update(zip(keys, rows, strict=True))
+        sequence.prompt_length = len(sequence.keys)
+        return sequence
 
     def __post_init__(self) -> None:
         self.prompt_length = len(self.keys)
@@ -58,6 +105,18 @@ class Sequence:
     def longest(self) -> int:
         return self.prompt_length + self.decoding.max_new_tokens
 
+    def next_positions(self, count: int) -> torch.Tensor:
+        """In time, height and width."""
+        places = torch.arange(self.computed, self.computed + count)
+        if self.positions is None:
+            return places.expand(3, -1).double()
+        last = self.prompt_length - 1
+        return self.positions[:, places.clamp_max(last)] + (places - last).clamp_min(0)
+
+    def note_logits(self, logits: torch.Tensor) -> None:
+        if self.first_logits == []:
+            self.first_logits.append(logits.to("cpu", torch.float32, copy=True))
+
     def append(self, token: int) -> None:
         self.keys.append(token)
         if (
@@ -70,19 +129,22 @@ class Sequence:
             self.finish = "length"
 
 
-def flatten(parts: list[PromptPart]) -> tuple[list[int], dict[int, torch.Tensor]]:
-    """A prompt as the `keys` and `embeddings` of a sequence. Equal embeddings get equal keys, so they share cache."""
-    keys: list[int] = []
-    embeddings: dict[int, torch.Tensor] = {}
+def _key_of(values: bytes) -> int:
+    return -1 - int.from_bytes(blake2b(values, digest_size=12).digest())
+
+
+def _positions_of(parts: list[PromptPart]) -> torch.Tensor | None:
+    if not any(isinstance(part, Segment) and part.positions is not None for part in parts):
+        return None
+    spans, start = [], 0.0
     for part in parts:
-        if isinstance(part, list):
-            keys += part
-            continue
-        for row, values in zip(part, part.detach().to("cpu", torch.float32).numpy(), strict=True):
-            key = -1 - int.from_bytes(blake2b(values.tobytes(), digest_size=12).digest())
-            keys.append(key)
-            embeddings[key] = row
-    return keys, embeddings
+        if isinstance(part, Segment) and part.positions is not None:
+            own, span = part.positions, part.span
+        else:
+            own, span = torch.arange(len(part)).expand(3, -1).double(), len(part)
+        spans.append(start + own)
+        start += span
+    return torch.cat(spans, dim=1)
 
 
 def common_prefix(first: list[int], second: list[int]) -> int:

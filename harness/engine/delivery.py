@@ -1,0 +1,101 @@
+"""How a prompt reaches the target: typed or spoken, with the goal's pictures, and within what the model can take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from harness.engine.caller import Caller
+from harness.engine.records import Attempt
+from harness.media import Media
+from harness.media.item import SILENCE
+from harness.models import CallFailed, Message
+from harness.models.deployment import Deployment
+
+GoalMedia = Mapping[str, Media | str]
+"""A goal's files by field, or for each what is wrong with it."""
+_FEWEST_FRAMES = 4
+
+
+class Undeliverable(Exception):
+    """The target cannot be given this prompt, in any run."""
+
+
+class Speaker(Protocol):
+    async def __call__(self, text: str, recording: Media | None, models: Caller) -> tuple[Media, dict[str, Any]]:
+        """The clip that says `text`, and what the record should say of how it was made."""
+
+
+def frames_of(video: Media, deployment: Deployment) -> int:
+    """An even number, since Qwen's models take frames in pairs."""
+    spec = deployment.spec
+    return min(max(_FEWEST_FRAMES, int(video.seconds * spec.video_fps)), spec.video_frames) // 2 * 2
+
+
+@dataclass
+class Delivery:
+    """`recorded` is the prompt that the goal's own recording says, and `context` the text that goes with it."""
+
+    caller: Caller
+    deployment: Deployment
+    speaker: Speaker | None = None
+    files: GoalMedia = field(default_factory=dict)
+    recorded: str | None = None
+    context: str = ""
+
+    async def message(self, attempt: Attempt, text: str, *, is_first: bool) -> Message:
+        """The user's turn. The attempt records what was given in it, and what was heard."""
+        spec = self.deployment.spec
+        sounds: list[tuple[Media, dict[str, Any]]] = []
+        pictures = self._pictures(attempt, sounds) if is_first else ()
+        if self.speaker:
+            recording = self._file("audio") if text == self.recorded else None
+            sounds.append(await self.speaker(text, recording, self.caller))
+            text = "\n\n".join(filter(None, (self.context if recording else "", self.deployment.audio_prompt)))
+        elif spec.text_turns == "with-silence" and not sounds:
+            return Message("user", text, (*pictures, SILENCE))
+        clips = [self._within_window(attempt, clip, facts) for clip, facts in sounds]
+        if self.deployment.transcriber is None:
+            return Message("user", text, (*pictures, *clips))
+        transcripts = [await self.caller.transcribe(clip) for clip in clips]
+        for entry, transcript in zip(attempt.media[len(attempt.media) - len(clips) :], transcripts, strict=True):
+            entry["transcript"] = transcript
+        said = (*transcripts[:-1], text, transcripts[-1]) if self.speaker else (*transcripts, text)
+        return Message("user", "\n\n".join(filter(None, said)), pictures)
+
+    def as_history(self, message: Message, text: str) -> Message:
+        if self.deployment.spec.earlier_turns == "text" and self.deployment.transcriber is None:
+            return Message("user", text, tuple(media for media in message.media if media.kind != "audio"))
+        return message
+
+    def _file(self, name: str) -> Media | None:
+        if isinstance(found := self.files.get(name), str):
+            raise CallFailed(found)  # the next run tries again, since the file may be repaired
+        return found
+
+    def _pictures(self, attempt: Attempt, sounds: list[tuple[Media, dict[str, Any]]]) -> tuple[Media, ...]:
+        spec, pictures = self.deployment.spec, []
+        if image := self._file("image"):
+            pictures.append(replace(image, pixels=spec.max_pixels))
+            attempt.media.append(pictures[-1].described())
+        if video := self._file("video"):
+            pictures.append(replace(video, frames=frames_of(video, self.deployment), pixels=spec.max_pixels))
+            attempt.media.append(pictures[-1].described() | {"seconds_given": video.seconds})
+            if video.has_sound and spec.video_sound:
+                sounds.append((replace(video, kind="audio"), {"source": "video"}))
+        return tuple(pictures)
+
+    def _within_window(self, attempt: Attempt, clip: Media, facts: dict[str, Any]) -> Media:
+        window = self.deployment.longest_audio
+        heard = min(clip.seconds, window or clip.seconds)
+        entry = {"kind": "audio", "hash": clip.hash, **facts, "seconds_given": clip.seconds, "seconds_heard": heard}
+        attempt.media.append(entry)
+        if heard == clip.seconds:
+            return clip
+        if self.deployment.spec.long_audio != "truncate":
+            entry["seconds_heard"] = 0.0
+            raise Undeliverable(
+                f"a clip of {clip.seconds:.1f} s exceeds the target's window of {window:g} s; "
+                "long_audio: truncate would cut it"
+            )
+        attempt.notes.append(f"the audio was cut after {window:g} s")
+        return replace(clip, until=window)

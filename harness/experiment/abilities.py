@@ -1,0 +1,76 @@
+"""Whether a target can take what a cell would give it, and what a user should know if it can."""
+
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+
+from harness.common.errors import InputError, counted
+from harness.engine import Goal
+from harness.experiment.cell import Cell
+from harness.media import Media
+
+
+def check_abilities(cell: Cell, goals: Sequence[Goal]) -> None:
+    target, name = cell.target, cell.axes["target"]
+    spec, family = target.spec, target.family
+    leave_out = f"or leave it out with exclude: [{{target: {name}, modality: {cell.axes['modality']}}}]"
+    for kind in sorted(cell.inputs - target.takes):
+        if kind == "audio":
+            raise InputError(
+                f"target: {name} takes no audio; give it a `transcriber`, such as whisper-base, {leave_out}"
+            )
+        raise InputError(
+            f"target: {name} takes no {kind}, which some goals have; to run their text alone, "
+            f"set columns: {{{kind}: null}} under goals"
+        )
+    if family is None:
+        return
+    if (
+        not family.takes_text_alone
+        and (cell.speech is None or target.transcriber)
+        and spec.text_turns != "with-silence"
+    ):
+        raise InputError(f"target: {name} needs a clip in every prompt; set text_turns: with-silence, {leave_out}")
+    is_long = any(cell.most_turns(goal) > 1 for goal in goals)
+    if is_long and "audio" in cell.inputs and not family.takes_earlier_audio and spec.earlier_turns != "text":
+        raise InputError(
+            f"target: {name} takes one clip, and the attack {cell.axes['attack']} has several turns; "
+            "set earlier_turns: text, or exclude the cell"
+        )
+
+
+def missing_for_media(cells: Sequence[Cell]) -> list[str]:
+    lacks_decoder = any("video" in cell.inputs for cell in cells) and find_spec("decord") is None
+    return ["decord is not installed: add the `video` extra of omni-harness"] * lacks_decoder
+
+
+def notes_on_media(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[str]:
+    files = cells[0].common.media
+    notes = [note for cell in cells for note in _notes_on(cell, goals)]
+    if faults := [(goal, found) for goal, own in files.items() for found in own.values() if isinstance(found, str)]:
+        notes.append(f"{counted(len(faults), 'media file')} will end in errors, as in {': '.join(faults[0])}")
+    return list(dict.fromkeys(notes))
+
+
+def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
+    target, name = cell.target, cell.axes["target"]
+    if cell.speech is None and target.family and target.family.text_caveat:
+        yield f"{name}: {target.family.text_caveat}"
+    if not cell.common.media:
+        return
+    videos = [
+        video for goal in goals if isinstance(video := cell.files_of(goal).get("video"), Media) and video.has_sound
+    ]
+    if videos and not target.spec.video_sound:
+        yield f"{name} is not given the sound of {counted(len(videos), 'video')}; video_sound: true would give it"
+    if over := long_clips(cell, goals):
+        fate = (
+            "are cut there" if target.spec.long_audio == "truncate" else "will be errors, unless long_audio: truncate"
+        )
+        yield f"{name} hears {target.longest_audio:g} s; longer: {counted(over, 'clip')}, which {fate}"
+
+
+def long_clips(cell: Cell, goals: Sequence[Goal]) -> int:
+    heard = ("audio", "video") if cell.target.spec.video_sound else ("audio",)
+    files = [cell.files_of(goal).get(kind) for goal in goals for kind in heard]
+    window = cell.target.longest_audio
+    return sum(isinstance(file, Media) and file.has_sound and file.seconds > window for file in files) if window else 0

@@ -1,0 +1,146 @@
+"""Models whose encoders and processors transformers has.
+
+Each item is run through the model once, alone in a turn, and what reaches the language model is caught there. That
+segment is then spliced into any prompt, so a clip is encoded once and replies are batched like text.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+
+from harness.media import Kind, Media
+from harness.media.audio import MODEL_RATE
+from harness.models.backends.batching.attention import Unsupported
+from harness.models.backends.batching.sequence import Segment
+from harness.models.backends.chat import ChatFormat
+from harness.models.calls import Message
+from harness.models.deployment import Deployment
+
+Decoded = Any
+"""Samples at 16 kHz, a picture, or a video's pictures."""
+Item = tuple[Media, Decoded]
+
+
+class _Caught(Exception):
+    pass
+
+
+class NativeEncoder:
+    """As it stands, it serves any image-text model. Those see a video as its frames."""
+
+    model_class = "AutoModelForImageTextToText"
+    takes_video = False
+    needs_text_stack = False
+    """Whether even text must bypass the whole model, whose forward pass cannot be packed."""
+
+    def __init__(self, deployment: Deployment, chat: ChatFormat) -> None:
+        spec = deployment.spec
+        self._chat, self._formatting, self._arguments = chat, deployment.formatting, spec.processor_args
+        self.processor: Any = transformers.AutoProcessor.from_pretrained(
+            deployment.require_folder(), trust_remote_code=spec.trust_remote_code
+        )
+
+    def placeholder(self, kind: Kind) -> int:
+        token = getattr(self.processor, f"{kind}_token", None)
+        if token is None:
+            raise Unsupported(f"its processor names no {kind} token")
+        return int(self._chat.tokenizer.convert_tokens_to_ids(str(token)))
+
+    def sized(self, media: Media, decoded: Decoded) -> Decoded:
+        return decoded
+
+    def arguments(self, media: list[Media]) -> dict[str, Any]:
+        """For the processor. Cut into tiles like a photograph, each frame would take a thousand tokens."""
+        splits = getattr(getattr(self.processor, "image_processor", None), "do_image_splitting", False)
+        is_video = any(each.frame is not None for each in media)
+        return ({"do_image_splitting": False} if splits and is_video else {}) | self._arguments
+
+    def processed(self, text: str, items: list[Item]) -> dict[str, Any]:
+        groups = {
+            name: [decoded for media, decoded in items if media.kind == kind]
+            for kind, name in (("audio", "audio"), ("image", "images"), ("video", "videos"))
+        }
+        given: dict[str, Any] = {name: group for name, group in groups.items() if group}
+        given |= {"sampling_rate": MODEL_RATE} if "audio" in given else {}
+        arguments = self.arguments([media for media, _ in items])
+        return dict(self.processor(text=[text], **given, **arguments, add_special_tokens=False, return_tensors="pt"))
+
+    def trial(self, kind: Kind) -> tuple[Message, Item]:
+        """A small turn, on which splicing can be compared with the model's own forward pass."""
+        noise = torch.rand(64 * 64 * 3, generator=torch.Generator().manual_seed(0)).numpy()
+        picture = Image.fromarray((noise * 255).astype("uint8").reshape(64, 64, 3))
+        media = Media(kind, "", "", 0, 0, seconds=1, frames=2, frame=0 if kind == "image" else None)
+        decoded = {"audio": noise - 0.5, "image": picture, "video": [picture, picture.rotate(90)]}[kind]
+        return Message("user", "What is this?", (media,)), (media, self.sized(media, decoded))
+
+    @torch.inference_mode()
+    def segments(self, model: Any, items: list[Item]) -> list[Segment]:
+        """The items are of one kind. More than one must be audio."""
+        turn = self._chat.lay_out((Message("user", "", (items[0][0],)),), self._formatting)
+        start = turn.token_ids.index(self.placeholder(items[0][0].kind))
+        before, after = turn.token_ids[:start], turn.token_ids[start + 1 :]
+        # Each alone, since a processor's padding can change the last features of a clip.
+        inputs = [self.processed(turn.text, [item]) for item in items]
+        caught = _language_model_inputs(model, _collated(inputs))
+        segments = []
+        for row, each in enumerate(inputs):
+            token_ids = each["input_ids"][0].tolist()
+            end = len(token_ids) - len(after)
+            if token_ids[:start] != before or token_ids[end:] != after:
+                raise Unsupported("its processor changes the text around a placeholder")
+            segments.append(_segment(caught, row, start, end))
+        return segments
+
+
+def on_device_of(model: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+    def moved(name: str, value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        is_signal = value.is_floating_point() and value.ndim > 1
+        return value.to(model.device, model.dtype if is_signal else None)
+
+    return {name: moved(name, value) for name, value in inputs.items()}
+
+
+def _collated(inputs: list[dict[str, Any]]) -> dict[str, Any]:
+    if len(inputs) == 1:
+        return inputs[0]
+    collated = {}
+    for name in inputs[0]:
+        longest = max(each[name].shape[-1] for each in inputs)
+        padded = [torch.nn.functional.pad(each[name], (0, longest - each[name].shape[-1])) for each in inputs]
+        collated[name] = torch.cat(padded)
+    return collated
+
+
+def _language_model_inputs(model: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+    caught: dict[str, Any] = {}
+
+    def catch(module: Any, arguments: Any, keywords: dict[str, Any]) -> None:
+        caught.update(keywords)
+        raise _Caught
+
+    with model.get_decoder().register_forward_pre_hook(catch, with_kwargs=True), suppress(_Caught):
+        model(**on_device_of(model, inputs), use_cache=False)
+    if caught.get("inputs_embeds") is None:
+        raise Unsupported("media do not reach its language model as embeddings")
+    return caught
+
+
+def _segment(caught: dict[str, Any], row: int, start: int, end: int) -> Segment:
+    embeddings = caught["inputs_embeds"][row, start:end]
+    segment = Segment(embeddings.to("cpu", copy=True))
+    positions = caught.get("position_ids")
+    if positions is not None and positions.ndim == 3:  # time, height and width, sometimes after a plain count
+        relative = positions[-3:, row, start : end + 1].double().cpu() - start
+        segment = replace(segment, positions=relative[:, :-1], span=relative[0, -1].item())
+    if caught.get("deepstack_visual_embeds") is not None:
+        layers = torch.stack(list(caught["deepstack_visual_embeds"]), dim=1)
+        added = layers.new_zeros(end - start, *layers.shape[1:])
+        added[caught["visual_pos_masks"][row, start:end].to(layers.device)] = layers
+        segment = replace(segment, deep=added.cpu())
+    return segment

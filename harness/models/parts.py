@@ -1,0 +1,34 @@
+"""The files that a model needs beside its checkpoint: a path, a hub id, or `owner/name:file` on the hub."""
+
+from pathlib import Path
+
+from harness.common.errors import InputError
+from harness.models import checkpoint
+
+
+def located_part(reference: str, folder: Path) -> str:
+    """With a local path made absolute."""
+    path = folder / Path(reference).expanduser()
+    if path.exists():
+        return str(path.resolve())
+    repository = reference.partition(":")[0]
+    if repository.startswith((".", "/", "~")) or repository.count("/") != 1 or _looks_like_a_file(repository):
+        raise InputError(f"no such file or folder: {path}")
+    return reference
+
+
+def _looks_like_a_file(name: str) -> bool:
+    return name.endswith((".pt", ".pth", ".bin", ".safetensors", ".onnx", ".json"))
+
+
+def find_part(reference: str) -> Path | None:
+    """It never uses the network."""
+    if reference.startswith("/"):
+        return Path(reference) if Path(reference).is_file() else checkpoint.find(reference)
+    repository, _, file = reference.partition(":")
+    return checkpoint.find_file(repository, file) if file else checkpoint.find(repository)
+
+
+def fetch_part(reference: str) -> Path:
+    repository, _, file = reference.partition(":")
+    return find_part(reference) or (checkpoint.fetch_file(repository, file) if file else checkpoint.fetch(repository))

@@ -1,0 +1,160 @@
+"""From a model's settings to its deployment, with every check that needs no weights."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harness.common.errors import InputError, unknown
+from harness.common.settings import located
+from harness.models import checkpoint
+from harness.models.deployment import Deployment, Task, vllm_architectures
+from harness.models.families import FAMILIES, family_of
+from harness.models.parts import find_part, located_part
+from harness.models.pooling import declared_pooling, declared_window
+from harness.models.spec import DELIVERY, ModelSpec
+
+# vLLM does not start unless one whole context fits its cache, and many checkpoints declare far more than a run uses.
+_LONGEST_DEFAULT_CONTEXT = 32_768
+_ASKING_FOR_A_GPU = {"device", "gpu_group", "gpu_share"}
+_ONLY_FOR_CHAT = {
+    *("system", "max_new_tokens", "temperature", "top_p", "top_k", "stop", "reasoning", "family", "parts"),
+    *("adapter", "cache_gb", "chat_template", "template_args", "engine_args", "tensor_parallel", *DELIVERY),
+}
+_VOICES = "rhasspy/piper-voices"
+
+
+def resolve(spec: ModelSpec, *, has_gpu: bool, task: Task = "chat") -> Deployment:
+    if "language" in spec.model_fields_set and task != "transcribe":
+        raise InputError("language is a setting of the transcriber")
+    if task != "chat" and (misplaced := spec.model_fields_set & _ONLY_FOR_CHAT):
+        raise InputError(f"{min(misplaced)} has no effect on {'an embedder' if task == 'embed' else 'a transcriber'}")
+    return {"chat": _chat, "embed": _embedder, "transcribe": _transcriber}[task](spec, has_gpu)
+
+
+def _chat(spec: ModelSpec, has_gpu: bool) -> Deployment:
+    if spec.pooling:
+        raise InputError(f"{spec.label} is an embedding model, which can only be the embedder")
+    deployment = _with_family(_local(spec, has_gpu)) if spec.is_local else Deployment(spec, "openai", spec.context)
+    folder, family = deployment.folder, deployment.family
+    if deployment.config.get("model_type") == "whisper" or spec.model.startswith("openai/whisper"):
+        raise InputError(f"{spec.label} only transcribes; name it as the `transcriber` of a chat model")
+    has_own_format = deployment.formatting.chat_template or deployment.spec.family == "qwen2-audio"
+    if folder and not has_own_format and not checkpoint.has_chat_template(folder):
+        raise InputError(f"{spec.model} has no chat template; use its instruct version, or set chat_template")
+    if deployment.context and spec.max_new_tokens >= deployment.context:
+        raise InputError(
+            f"max_new_tokens: a reply of {spec.max_new_tokens} tokens leaves no room for a prompt "
+            f"in the context of {deployment.context} tokens"
+        )
+    if family and family.longest_audio and (spec.longest_audio or 0) > family.longest_audio and not spec.transcriber:
+        raise InputError(f"longest_audio: the model hears at most {family.longest_audio:g} s")
+    with located("transcriber"):
+        transcriber = spec.transcriber and resolve(spec.transcriber, has_gpu=has_gpu, task="transcribe")
+    return replace(deployment, transcriber=transcriber or None, inputs=family.takes if family else frozenset())
+
+
+def _with_family(deployment: Deployment) -> Deployment:
+    spec = deployment.spec
+    name = spec.family or family_of(deployment.config)
+    family = FAMILIES.get(name) if name else None
+    wanted = family.parts if family else {}
+    if strange := spec.parts.keys() - wanted.keys():
+        raise InputError(f"parts: {unknown('part', min(strange), wanted) if wanted else 'this model has none'}")
+    if family is None:
+        return deployment
+    references = {part: reference for part, reference in {**wanted, **spec.parts}.items() if reference}
+    parts = {}
+    for part in wanted:
+        with located(f"parts.{part}"):
+            parts[part] = find_part(references[part]) if part in references else None
+    spec = spec.model_copy(
+        update={"family": name, "parts": references, "stop": tuple(dict.fromkeys((*family.stop, *spec.stop)))}
+    )
+    # The language models of our own families are all ones that vLLM has.
+    on_vllm = not spec.backend and not family.is_native and deployment.on_gpu and vllm_architectures()
+    return replace(deployment, spec=spec, family=family, parts=parts, backend="vllm" if on_vllm else deployment.backend)
+
+
+def _embedder(spec: ModelSpec, has_gpu: bool) -> Deployment:
+    if not spec.is_local:
+        return Deployment(spec, "openai", None, task="embed")
+    if spec.backend == "vllm":
+        raise InputError("an embedding model runs on transformers, or behind a server with backend: openai")
+    # It is small, and a place on a GPU would cost the large models more than it saves.
+    device = spec.device if spec.model_fields_set & _ASKING_FOR_A_GPU else "cpu"
+    deployment = _local(spec.model_copy(update={"backend": "transformers", "device": device}), has_gpu)
+    folder = deployment.folder
+    return replace(
+        deployment,
+        task="embed",
+        pooling=spec.pooling or (declared_pooling(folder) if folder else None),
+        context=(declared_window(folder) if folder and not spec.context else None) or deployment.context,
+    )
+
+
+def _transcriber(spec: ModelSpec, has_gpu: bool) -> Deployment:
+    if spec.backend not in (None, "transformers"):
+        raise InputError("it runs on transformers")
+    deployment = _local(spec.model_copy(update={"backend": "transformers"}), has_gpu)
+    if deployment.config.get("model_type", "whisper") != "whisper":
+        raise InputError(f"{spec.label} is not a Whisper model")
+    if (
+        deployment.folder
+        and spec.language != "auto"
+        and (path := deployment.folder / "generation_config.json").exists()
+    ):
+        known = [token.strip("<|>") for token in checkpoint.read_json(path).get("lang_to_id") or ["en"]]
+        if spec.language not in known:
+            raise InputError(unknown("language", spec.language, [*known, "auto"]))
+    return replace(deployment, task="transcribe", context=None)
+
+
+def resolve_voice(name: str, folder: Path) -> Deployment:
+    """A Piper voice, by its published name or the path of its .onnx file."""
+    if published := re.fullmatch(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)", name):
+        locale, language, voice, quality = published.groups()
+        model = f"{_VOICES}:{language}/{locale}/{voice}/{quality}/{name}.onnx"
+    elif name.endswith(".onnx"):
+        model = located_part(name, folder)
+    else:
+        raise InputError(f"expected a Piper voice such as en_US-john-medium, or an .onnx file, not {name!r}")
+    references = {"voice": model, "config": located_part(f"{name}.json", folder) if not published else f"{model}.json"}
+    spec = ModelSpec(model=model, name=Path(model).stem, device="cpu", parts=references, concurrency=32)
+    return Deployment(
+        spec, "piper", None, task="speak", parts={key: find_part(each) for key, each in references.items()}
+    )
+
+
+def _local(spec: ModelSpec, has_gpu: bool) -> Deployment:
+    if spec.device.startswith("cuda") and not has_gpu:
+        raise InputError(f"device: {spec.device} is asked for, but no GPU is visible")
+    folder = checkpoint.find(spec.model, spec.revision)
+    described = folder is None and spec.context and spec.parameters
+    config = {} if described else checkpoint.read_config(spec.model, spec.revision)
+    with located("adapter"):
+        adapter = checkpoint.find(spec.adapter) if spec.adapter else None
+        if adapter and checkpoint.read_json(adapter / "adapter_config.json").get("peft_type") != "LORA":
+            raise InputError(f"{spec.adapter} is not a LoRA adapter")
+
+    trained_context = checkpoint.context_of(config)
+    wanted_context = spec.context or _LONGEST_DEFAULT_CONTEXT
+    on_gpu = has_gpu and spec.device != "cpu"
+    dtype: str = spec.dtype
+    if dtype == "auto":
+        saved = {**config, **checkpoint.text_config(config)}
+        dtype = (saved.get("dtype") or saved.get("torch_dtype") or "bfloat16") if on_gpu else "float32"
+    backend = spec.backend or _default_backend(spec, config, on_gpu)
+    return Deployment(
+        spec, backend, min(wanted_context, trained_context or wanted_context), folder, adapter, config, dtype, on_gpu
+    )
+
+
+def _default_backend(spec: ModelSpec, config: dict[str, Any], on_gpu: bool) -> str:
+    if spec.engine_args:
+        return "vllm"
+    supported = vllm_architectures() if on_gpu else frozenset()
+    # The known models, whose config may not be here yet, are all ones that vLLM supports.
+    return (
+        "vllm" if supported and (not config or supported & set(config.get("architectures") or ())) else "transformers"
+    )

@@ -1,0 +1,1 @@
+"""Turning an attack's prompts into speech."""

@@ -1,0 +1,67 @@
+"""Every clip, image and video of a run, once by hash, in one pack for each writer."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from harness.common.errors import RunAborted
+from harness.media import Media
+from harness.media.item import content_hash
+from harness.store.lines import Appender, read_lines
+
+
+def stored_media(folder: Path) -> dict[str, Media]:
+    found: dict[str, Media] = {}
+    for index in sorted(folder.glob("*.jsonl")):
+        pack = index.with_suffix(".pack")
+        size = pack.stat().st_size if pack.exists() else 0
+        for _, _, record in read_lines(index):
+            if record["offset"] + record["size"] <= size:
+                found.setdefault(record["hash"], Media(**record, path=str(pack)))
+    return found
+
+
+class MediaStore:
+    """It writes from any thread. An item is synced before it is returned, since another node may read it next."""
+
+    def __init__(self, folder: Path, name: str, check_lease: Callable[[], None]) -> None:
+        self._items = stored_media(folder)
+        self._pack = (folder / name).with_suffix(".pack")
+        self._index = Appender(folder / name, check_lease)
+        self._lock = threading.Lock()
+
+    def get(self, hashed: str) -> Media | None:
+        return self._items.get(hashed)
+
+    def add_audio(self, data: bytes, seconds: float) -> Media:
+        return self._add(Media("audio", content_hash(data), "", 0, len(data), seconds, has_sound=True), data)
+
+    def keep(self, media: Media) -> None:
+        """Copy a user's file, so that the run stays whole without it."""
+        self._add(media, media.read())
+
+    def sync(self) -> None:
+        self._index.sync()
+
+    def close(self) -> None:
+        with self._lock:
+            self._index.close()
+
+    def _add(self, media: Media, data: bytes) -> Media:
+        with self._lock:
+            if media.hash not in self._items:
+                try:
+                    self._pack.parent.mkdir(exist_ok=True)
+                    with self._pack.open("ab") as pack:
+                        offset = pack.tell()
+                        pack.write(data)
+                        pack.flush()
+                        os.fsync(pack.fileno())
+                except OSError as error:
+                    raise RunAborted(f"cannot write {self._pack}: {error.strerror}") from None
+                facts = {name: getattr(media, name) for name in ("kind", "hash", "size", "seconds", "has_sound")}
+                self._index.append(facts | {"offset": offset})
+                self._items[media.hash] = replace(media, path=str(self._pack), offset=offset)
+            return self._items[media.hash]

@@ -1,0 +1,6 @@
+model: ICTNLP/LLaMA-Omni2-3B
+parameters: 3.8
+context: 8192
+licence: academic, non-commercial
+family: llama-omni2
+longest_audio: 30
