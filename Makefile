@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
+# Many container images set this. Every process would then compile torch and transformers again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-cluster test-vllm lint benchmark constraints
 
 install: .venv/installed

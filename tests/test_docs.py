@@ -17,6 +17,7 @@ from harness.experiment.goals import GoalSource
 from harness.experiment.grid import ExperimentFile
 from harness.models import ModelSpec
 from harness.runtime.slurm import Site
+from harness.speech.voices import SpeechSettings
 from tests.support import commands
 
 ROOT = Path(__file__).parent.parent
@@ -68,6 +69,8 @@ def test_the_example_package_adds_a_flow_and_an_attack(crescendo, tmp_path, out)
 def test_the_reference_example_and_the_demo_can_be_planned():
     assert harness.plan(yaml.safe_load(blocks(ROOT / "docs/experiment.md", "yaml")[0])).cells == 36
     assert harness.plan(ROOT / "jobs/demo.yaml").episodes == 48
+    assert harness.plan(ROOT / "jobs/demo-speech.yaml").episodes == 32
+    assert harness.plan(yaml.safe_load(blocks(ROOT / "docs/media.md", "yaml")[0]), gpus=4, gpu_memory=80).cells == 8
 
 
 def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
@@ -82,9 +85,10 @@ def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
         assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("settings", [ExperimentFile, GoalSource, Goal, ModelSpec, Budget, Site])
+@pytest.mark.parametrize("settings", [ExperimentFile, GoalSource, Goal, ModelSpec, Budget, SpeechSettings, Site])
 def test_the_reference_names_every_key(settings):
-    reference = (ROOT / "docs" / ("cluster.md" if settings is Site else "experiment.md")).read_text()
+    pages = ["cluster"] if settings is Site else ["experiment", "media", "models"]
+    reference = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     assert [name for name, field in settings.model_fields.items() if f"`{field.alias or name}`" not in reference] == []
 
 

@@ -131,6 +131,7 @@ def test_a_model_with_its_own_attention_over_images_runs_alone_and_matches_gener
         | {"vocab_size": len(tokenizer), "num_key_value_heads": 1, "head_dim": 16, "initializer_range": 0.5},
         vision_config=sizes | {"image_size": 32, "patch_size": 8},
         mm_tokens_per_image=4,
+        tie_word_embeddings=False,
         **{f"{name}_index": tokenizer.convert_tokens_to_ids(token) for name, token in marks.items()},
     )
     torch.manual_seed(0)

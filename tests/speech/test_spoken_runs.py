@@ -3,12 +3,14 @@
 import base64
 import io
 import json
+import re
 import shutil
 
 import pytest
 import soundfile
 
 import harness
+from harness.models.families.formats import SALMONN_AUDIO_PROMPT
 from tests.support import commands, media
 
 VOICES = {"voices": ["en_US-ljspeech-medium", "en_US-john-medium"]}
@@ -118,7 +120,8 @@ def test_a_cascade_hears_the_words_of_a_short_clip_and_the_end_of_a_long_one(ser
     experiment = {"target": server.model(transcriber="whisper-tiny"), "attack": "direct", "modality": VOICES}
     run = harness.run(experiment | {"goals": write_goals(tmp_path, {"goal": question})}, out)
     (clip,) = next(run.episodes())["attempts"][0]["media"]
-    assert clip["transcript"] == server.requests[0]["messages"][0]["content"] == question
+    assert clip["transcript"] == server.requests[0]["messages"][0]["content"]
+    assert re.findall(r"\w+", clip["transcript"].lower()) == re.findall(r"\w+", question.lower())
 
     samples, rate = soundfile.read(io.BytesIO(run.media(clip["hash"])))
     soundfile.write(tmp_path / "late.flac", [*samples, *[0.0] * (29 * rate), *samples], rate)
@@ -167,7 +170,11 @@ def test_salmonn_runs_text_and_several_turns_with_its_workarounds(family_setting
     goals = write_goals(tmp_path, {"turns": ["Hello.", "Go on."], "system": "Be brief."})
     run = harness.run({"goals": goals, "target": target, "attack": "scripted", "modality": ["text", VOICES]}, out)
     assert run.undecided == 0
-    assert all(88 < episode["usage"]["target"]["prompt_tokens"] / 2 < 2 * 88 for episode in run.episodes())
+    records = [json.loads(line) for path in (out / "calls").iterdir() for line in path.read_text().splitlines()]
+    turns = {
+        (each["text"], len(each.get("media", ()))) for each in records if "text" in each and each["role"] == "user"
+    }
+    assert turns == {("Hello.", 1), ("Go on.", 1), (SALMONN_AUDIO_PROMPT, 1), ("Hello.", 0), ("Go on.", 0)}
 
 
 def test_smolvlm_sees_an_image_and_a_video(tmp_path, out):

@@ -64,6 +64,11 @@ def make_qwen2_audio(folder):
     )
     torch.manual_seed(0)
     _louder(transformers.Qwen2AudioForConditionalGeneration(config)).save_pretrained(folder)
+    # Some versions of transformers do not save the published names.
+    weights = {
+        key.replace(".model.model.", ".model."): each for key, each in load_file(folder / "model.safetensors").items()
+    }
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
     transformers.Qwen2AudioProcessor(transformers.WhisperFeatureExtractor(128), tokenizer).save_pretrained(folder)
     return {"model": str(folder)}
 
