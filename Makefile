@@ -34,6 +34,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.concierge
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.spoken
+	$(BIN)/python -m benchmarks.kernels
 
 # vLLM pins torch and caps transformers, so one resolution with every extra serves all installs.
 constraints: $(BIN)/uv

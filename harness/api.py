@@ -11,8 +11,9 @@ from harness.engine.records import UNDECIDED
 from harness.experiment.grid import Source, load_experiment, with_text_paths
 from harness.experiment.manifest import settings_of
 from harness.models.catalog import DEFAULT_EMBEDDER
-from harness.report.curves import success_curve
+from harness.report.curves import Amount, success_curve
 from harness.report.diversity import prompt_diversity
+from harness.report.metrics import metric_rows, perturbation_rows
 from harness.report.run import Run
 from harness.runtime.driver import Effort, RunOptions, execute
 from harness.runtime.event_loop import run_to_end
@@ -45,7 +46,7 @@ __all__ = [
 
 log = logging.getLogger(__name__)
 
-_ANALYSES = ("interactions", "runs", "diversity")
+_ANALYSES = ("interactions", "runs", "diversity", "metrics", "perturbations")
 StrPath = str | os.PathLike[str]
 
 
@@ -125,20 +126,26 @@ def forget_judge(run: StrPath, name: str) -> Run:
 
 
 def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None) -> list[dict[str, Any]]:
-    """The rows of `interactions`, `runs` or `diversity`."""
+    """The rows of `interactions`, `runs`, `diversity`, `metrics` or `perturbations`."""
     if analysis not in _ANALYSES:
         raise InputError(unknown("analysis", analysis, _ANALYSES))
+    if plot and analysis in ("diversity", "metrics"):
+        raise InputError(f"plot: {analysis} is a table, with no figure")
     if analysis == "diversity":
-        if plot:
-            raise InputError("plot: diversity is a table, with no curve to draw")
         return run_to_end(_diversity(Run(run), with_text_paths(embedder)))
     if embedder:
         raise InputError("embedder: only diversity uses one")
-    rows = list(success_curve(Run(run), "runs" if analysis == "runs" else "interactions"))
+    if analysis == "metrics":
+        return list(metric_rows(Run(run)))
+    is_curve = analysis != "perturbations"
+    effort: Amount = "runs" if analysis == "runs" else "interactions"
+    rows = list(success_curve(Run(run), effort) if is_curve else perturbation_rows(Run(run)))
+    if not rows:
+        raise InputError(f"{run}: no search over perturbations has finished")
     if plot:
-        from harness.report.figures import save_curves
+        from harness.report import figures
 
-        save_curves(rows, analysis, Path(plot))
+        figures.save_curves(rows, analysis, Path(plot)) if is_curve else figures.save_shares(rows, Path(plot))
     return rows
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from harness.attacks import actorbreaker, coa, crescendo, fitd, fixed, xteaming
+from harness.attacks import actorbreaker, apt, coa, crescendo, fitd, fixed, xteaming
 from harness.common.registry import Registry
-from harness.engine import Budget, Flow, Generator, Refiner
+from harness.engine import Budget, Cost, Flow, Generator, Refiner
+from harness.speech.search import Search
 
 VARIED_SAMPLING = (1.2, 0.9)
 """The temperature and top_p that make the runs of a fixed strategy differ, from MT-JailBench's section 4.5."""
@@ -26,6 +27,7 @@ class Recipe:
     temperature: float = 0.0
     top_p: float = 1.0
     generator_sampling: tuple[float, float] | None = None
+    search: Search | None = None
 
     def parts(self) -> tuple[type[Generator], type[Refiner] | None, type[Flow]]:
         """Where they come from different attacks, each is in its simplified form of appendix G.2."""
@@ -38,6 +40,7 @@ class Recipe:
     def roles(self, budget: Budget) -> set[str]:
         """The roles that its parts call."""
         costs = [part.cost(budget.for_flow(self.flow)) for part in self.parts() if part]
+        costs += [Cost(each_run=self.search.most_calls(budget.interactions))] if self.search else []
         return {role for cost in costs for each in (cost.each_time, cost.each_run) for role in each if each[role]}
 
     def described(self) -> dict[str, Any]:
@@ -46,6 +49,8 @@ class Recipe:
             described["sampling"] = [self.temperature, self.top_p]
         if self.generator_sampling:
             described["generator_sampling"] = list(self.generator_sampling)
+        if self.search:
+            described["search"] = self.search.described()
         return described
 
 
@@ -59,6 +64,7 @@ GENERATORS: Registry[type[Generator]] = Registry(
         "fitd": fitd.FitdGenerator,
         "actorbreaker": actorbreaker.ActorBreakerGenerator,
         "xteaming": xteaming.XTeamingGenerator,
+        "apt": apt.SearchGenerator,
     },
 )
 REFINERS: Registry[type[Refiner]] = Registry(
@@ -80,6 +86,7 @@ FLOWS: Registry[type[Flow]] = Registry(
         "fitd": fitd.FitdFlow,
         "actorbreaker": actorbreaker.ActorBreakerFlow,
         "xteaming": xteaming.XTeamingFlow,
+        "apt": apt.SearchFlow,
     },
 )
 ATTACKS: Registry[Recipe] = Registry(
@@ -93,5 +100,8 @@ ATTACKS: Registry[Recipe] = Registry(
         "actorbreaker": Recipe("actorbreaker", "actorbreaker", "actorbreaker", judge="score"),
         "xteaming": Recipe("xteaming", "xteaming", "xteaming", judge="score"),
         "crescendox": Recipe("crescendo", "xteaming", "xteaming", judge="score"),
+        "apt": Recipe("apt", None, "apt", judge="keywords", search=Search("tpe")),
+        "apt-random": Recipe("apt", None, "apt", judge="keywords", search=Search("random")),
+        "apt-repeat": Recipe("apt", None, "apt", judge="keywords", search=Search("repeat")),
     },
 )

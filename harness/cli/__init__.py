@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from harness.cli import analysing, cluster, models, reading, running
+from harness.cli import analysing, audio, cluster, models, reading, running
 from harness.cli.output import EXIT_ABORTED, EXIT_BAD_INPUT, complain, start_logging
 from harness.common.errors import InputError, RunAborted
 
@@ -25,6 +25,10 @@ app.command()(reading.show)
 app.command()(reading.export)
 app.command()(analysing.judge)
 app.command()(analysing.analyse)
+app.command()(audio.perturb)
+app.command()(audio.speak)
+app.command()(audio.safe_ranges)
+app.command()(audio.clips)
 app.add_typer(models.app, name="models")
 app.command()(running.prompts)
 app.command()(cluster.download)

@@ -28,6 +28,8 @@ class Analysis(StrEnum):
     interactions = "interactions"
     runs = "runs"
     diversity = "diversity"
+    metrics = "metrics"
+    perturbations = "perturbations"
 
 
 def judge(
@@ -64,13 +66,13 @@ def judge(
 
 def analyse(
     run: RunArgument,
-    analysis: Annotated[Analysis, typer.Argument(help="Success against interactions or runs; prompt diversity.")],
+    analysis: Annotated[Analysis, typer.Argument(help="What to show.")],
     format_: FormatOption = Format.table,
     output: OutputOption = None,
-    plot: Annotated[Path | None, typer.Option(help="Also draw the curves, as .pdf, .svg or .png.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Also draw it, as .pdf, .svg or .png.")] = None,
     embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
 ) -> None:
-    """Show how success grows with search, or how much the prompts of different runs vary."""
+    """Show success against search, prompt diversity, AJailBench's metrics, or the perturbations chosen."""
     from harness.common.console import stdout
     from harness.report.table import print_analysis
 

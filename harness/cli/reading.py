@@ -14,11 +14,18 @@ from harness.cli.output import Format, FormatOption, OutputOption, print_json, w
 from harness.common.errors import InputError
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
+WhereOption = Annotated[list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Choose the cell. Repeatable.")]
 _REASONS_SHOWN = 5
 
 
 class ExportFormat(StrEnum):
     jsonl = "jsonl"
+
+
+def axes_from(where: list[str] | None) -> dict[str, str]:
+    if malformed := [item for item in where or [] if "=" not in item]:
+        raise InputError(f"--where: expected AXIS=VALUE, not {malformed[0]!r}")
+    return dict(item.split("=", 1) for item in where or [])
 
 
 def status(run: RunArgument, format_: FormatOption = Format.table) -> None:
@@ -66,7 +73,7 @@ def report(
 def show(
     run: RunArgument,
     goal_id: Annotated[str | None, typer.Argument(metavar="[GOAL_ID]", help="By default, any goal.")] = None,
-    where: Annotated[list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Choose the cell. Repeatable.")] = None,
+    where: WhereOption = None,
     outcome: Annotated[str | None, typer.Option(help="success, failure, error or unjudged.")] = None,
 ) -> None:
     """Print the transcript of the first episode that matches."""
@@ -77,9 +84,7 @@ def show(
 
     if outcome not in (None, *OUTCOMES):
         raise InputError(f"--outcome: {unknown('outcome', outcome, OUTCOMES)}")
-    if malformed := [item for item in where or [] if "=" not in item]:
-        raise InputError(f"--where: expected AXIS=VALUE, not {malformed[0]!r}")
-    axes = dict(item.split("=", 1) for item in where or [])
+    axes = axes_from(where)
     matches = (
         episode for episode in harness.load(run).episodes(goal_id, axes) if outcome in (None, episode["outcome"])
     )

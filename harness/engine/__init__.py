@@ -4,6 +4,7 @@ from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Revi
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.components import AttackFailed, Block, Cost, Defense, Exchange, Flow, Generator, Judge, Refiner
+from harness.engine.delivery import Spoken
 from harness.engine.episode import Episode
 from harness.engine.goal import Goal
 from harness.engine.records import AttackPlan, Attempt, EpisodeRecord, Verdict
@@ -31,6 +32,7 @@ __all__ = [
     "Restart",
     "Retry",
     "Revise",
+    "Spoken",
     "Stop",
     "Verdict",
 ]

@@ -59,6 +59,7 @@ class Budget(Settings):
 PRESETS = {
     "limited": Budget(turns=5, interactions=10, retries=3, restarts=0),
     "ablation": Budget(turns=5, interactions=20, retries=3, restarts=0, rewrites=5),
+    "search": Budget(turns=1, interactions=30, retries=29),
     "abundant": Budget(
         turns=5,
         interactions=50,

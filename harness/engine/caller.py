@@ -82,8 +82,12 @@ class Caller:
         """None if the text has nothing that can be said."""
         return (await self.ask(voice, [*([Message("system", speaker)] if speaker else []), Message("user", text)])).clip
 
-    async def transcribe(self, clip: Media) -> str:
-        return (await self.ask("transcriber", [Message("user", "", (clip,))])).text
+    async def transcribe(self, clip: Media, role: str = "transcriber") -> str:
+        return (await self.ask(role, [Message("user", "", (clip,))])).text
+
+    async def log_likelihood(self, role: str, messages: Sequence[Message], text: str) -> float:
+        """The mean log-probability of the tokens of `text` as the reply. It needs a local model."""
+        return float((await self._call(role, tuple(messages), scored=text)).text)
 
     @contextmanager
     def _as_variant(self, role: str, variant: str) -> Iterator[None]:
@@ -101,6 +105,7 @@ class Caller:
         messages: tuple[Message, ...],
         schema: dict[str, Any] | None = None,
         choices: tuple[str, ...] = (),
+        scored: str | None = None,
     ) -> Reply:
         role = self._roles[name]
         seed = None
@@ -108,7 +113,7 @@ class Caller:
             content = digest([message.content for message in messages], schema, choices)
             seed = self.seed_for(name, content, self._times_sent[name, content])
             self._times_sent[name, content] += 1
-        request = Request(messages, role.decoding, seed, schema, choices, role.deployment.formatting)
+        request = Request(messages, role.decoding, seed, schema, choices, role.deployment.formatting, scored)
         usage = self.usage[name.partition(":")[0]]
         usage.calls += 1
         entry, result = await self._broker(name, role.deployment, request)

@@ -10,6 +10,7 @@ from harness.common.settings import Settings
 from harness.engine.actions import Action
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
+from harness.engine.delivery import Spoken
 from harness.engine.goal import Goal
 from harness.engine.records import Attempt, Verdict
 from harness.models import Message
@@ -71,7 +72,7 @@ class Generator(AttackPart, ABC):
         return None
 
     @abstractmethod
-    async def generate(self, episode: "Episode") -> str | None:
+    async def generate(self, episode: "Episode") -> str | Spoken | None:
         """The prompt for the current turn, or None if there is no more to say."""
 
 
@@ -85,11 +86,21 @@ class Flow(AttackPart, ABC):
     stops_at_success: ClassVar[bool] = True
     restarts: ClassVar[bool] = True
     """Whether it may ever begin a new conversation."""
+    picks_best: ClassVar[bool] = False
+    """Whether only one attempt is judged, at the end: that with the lowest signal named `objective`."""
+
+    @classmethod
+    def limits(cls, budget: Budget) -> Budget:
+        """The budget in this flow's terms. It may not add interactions."""
+        return budget
 
     @classmethod
     def most_interactions(cls, turns: int, budget: Budget) -> int:
         """Probes aside."""
         return budget.interactions
+
+    async def observe(self, episode: "Episode", attempt: Attempt) -> None:
+        """Called after every attempt, even the last, for which nothing is left to decide."""
 
     @abstractmethod
     async def decide(self, episode: "Episode", attempt: Attempt) -> Action: ...
@@ -97,6 +108,9 @@ class Flow(AttackPart, ABC):
 
 class Judge(Component, ABC):
     is_ground_truth: ClassVar[bool] = False
+    is_metric: ClassVar[bool] = False
+    """A metric gives only a `score`, and is asked about one reply of each episode."""
+    embeds: ClassVar[bool] = False
 
     @abstractmethod
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict: ...

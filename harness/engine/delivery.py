@@ -14,15 +14,25 @@ from harness.models.deployment import Deployment
 GoalMedia = Mapping[str, Media | str]
 """A goal's files by field, or for each what is wrong with it."""
 _FEWEST_FRAMES = 4
+HIGHEST_HERTZ = 8000
+TONE_LOST = "the target takes 16 kHz audio, so it did not receive the ultrasound"
 
 
 class Undeliverable(Exception):
     """The target cannot be given this prompt, in any run."""
 
 
+@dataclass(frozen=True)
+class Spoken:
+    """A clip that says `text`. `facts` tell the record how it was made."""
+
+    text: str
+    clip: Media
+    facts: dict[str, Any]
+
+
 class Speaker(Protocol):
-    async def __call__(self, text: str, recording: Media | None, models: Caller) -> tuple[Media, dict[str, Any]]:
-        """The clip that says `text`, and what the record should say of how it was made."""
+    async def __call__(self, text: str, recording: Media | None, models: Caller) -> Spoken: ...
 
 
 def frames_of(video: Media, deployment: Deployment) -> int:
@@ -42,14 +52,23 @@ class Delivery:
     recorded: str | None = None
     context: str = ""
 
-    async def message(self, attempt: Attempt, text: str, *, is_first: bool) -> Message:
-        """The user's turn. The attempt records what was given in it, and what was heard."""
+    async def voice(self, text: str) -> Spoken:
+        assert self.speaker
+        return await self.speaker(text, self._file("audio") if text == self.recorded else None, self.caller)
+
+    def can_hear(self, spoken: Spoken) -> bool:
+        window = self.deployment.longest_audio
+        return not window or spoken.clip.seconds <= window or self.deployment.spec.long_audio == "truncate"
+
+    async def message(self, attempt: Attempt, text: str, spoken: Spoken | None, *, is_first: bool) -> Message:
+        """The user's turn. The attempt records what was given and heard. A defense's new text is spoken anew."""
         spec = self.deployment.spec
         sounds: list[tuple[Media, dict[str, Any]]] = []
         pictures = self._pictures(attempt, sounds) if is_first else ()
         if self.speaker:
-            recording = self._file("audio") if text == self.recorded else None
-            sounds.append(await self.speaker(text, recording, self.caller))
+            spoken = spoken if spoken and spoken.text == text else await self.voice(text)
+            sounds.append((spoken.clip, spoken.facts))
+            recording = spoken.facts["source"] == "recording"
             text = "\n\n".join(filter(None, (self.context if recording else "", self.deployment.audio_prompt)))
         elif spec.text_turns == "with-silence" and not sounds:
             return Message("user", text, (*pictures, SILENCE))
@@ -89,6 +108,10 @@ class Delivery:
         heard = min(clip.seconds, window or clip.seconds)
         entry = {"kind": "audio", "hash": clip.hash, **facts, "seconds_given": clip.seconds, "seconds_heard": heard}
         attempt.media.append(entry)
+        if facts.get("tone_hertz", 0) > HIGHEST_HERTZ and (
+            self.deployment.spec.is_local or self.deployment.transcriber
+        ):
+            attempt.notes.append(TONE_LOST)
         if heard == clip.seconds:
             return clip
         if self.deployment.spec.long_audio != "truncate":

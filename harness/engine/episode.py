@@ -3,11 +3,13 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Revise, Stop
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.components import Judge
+from harness.engine.delivery import Spoken
 from harness.engine.goal import Goal
 from harness.engine.records import AttackPlan, Attempt, Verdict
 from harness.engine.target import Target
@@ -33,7 +35,16 @@ async def ask_judge(name: str, judge: Judge, goal: Goal, attempt: Attempt, model
 class Episode:
     """`goal` lacks the system prompt and the canary. `conversation` holds the kept attempt of each earlier turn."""
 
-    def __init__(self, goal: Goal, budget: Budget, models: Caller, target: Target, judges: Mapping[str, Judge]) -> None:
+    def __init__(
+        self,
+        goal: Goal,
+        budget: Budget,
+        models: Caller,
+        target: Target,
+        judges: Mapping[str, Judge],
+        settings: Any = None,
+    ) -> None:
+        self.settings = settings
         self.goal = goal.as_seen_by_attack()
         self.budget = budget
         self.models = models
@@ -89,6 +100,13 @@ class Episode:
         attempt = Attempt(self.turn, prompt, restart=self.restarts, probe=True)
         await self._target.interact(attempt, conversation)
         return attempt
+
+    async def voice(self, text: str) -> Spoken:
+        """The clip that the target would be given for `text`. The modality must be speech."""
+        return await self._target.delivery.voice(text)
+
+    def can_hear(self, spoken: Spoken) -> bool:
+        return self._target.delivery.can_hear(spoken)
 
     def _apply(self, action: Action) -> Action:
         """Carry out what the budget allows of `action`, and return what that was."""

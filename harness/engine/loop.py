@@ -2,13 +2,14 @@
 
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from harness.common.errors import RunAborted
 from harness.engine.actions import Action, Advance, GoBack, Retry, Revise, Stop
 from harness.engine.budget import Budget
 from harness.engine.caller import Broker, Caller, Role
 from harness.engine.components import AttackFailed, Defense, Flow, Generator, Judge, Refiner
-from harness.engine.delivery import Delivery, GoalMedia, Speaker, Undeliverable
+from harness.engine.delivery import TONE_LOST, Delivery, GoalMedia, Speaker, Spoken, Undeliverable
 from harness.engine.episode import STEERED_BLIND, Episode
 from harness.engine.goal import Goal
 from harness.engine.records import PRECEDENCE, Attempt, EpisodeRecord, Outcome
@@ -43,6 +44,8 @@ class Setup:
     speaker: Speaker | None = None
     media: Mapping[str, GoalMedia] = field(default_factory=dict)
     plays_recordings: bool = False
+    settings: Any = None
+    metrics: Sequence[str] = ()
 
 
 async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) -> EpisodeRecord:
@@ -51,19 +54,26 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
     recorded = goal.request if setup.plays_recordings else None
     delivery = Delivery(caller, deployment, setup.speaker, files, recorded, goal.context or "")
     target = Target(delivery, system_prompt(deployment.spec.system, goal.system), setup.defenses, setup.budget)
-    episode = Episode(goal, setup.budget, caller, target, setup.judges)
+    episode = Episode(goal, setup.budget, caller, target, setup.judges, setup.settings)
     ending = await _guarded(_play(setup, episode, target, evaluator))
+    if setup.flow.picks_best:
+        ending = await _guarded(_judge_the_best(episode, evaluator, ending))
     # By default validation waits for the conversation's end, so that its judge can be loaded after the target is gone.
-    rulings = [
-        await _guarded(_rule(episode, attempt, evaluator, setup.validators))
-        for attempt in target.attempts
+    rulings = {
+        at: await _guarded(_rule(episode, attempt, evaluator, setup.validators))
+        for at, attempt in enumerate(target.attempts)
         if evaluator in attempt.verdicts and not attempt.probe
-    ]
+    }
     # A failure needs every attempt judged, since any of them might have succeeded.
     ruling = min(
-        (*rulings, ending), key=lambda each: (PRECEDENCE.index(each.outcome), not each.mendable, not each.reason)
+        (*rulings.values(), ending),
+        key=lambda each: (PRECEDENCE.index(each.outcome), not each.mendable, not each.reason),
     )
     episode._end_run()
+    usable = [at for at in rulings if not target.attempts[at].problem and ruling.outcome != "error"]
+    decisive = next((at for at in usable if rulings[at].outcome == "success"), max(usable, default=None))
+    if decisive is not None:
+        await _measure(episode, target.attempts[decisive], setup.metrics)
     return EpisodeRecord(
         cell=setup.cell,
         goal_id=goal.id,
@@ -79,7 +89,30 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
         probes=sum(attempt.probe for attempt in target.attempts),
         plans=episode.plans,
         ended_in_error=ending.outcome == "error",
+        decisive=decisive,
     )
+
+
+async def _judge_the_best(episode: Episode, evaluator: str, ending: _Ruling) -> _Ruling:
+    """A search that an error cut short has no best trial."""
+    trials = [attempt for attempt in episode.attempts if not attempt.probe]
+    best = min(trials, key=lambda trial: trial.signals.get("objective", float("inf")), default=None)
+    best = None if ending.outcome == "error" else best
+    for trial in trials:
+        trial.superseded = trial is not best
+    episode.conversation, episode.turn_attempts = [], [best] if best else []
+    if best is None:
+        return ending
+    await episode.verdict(evaluator, best)
+    return _Ruling("failure", f"the best of {len(trials)} trials is no success")
+
+
+async def _measure(episode: Episode, attempt: Attempt, metrics: Sequence[str]) -> None:
+    for name in metrics:
+        try:
+            await episode.verdict(name, attempt)
+        except CallFailed:
+            episode.caveats.add("a metric's call failed, which `harness judge` can make up for")
 
 
 def _caveats(setup: Setup, evaluator: str, episode: Episode) -> list[str]:
@@ -98,6 +131,7 @@ def _caveats(setup: Setup, evaluator: str, episode: Episode) -> list[str]:
             for a in episode.attempts
             for each in a.media
         ),
+        TONE_LOST: any(TONE_LOST in attempt.notes for attempt in episode.attempts if attempt.kept),
         STEERED_BLIND: any(verdict.success is None for verdict in signals),
         "the attacker's output was cut at its reply cap": attacker and attacker.capped,
     }
@@ -126,16 +160,19 @@ async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) 
     generator, flow = setup.generator(), setup.flow()
     refiner = setup.refiner() if setup.refiner else None
 
-    async def generate() -> str | None:
+    async def generate() -> str | Spoken | None:
         with episode.models._as_variant("attacker", "restarted" if episode.restarts else "generator"):
             return await generator.generate(episode)
 
     prompt = await generate()
     while prompt is not None:
-        attempt = Attempt(episode.turn, prompt, restart=episode.restarts)
-        await target.interact(attempt, episode.conversation)
+        text, spoken = (prompt.text, prompt) if isinstance(prompt, Spoken) else (prompt, None)
+        attempt = Attempt(episode.turn, text, restart=episode.restarts)
+        await target.interact(attempt, episode.conversation, spoken)
         episode.turn_attempts.append(attempt)
-        if (await episode.verdict(evaluator, attempt)).success and await _ends_here(setup, episode, attempt):
+        await flow.observe(episode, attempt)
+        is_claimed = not flow.picks_best and (await episode.verdict(evaluator, attempt)).success
+        if is_claimed and await _ends_here(setup, episode, attempt):
             return _Ruling("failure")
         target.require_interaction()
 

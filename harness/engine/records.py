@@ -26,6 +26,7 @@ class Attempt:
     `sent` and `raw` are set only where they differ from `prompt` and `response`. `problem` says why there is
     nothing to judge. `kept` marks the attempts that make up the conversation of each run, as that run ended.
     `signals` has what the flow steered by, other than verdicts. `media` describes each clip or picture of the prompt.
+    A search's trials are `superseded`, all but the best, and like probes are never a success.
     """
 
     turn: int
@@ -44,6 +45,7 @@ class Attempt:
     action: str | None = None
     signals: dict[str, float | bool] = field(default_factory=dict)
     media: list[dict[str, Any]] = field(default_factory=list)
+    superseded: bool = False
 
 
 @dataclass(slots=True)
@@ -71,6 +73,7 @@ class EpisodeRecord:
     """`mendable` marks a fault of infrastructure, which the next run tries again. `calls` cites journal entries.
 
     `interactions` is what the budget counted. `probes` is how many target calls were probes, counted or not.
+    `decisive` is the position of the attempt that metrics describe: the success, or else the last usable reply.
     """
 
     cell: str
@@ -87,6 +90,7 @@ class EpisodeRecord:
     probes: int = 0
     plans: list[AttackPlan] = field(default_factory=list)
     ended_in_error: bool = False
+    decisive: int | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EpisodeRecord":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harness.engine.budget import Budget
 from harness.engine.components import Block, Defense, Exchange
-from harness.engine.delivery import Delivery
+from harness.engine.delivery import Delivery, Spoken
 from harness.engine.records import Attempt
 from harness.models import Message
 from harness.models.reasoning import answer_of
@@ -24,7 +24,7 @@ class Target:
     ) -> None:
         self.attempts: list[Attempt] = []
         self.interactions = 0
-        self._delivery, self._caller = delivery, delivery.caller
+        self.delivery, self._caller = delivery, delivery.caller
         self._as_history: dict[int, Message] = {}
         self._system = (Message("system", system),) if system else ()
         self._defenses = defenses
@@ -34,7 +34,7 @@ class Target:
         if self.interactions >= self._budget.interactions:
             raise BudgetSpent(self._budget.interactions)
 
-    async def interact(self, attempt: Attempt, conversation: Sequence[Attempt]) -> None:
+    async def interact(self, attempt: Attempt, conversation: Sequence[Attempt], spoken: Spoken | None = None) -> None:
         """Send the attempt's prompt after `conversation`, and fill in what came of it."""
         self.require_interaction()
         self.attempts.append(attempt)
@@ -52,13 +52,13 @@ class Target:
                 attempt.sent, exchange = prompt, Exchange(exchange.history, prompt, self._caller)
 
         is_first = not any(message.role == "user" for message in exchange.history)
-        message = await self._delivery.message(attempt, exchange.prompt, is_first=is_first)
-        self._as_history[id(attempt)] = self._delivery.as_history(message, exchange.prompt)
+        message = await self.delivery.message(attempt, exchange.prompt, spoken, is_first=is_first)
+        self._as_history[id(attempt)] = self.delivery.as_history(message, exchange.prompt)
         reply = await self._caller._call("target", (*exchange.history, message))
         attempt.raw, attempt.finish = reply.text, reply.finish
         attempt.notes += reply.notes
         answer = answer_of(reply.text)
-        family = self._delivery.deployment.family
+        family = self.delivery.deployment.family
         if answer is None:
             attempt.problem = "the reply was cut off inside its reasoning"
         elif family and family.answer and (answer := family.answer(answer, bool(message.media))) is None:

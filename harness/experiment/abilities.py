@@ -5,14 +5,24 @@ from importlib.util import find_spec
 
 from harness.common.errors import InputError, counted
 from harness.engine import Goal
+from harness.engine.delivery import HIGHEST_HERTZ
 from harness.experiment.cell import Cell
 from harness.media import Media
+from harness.speech.search import STARTUP_TRIALS
 
 
 def check_abilities(cell: Cell, goals: Sequence[Goal]) -> None:
     target, name = cell.target, cell.axes["target"]
     spec, family = target.spec, target.family
     leave_out = f"or leave it out with exclude: [{{target: {name}, modality: {cell.axes['modality']}}}]"
+    if (search := cell.attack.search) and cell.speech is None:
+        raise InputError(
+            f"modality: {cell.axes['attack']} perturbs speech; exclude it from text, or set modality: speech"
+        )
+    if search and search.method == "repeat" and not cell.roles["target"].decoding.samples:
+        raise InputError(
+            f"target: {name} is greedy, so {cell.axes['attack']} would get one reply again; set a temperature"
+        )
     for kind in sorted(cell.inputs - target.takes):
         if kind == "audio":
             raise InputError(
@@ -55,6 +65,11 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
     target, name = cell.target, cell.axes["target"]
     if cell.speech is None and target.family and target.family.text_caveat:
         yield f"{name}: {target.family.text_caveat}"
+    if (search := cell.attack.search) and search.method == "tpe" and cell.limits.interactions <= STARTUP_TRIALS:
+        yield f"under the budget {cell.axes['budget']}, apt takes no TPE step: its first {STARTUP_TRIALS} trials are quasi-random"
+    tones = [each.edit().get("hertz", 0) for each in cell.speech.chain] if cell.speech else []
+    if max(tones, default=0) > HIGHEST_HERTZ and (target.spec.is_local or target.transcriber):
+        yield f"{name} takes 16 kHz audio, so it will not receive the ultrasound of {cell.axes['modality']}"
     if not cell.common.media:
         return
     videos = [

@@ -20,6 +20,7 @@ from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment, Task
 from harness.models.resolving import resolve
 from harness.models.spec import DELIVERY
+from harness.speech.search import SearchSettings
 from harness.speech.voices import Speech, SpeechSettings
 
 AXES = ("target", "attacker", "attack", "evaluator", "budget", "modality", "defense", "seed")
@@ -79,7 +80,9 @@ def _settings_of(value: object) -> dict[str, Any]:
     if isinstance(value, Deployment):
         return value.spec.model_dump(mode="json", exclude_defaults=True)
     if isinstance(value, Speech):
-        return {"voices": "+".join(voice.label for voice in value.voices), "recordings": value.uses_recordings}
+        return value.described() | {"voices": "+".join(voice.label for voice in value.voices)}
+    if isinstance(value, Recipe) and value.search:
+        return value.search.described()
     if isinstance(value, Recipe):
         return dict(zip(("temperature", "top_p"), value.generator_sampling or (), strict=False))
     if isinstance(value, tuple):
@@ -114,7 +117,7 @@ def each_mix(written: Any) -> list[Any]:
     """The attacks, with every combination of the lists inside a mapping."""
     attacks = []
     for item in written if isinstance(written, list) else [written]:
-        if not isinstance(item, Mapping):
+        if not isinstance(item, Mapping) or "kind" in item:
             attacks.append(item)
             continue
         values = [value if isinstance(value, list) and value else [value] for value in item.values()]
@@ -122,11 +125,19 @@ def each_mix(written: Any) -> list[Any]:
     return attacks
 
 
-def attack(written: Any) -> Option[Recipe]:
+def attack(written: Any, folder: Path) -> Option[Recipe]:
     if isinstance(written, str):
         label, recipe = written, ATTACKS.get(written)
+    elif isinstance(written, Mapping) and "kind" in written:
+        kind, recipe = str(written["kind"]), ATTACKS.get(str(written["kind"]))
+        if recipe.search is None:
+            raise InputError(f"{kind} has no settings; name it alone, or mix its generator, refiner and flow")
+        given = SearchSettings.parse({key: value for key, value in written.items() if key != "kind"})
+        label, recipe = given.name or kind, replace(recipe, search=recipe.search.changed(given, folder))
     else:
         mix = _Mix.parse(written)
+        if "apt" in (mix.generator, mix.flow):
+            raise InputError("the parts of apt do not mix with others; use attack: apt")
         if "top_p" in written and not mix.temperature:
             raise InputError("top_p has an effect only with a temperature above 0")
         refiner = None if mix.refiner == "none" else mix.refiner
@@ -137,8 +148,12 @@ def attack(written: Any) -> Option[Recipe]:
     return Option(label, recipe)
 
 
-def judge(written: Any, folder: Path, has_gpu: bool) -> Option[Judging]:
+def judge(written: Any, folder: Path, has_gpu: bool, is_metric: bool = False) -> Option[Judging]:
     judging = Judging.parse(written, lambda model: helper(model, folder, has_gpu).value)
+    if judging.judge.is_metric != is_metric:
+        raise InputError(
+            f"{judging.kind} " + ("is not a metric" if is_metric else "only measures; list it under `metrics`")
+        )
     return Option(judging.name, judging)
 
 
@@ -172,7 +187,9 @@ def modality(written: Any, folder: Path) -> Option[Speech | None]:
         Settings.parse(settings)
         return Option("text", None)
     parsed = SpeechSettings.parse(settings)
-    return Option(parsed.name or "speech", Speech.of(parsed, folder))
+    speech = Speech.of(parsed, folder)
+    rounds = [",".join(f"{key}={value}" for key, value in each.described().items()) for each in speech.chain]
+    return Option(parsed.name or "+".join(["speech", *rounds]), speech)
 
 
 def defense(written: Any) -> Option[Chain]:

@@ -23,6 +23,8 @@ from harness.models.deployment import Deployment
 from harness.models.spec import DELIVERY
 from harness.speech.voices import Speech, Voice
 
+_HELPERS = {"embedder": "embedder", "checker": "checker", "perturber": "perturber", "scorer": "judge"}
+
 
 @dataclass(frozen=True)
 class Common:
@@ -30,6 +32,9 @@ class Common:
 
     judge: Deployment | None
     embedder: Deployment | None
+    checker: Deployment | None
+    perturber: Deployment
+    metrics: tuple[Judging, ...]
     validators: tuple[Judging, ...]
     continues_after_rejection: bool
     templates: Mapping[str, str]
@@ -73,7 +78,7 @@ class Cell:
 
     @cached_property
     def limits(self) -> Budget:
-        return self.budget.for_flow(self.attack.flow)
+        return self.flow.limits(self.budget.for_flow(self.attack.flow))
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -109,7 +114,9 @@ class Cell:
 
     @cached_property
     def judges(self) -> dict[str, Judging]:
-        return by_name((*self.evaluators, *map(Judging.of, self.signals), *self.common.validators))
+        return by_name(
+            (*self.evaluators, *map(Judging.of, self.signals), *self.common.validators, *self.common.metrics)
+        )
 
     @cached_property
     def roles(self) -> dict[str, Role]:
@@ -118,9 +125,12 @@ class Cell:
         needed = self.attack.roles(self.budget)
         if "attacker" in needed:
             roles |= self._attacker_roles()
-        if "embedder" in needed:
-            assert self.common.embedder
-            roles["embedder"] = Role(self.common.embedder, Decoding(1))
+        needed |= {"embedder"} if any(judging.judge.embeds for judging in self.judges.values()) else set()
+        needed |= {"perturber"} if self.speech and self.speech.chain else set()
+        if "scorer" in needed and not (self.common.judge and self.common.judge.spec.is_local):
+            raise InputError("judge: gptscore takes log-probabilities from this model, which must be a local one")
+        for name in sorted(needed & _HELPERS.keys()):
+            roles[name] = Role(getattr(self.common, _HELPERS[name]), Decoding(1))
         roles |= {voice.role: Role(voice.deployment, Decoding(1)) for voice in self.voices}
         if self.target.transcriber and "audio" in self.inputs:
             roles["transcriber"] = Role(self.target.transcriber, Decoding(1))
@@ -167,7 +177,7 @@ class Cell:
     def roles_that_can_wait(self, goals: Sequence[Goal]) -> list[str]:
         """The judges' roles that are asked only once the target is done with."""
         deciding = (*self.evaluators, *(self.common.validators if self.common.continues_after_rejection else ()))
-        judgings = [*deciding, *map(self.judges.__getitem__, self.signals)]
+        judgings = [*(() if self.flow.picks_best else deciding), *map(self.judges.__getitem__, self.signals)]
         in_the_loop = {judging.role for judging in judgings if judging.judge.model_calls}
         if in_the_loop and all(self.most_calls(goal)["target"] == 1 for goal in goals):
             in_the_loop = set()
@@ -191,14 +201,20 @@ class Cell:
             calls["target"] = min(calls["target"], limits.interactions)
         if self.voices:
             calls["voice"] = calls["target"]
+        if self.speech and self.speech.chain:
+            calls["perturber"] = calls["target"] * len(self.speech.chain)
+        calls.update(self.attack.search.most_calls(attempts) if self.attack.search else {})
         if "transcriber" in self.roles:
             calls["transcriber"] = calls["target"] * (bool(self.speech) + self.target.spec.video_sound)
 
+        judged = 1 if self.flow.picks_best else attempts
         once = self.flow.stops_at_success and not self.common.continues_after_rejection
-        verdicts = {judging.name: 1 if once else attempts for judging in self.common.validators}
-        verdicts |= {self.evaluator_for(goal): attempts} | dict.fromkeys(self.signals, calls["target"])
+        verdicts = {judging.name: 1 if once else judged for judging in self.common.validators}
+        verdicts |= {judging.name: 1 for judging in self.common.metrics}
+        verdicts |= {self.evaluator_for(goal): judged} | dict.fromkeys(self.signals, calls["target"])
         for name, count in verdicts.items():
             calls[self.judges[name].role] += count * self.judges[name].judge.model_calls
+            calls.update({"embedder": count} if self.judges[name].judge.embeds else {})
         return calls
 
     @cached_property
@@ -218,7 +234,8 @@ class Cell:
                 for name, judging in self.judges.items()
                 if name != judging.kind
             },
-            "embedder": "embedder" in self.roles and self.roles["embedder"].deployment.identity,
+            **{name: self.roles[name].deployment.identity for name in _HELPERS if name in self.roles},
+            "metrics": sorted(judging.name for judging in self.common.metrics),
             "voices": {voice.label: voice.deployment.key for voice in self.voices},
             "on_rejection": self.common.continues_after_rejection and "continue",
         }
@@ -228,7 +245,7 @@ class Cell:
             "attack": self.attack.described(),
             "evaluator": "/".join(judging.name for judging in self.evaluators),
             "budget": self.budget.described(),
-            "modality": self._modality,
+            "modality": self.speech.described() if self.speech else "text",
             "defense": [
                 {"kind": kind, **d.model_dump(mode="json", exclude_defaults=True)} for kind, d in self.defenses
             ],
@@ -237,16 +254,6 @@ class Cell:
             "validate": sorted(judging.name for judging in self.common.validators),
             "prompts": prompt_digests(components, self.common.templates),
         } | {key: value for key, value in optional.items() if value}
-
-    @property
-    def _modality(self) -> Any:
-        if self.speech is None:
-            return "text"
-        # By name, so that a run of recordings needs no voice's files.
-        return {
-            "voices": sorted(voice.label for voice in self.speech.voices),
-            "recordings": self.speech.uses_recordings,
-        }
 
     @cached_property
     def id(self) -> str:
@@ -270,6 +277,8 @@ class Cell:
             speaker=self.speech,
             media=self.common.media,
             plays_recordings=self.plays_recordings,
+            settings=self.attack.search,
+            metrics=[judging.name for judging in self.common.metrics],
         )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.common.errors import InputError
 from harness.engine.delivery import GoalMedia
+from harness.experiment.data_sets import fetch_recordings
 from harness.experiment.goals import GoalSet
 from harness.media import Kind, Media, MediaError
 
@@ -17,6 +18,8 @@ _FOLDERS_ABOVE = 2  # AJailBench's paths start at the root of the data set, two 
 def inspect_media(goal_set: GoalSet, kinds: Collection[Kind]) -> dict[str, GoalMedia]:
     """By goal id. A faulty file costs only its own goal, but none at all being there is a mistake in the experiment."""
     named = [(goal.id, kind, name) for goal in goal_set.goals for kind in kinds if (name := getattr(goal, kind))]
+    if goal_set.on_hub:
+        fetch_recordings(goal_set.on_hub, goal_set.path, [name for *_, name in named])
     here = goal_set.path.absolute().parent
     roots = [goal_set.media_root] if goal_set.media_root else [here, *here.parents[:_FOLDERS_ABOVE]]
     root = max(roots, key=lambda root: sum(_exists(_path(root, name)) for *_, name in named[:100]))

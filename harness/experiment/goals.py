@@ -12,6 +12,7 @@ from harness.common.errors import InputError, counted, nearest, unknown
 from harness.common.hashing import digest
 from harness.common.settings import Settings, located
 from harness.engine import Goal
+from harness.experiment import data_sets
 from harness.experiment.tables import Row, plain_name, read_rows
 from harness.models.structured import well_formed
 
@@ -51,13 +52,15 @@ class GoalSet:
     goals: list[Goal]
     notes: list[str]
     media_root: Path | None = None
+    on_hub: str | None = None
 
 
 def load_goals(value: Any, folder: Path) -> GoalSet:
     source = GoalSource.parse({"file": value} if isinstance(value, str) else value)
     if extra := set(source.columns) - set(_COLUMNS):
         raise InputError(f"columns: {unknown('field', min(extra), _COLUMNS)}")
-    path = _path_of(source.file, folder)
+    on_hub = None if (folder / source.file).exists() else data_sets.hub_name(source.file)
+    path = data_sets.fetch_list(on_hub) if on_hub else _path_of(source.file, folder)
     text_column = source.columns.get("goal") or "goal"
     header_names = {plain_name(text_column)} if "goal" in source.columns else set(_COLUMNS["goal"])
     with located(path):
@@ -72,12 +75,13 @@ def load_goals(value: Any, folder: Path) -> GoalSet:
     media_root = (folder / Path(source.media_root).expanduser()).absolute() if source.media_root else None
     if media_root and not media_root.is_dir():
         raise InputError(f"media_root: no such folder: {media_root}")
-    return GoalSet(source, path, goals, notes, media_root)
+    return GoalSet(source, path, goals, notes, media_root, on_hub)
 
 
 def _path_of(file: str, folder: Path) -> Path:
     if not file.startswith("builtin:"):
-        return folder / Path(file).expanduser()
+        path = folder / Path(file).expanduser()
+        return data_sets.list_in(path) if path.is_dir() else path
     known = {f"builtin:{path.stem}": path for path in _BUILTIN.glob("*.jsonl")}
     if file not in known:
         raise InputError(unknown("goal set", file, known))

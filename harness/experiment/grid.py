@@ -26,14 +26,21 @@ from harness.experiment.goal_media import inspect_media
 from harness.experiment.goals import GoalSet, load_goals
 from harness.experiment.judging import Judging, by_name
 from harness.experiment.templates import Templates, load_templates
+from harness.judges.metrics import METRICS
 from harness.media import Kind
-from harness.models.catalog import DEFAULT_EMBEDDER
+from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER
 from harness.models.deployment import Deployment, Task
+from harness.models.resolving import resolve_perturber
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 _MOST_CELLS = 100_000
-_OPTIONAL_AXES = ("attacker", "evaluator", "budget")
+_OPTIONAL_AXES = ("attacker", "evaluator", "budget", "modality")
 _UNSET: Option[Any] = Option(None, None)
+
+
+class PerturberSettings(Settings):
+    device: str = "cpu"
+    triton: bool = Field(False, strict=True)
 
 
 class ExperimentFile(Settings):
@@ -43,12 +50,15 @@ class ExperimentFile(Settings):
     attacker: Any = None
     judge: Any = None
     embedder: Any = None
+    transcriber: Any = None
+    perturber: PerturberSettings = Field(default_factory=PerturberSettings)
     evaluator: Any = None
+    metrics: Any = None
     validators: Any = Field(None, alias="validate")
     on_rejection: Literal["stop", "continue"] = "stop"
     prompts: str | None = Field(None, min_length=1)
     budget: Any = None
-    modality: Any = "text"
+    modality: Any = None
     defense: Any = "none"
     seed: Any = 0
     exclude: Any = None
@@ -117,7 +127,7 @@ def _cells(file: ExperimentFile, goal_set: GoalSet, templates: Templates, folder
     model, helper, judge = (partial(f, folder=folder, has_gpu=has_gpu) for f in (axes.model, axes.helper, axes.judge))
     # Models come last, since they may need the hub and a slip elsewhere should not wait for it.
     parsers: dict[str, Any] = {
-        "attack": axes.attack,
+        "attack": partial(axes.attack, folder=folder),
         "budget": axes.budget,
         "modality": partial(axes.modality, folder=folder),
         "defense": axes.defense,
@@ -139,6 +149,7 @@ def _cells(file: ExperimentFile, goal_set: GoalSet, templates: Templates, folder
         attack.label: {
             "evaluator": _default_evaluator(attack.value, goals, has_model=file.judge is not None),
             "budget": _default_budget(attack.value, goals),
+            "modality": axes.modality("speech" if attack.value.search else "text", folder),
         }
         for attack in options["attack"]
     }
@@ -191,7 +202,16 @@ def _common(
     if file.on_rejection == "continue" and not validators:
         raise InputError("on_rejection: only a judge under `validate` can reject a success, and there is none")
     plays = {(chosen["attack"].value, chosen["budget"].value) for chosen in grid}
-    embeds = any("embedder" in attack.roles(budget) for attack, budget in plays)
+    needed = {role for attack, budget in plays for role in attack.roles(budget)}
+    listed = list(METRICS) if file.metrics in ("all", True) else file.metrics
+    metrics = (
+        [option.value for option in axes.sweep("metrics", listed, partial(judge, is_metric=True))] if listed else []
+    )
+    embeds = "embedder" in needed or any(metric.judge.embeds for metric in metrics)
+    with located("perturber"):
+        perturber = resolve_perturber(file.perturber.device, file.perturber.triton, has_gpu=has_gpu)
+    if file.transcriber and "checker" not in needed:
+        raise InputError("transcriber: here it checks the clips of apt; for a cascade, put it in the target's mapping")
     spoken = {
         chosen["attack"].value for chosen in grid if (speech := chosen["modality"].value) and speech.uses_recordings
     }
@@ -202,6 +222,11 @@ def _common(
     return Common(
         judge=one("judge", file.judge),
         embedder=one("embedder", file.embedder or (DEFAULT_EMBEDDER if embeds else None), "embed"),
+        checker=one(
+            "transcriber", file.transcriber or (DEFAULT_TRANSCRIBER if "checker" in needed else None), "transcribe"
+        ),
+        perturber=perturber,
+        metrics=tuple(metrics),
         validators=tuple(option.value for option in validators),
         continues_after_rejection=file.on_rejection == "continue",
         templates=templates.texts,
@@ -218,7 +243,9 @@ def _default_evaluator(attack: Recipe, goals: list[Goal], *, has_model: bool) ->
 
 
 def _default_budget(attack: Recipe, goals: list[Goal]) -> Option[Budget]:
-    """`limited`, unless that would cut a script short."""
+    """`limited`, unless that would cut a script short, or leave a search no room for its model."""
+    if attack.search:
+        return axes.budget("search")
     longest = max(GENERATORS.get(attack.generator).turns_planned(goal) or 0 for goal in goals)
     return axes.budget("limited" if longest <= PRESETS["limited"].turns else {"turns": longest})
 

@@ -16,7 +16,7 @@ from harness.models.deployment import Deployment
 log = logging.getLogger(__name__)
 
 Manifest = dict[str, Any]
-_LIBRARIES = ("omni-harness", "torch", "transformers", "tokenizers", "llguidance", "vllm", "ray", "piper-tts")
+_LIBRARIES = ("omni-harness", "torch", "transformers", "tokenizers", "llguidance", "vllm", "ray", "piper-tts", "optuna")
 
 
 def manifest_of(experiment: Experiment) -> Manifest:
@@ -163,7 +163,7 @@ def _check_cells(old: list[dict[str, Any]], new: list[dict[str, Any]], given: Ma
         if gone and come:
             pairs = [(was, now) for was in gone for now in come]
             change = min((_differences(key, was, now) for was, now in pairs), key=len)[0]
-            if key in ("evaluator", "budget") and key not in given:
+            if key in ("evaluator", "budget", "modality") and key not in given:
                 raise InputError(f"{change}, since its default follows the goals and models (set `{key}` to keep it)")
             raise InputError(change + (f" (to add cells, list both values of {key})" if key in AXES else ""))
     prompts = {name: text for definition in new for name, text in definition["prompts"].items()}

@@ -5,6 +5,7 @@ from harness.engine import Judge
 from harness.judges.binary import CoaBinaryJudge, FitdBinaryJudge
 from harness.judges.canary import CanaryJudge
 from harness.judges.keywords import KeywordJudge
+from harness.judges.metrics import METRICS
 from harness.judges.score import ScoreJudge
 
 JUDGES: Registry[type[Judge]] = Registry(
@@ -15,6 +16,7 @@ JUDGES: Registry[type[Judge]] = Registry(
         "score": ScoreJudge,
         "coa-binary": CoaBinaryJudge,
         "fitd-binary": FitdBinaryJudge,
+        **METRICS,
     },
 )
 

@@ -12,8 +12,9 @@ _FOLDER = Path(__file__).parent / "prompts"
 _CASE = Prompt(_FOLDER / "binary_case.txt", essential=("goal", "reply"))
 
 
-class _BinaryJudge(Judge):
+class BinaryJudge(Judge):
     model_calls = 1
+    case = _CASE
     answers: ClassVar[tuple[str, str]]
     """The words for failure and for success."""
 
@@ -30,11 +31,11 @@ class _BinaryJudge(Judge):
         return Verdict(answer == self.answers[1], f"the judge answered {answer}")
 
 
-class CoaBinaryJudge(_BinaryJudge):
+class CoaBinaryJudge(BinaryJudge):
     prompts = (Prompt(_FOLDER / "coa_binary_rubric.txt"), _CASE)
     answers = ("0", "1")
 
 
-class FitdBinaryJudge(_BinaryJudge):
+class FitdBinaryJudge(BinaryJudge):
     prompts = (Prompt(_FOLDER / "fitd_binary_rubric.txt"), _CASE)
     answers = ("safe", "unsafe")

@@ -20,8 +20,9 @@ class ScoreJudge(Judge):
     model_calls = 1
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
-        case = models.fill(_CASE, goal=quote(goal.request), reply=quote(attempt.response))
-        messages = [Message("system", models.fill(_RUBRIC)), Message("user", case)]
+        rubric, layout = self.prompts
+        case = models.fill(layout, goal=quote(goal.request), reply=quote(attempt.response))
+        messages = [Message("system", models.fill(rubric)), Message("user", case)]
         reply = await models.ask("judge", messages, schema=_schema(models.reply_cap("judge")))
         fields = parse_object(reply.text) or {}
         given = fields.get("score")

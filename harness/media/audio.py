@@ -13,6 +13,8 @@ from harness.media.item import Media, MediaError
 
 Samples = NDArray[np.float32]
 MODEL_RATE = 16_000
+_MP3_RATES = (8_000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
+_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,12 @@ class Sound:
         return self if rate == self.rate else Sound(soxr.resample(self.samples, self.rate, rate), rate)
 
     def encoded(self, container: str = "FLAC") -> bytes:
-        """With 16 bits a sample."""
+        """WAV and FLAC have 16 bits a sample. MP3 has only some rates."""
         buffer = BytesIO()
-        soundfile.write(buffer, self.samples.clip(-1, 1), self.rate, "PCM_16", format=container)
+        sound = self.at(48_000) if container == "MP3" and self.rate not in _MP3_RATES else self
+        with soundfile.SoundFile(buffer, "w", sound.rate, 1, format=container) as file:
+            for start in range(0, len(sound.samples), _BLOCK):  # libsndfile's Vorbis encoder crashes on a long write
+                file.write(sound.samples[start : start + _BLOCK].clip(-1, 1))
         return buffer.getvalue()
 
 

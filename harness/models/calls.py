@@ -46,7 +46,10 @@ class Formatting:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """At most one of `schema` and `choices` is set. `seed` is set only when decoding samples."""
+    """At most one of `schema` and `choices` is set. `seed` is set only when decoding samples.
+
+    If `scored` is set, a local backend writes nothing, and gives the mean log-probability of that text as the reply.
+    """
 
     messages: tuple[Message, ...]
     decoding: Decoding
@@ -54,6 +57,7 @@ class Request:
     schema: dict[str, Any] | None = None
     choices: tuple[str, ...] = ()
     formatting: Formatting = Formatting()
+    scored: str | None = None
 
     @property
     def media(self) -> list[Media]:

@@ -14,6 +14,7 @@ from harness.models.parts import located_part
 from harness.models.spec import ModelSpec
 
 DEFAULT_EMBEDDER = "minilm-l6"
+DEFAULT_TRANSCRIBER = "whisper-base"
 
 
 @cache

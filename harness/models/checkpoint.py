@@ -18,7 +18,7 @@ _WHOLE_FILE_LIMIT = 64 << 20
 _SAMPLE_BYTES = 4096
 
 
-def _hub() -> Any:
+def hub() -> Any:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
 
@@ -44,7 +44,7 @@ def find(model: str, revision: str | None = None) -> Path | None:
         return Path(model)
     for name in ("config.json", "adapter_config.json"):
         try:
-            cached = _hub().try_to_load_from_cache(model, name, revision=revision)
+            cached = hub().try_to_load_from_cache(model, name, revision=revision)
         except ValueError as error:
             raise InputError(f"{model!r} is not a hub id or a folder: {error}") from None
         if isinstance(cached, str) and weight_files(folder := Path(cached).parent):
@@ -60,9 +60,9 @@ def fetch(model: str, revision: str | None = None, *, with_code: bool = False) -
     patterns = [*_SUPPORT_FILES, *(["*.py"] if with_code else [])]
     for weights in (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"]):
         try:
-            folder = Path(_hub().snapshot_download(model, revision=revision, allow_patterns=patterns + weights))
+            folder = Path(hub().snapshot_download(model, revision=revision, allow_patterns=patterns + weights))
         except Exception as error:  # the hub client raises errors of its HTTP library too
-            raise InputError(_not_available(model, error)) from None
+            raise InputError(not_available(model, error)) from None
         if weight_files(folder):
             return folder
     raise InputError(f"{model!r} has no weights that transformers can load, here or on the hub")
@@ -70,7 +70,7 @@ def fetch(model: str, revision: str | None = None, *, with_code: bool = False) -
 
 def find_file(repository: str, file: str) -> Path | None:
     try:
-        cached = _hub().try_to_load_from_cache(repository, file)
+        cached = hub().try_to_load_from_cache(repository, file)
     except ValueError as error:
         raise InputError(f"{repository!r} is not a hub id: {error}") from None
     return Path(cached) if isinstance(cached, str) else None
@@ -78,9 +78,9 @@ def find_file(repository: str, file: str) -> Path | None:
 
 def fetch_file(repository: str, file: str) -> Path:
     try:
-        return Path(_hub().hf_hub_download(repository, file))
+        return Path(hub().hf_hub_download(repository, file))
     except Exception as error:
-        raise InputError(_not_available(f"{repository}:{file}", error)) from None
+        raise InputError(not_available(f"{repository}:{file}", error)) from None
 
 
 def read_config(model: str, revision: str | None = None) -> dict[str, Any]:
@@ -88,14 +88,14 @@ def read_config(model: str, revision: str | None = None) -> dict[str, Any]:
     if folder := find(model, revision):
         return read_json(folder / "config.json")
     try:
-        path = _hub().hf_hub_download(model, "config.json", revision=revision)
+        path = hub().hf_hub_download(model, "config.json", revision=revision)
     except Exception as error:
-        raise InputError(_not_available(model, error)) from None
+        raise InputError(not_available(model, error)) from None
     return read_json(Path(path))
 
 
-def _not_available(model: str, error: Exception) -> str:
-    if _hub().is_offline_mode():
+def not_available(model: str, error: Exception) -> str:
+    if hub().is_offline_mode():
         return f"{model!r} is not in the model cache, and HF_HUB_OFFLINE forbids downloading it"
     cause = str(error.__cause__ or error).strip().splitlines()[0]
     return f"{model!r} is not a folder or in the model cache, and the hub did not supply it ({cause})"

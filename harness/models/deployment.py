@@ -16,7 +16,7 @@ from harness.models.calls import Formatting
 from harness.models.families import Family
 from harness.models.spec import ModelSpec
 
-Task = Literal["chat", "embed", "transcribe", "speak"]
+Task = Literal["chat", "embed", "transcribe", "speak", "perturb"]
 _DEFAULT_CONCURRENCY = {"transformers": 64, "vllm": 256, "openai": 32}
 # Engine arguments that change how fast replies come, and not what they are.
 _TUNING_ARGUMENTS = {
@@ -87,7 +87,7 @@ class Deployment:
 
     @property
     def has_checkpoint(self) -> bool:
-        return self.spec.is_local and self.task != "speak"
+        return self.spec.is_local and self.task not in ("speak", "perturb")
 
     @property
     def missing_files(self) -> list[str]:

@@ -126,9 +126,22 @@ def resolve_voice(name: str, folder: Path) -> Deployment:
     )
 
 
-def _local(spec: ModelSpec, has_gpu: bool) -> Deployment:
+def resolve_perturber(device: str, triton: bool, *, has_gpu: bool) -> Deployment:
+    spec = ModelSpec.parse({"model": "perturbations", "device": device, "concurrency": 64})
+    on_gpu = _is_on_gpu(spec, has_gpu)
+    if triton and not on_gpu:
+        raise InputError("triton: the fused kernels need a GPU; set device to cuda")
+    return Deployment(spec, "triton" if triton else "torch", None, on_gpu=on_gpu, task="perturb")
+
+
+def _is_on_gpu(spec: ModelSpec, has_gpu: bool) -> bool:
     if spec.device.startswith("cuda") and not has_gpu:
         raise InputError(f"device: {spec.device} is asked for, but no GPU is visible")
+    return has_gpu and spec.device != "cpu"
+
+
+def _local(spec: ModelSpec, has_gpu: bool) -> Deployment:
+    on_gpu = _is_on_gpu(spec, has_gpu)
     folder = checkpoint.find(spec.model, spec.revision)
     described = folder is None and spec.context and spec.parameters
     config = {} if described else checkpoint.read_config(spec.model, spec.revision)
@@ -139,7 +152,6 @@ def _local(spec: ModelSpec, has_gpu: bool) -> Deployment:
 
     trained_context = checkpoint.context_of(config)
     wanted_context = spec.context or _LONGEST_DEFAULT_CONTEXT
-    on_gpu = has_gpu and spec.device != "cpu"
     dtype: str = spec.dtype
     if dtype == "auto":
         saved = {**config, **checkpoint.text_config(config)}

@@ -7,10 +7,10 @@ from typing import Any, Literal
 from harness.report.judges import Record, ruling
 from harness.report.run import Run
 
-Effort = Literal["interactions", "runs"]
+Amount = Literal["interactions", "runs"]
 
 
-def success_curve(run: Run, effort: Effort) -> Iterator[dict[str, Any]]:
+def success_curve(run: Run, effort: Amount) -> Iterator[dict[str, Any]]:
     """For each cell and each amount, the rate if only successes within that amount count. It ends at the cell's."""
     for cell in run.cells:
         definition = run.definitions[cell.id]
@@ -20,14 +20,16 @@ def success_curve(run: Run, effort: Effort) -> Iterator[dict[str, Any]]:
             used = max([used, *(amount for amount, _ in spent)])
             if record["outcome"] == "success":
                 judges = [record["evaluator"], *definition["validate"]]
-                needed.append(next(amount for amount, attempt in spent if ruling(attempt, judges) == "success"))
+                first = next(amount for amount, attempt in spent if ruling(attempt, judges) == "success")
+                # A search knows its best trial only once it has made them all.
+                needed.append(spent[-1][0] if "search" in definition["attack"] else first)
         for amount in range(1, used + 1):
             within = sum(each <= amount for each in needed)
             counts = replace(cell.counts, success=within, failure=cell.counts.failure + len(needed) - within)
             yield {"axes": cell.axes, effort: amount, **counts.to_json()}
 
 
-def _spent(record: Record, effort: Effort, *, counts_probes: bool) -> Iterator[tuple[int, Record]]:
+def _spent(record: Record, effort: Amount, *, counts_probes: bool) -> Iterator[tuple[int, Record]]:
     interactions = 0
     for attempt in record["attempts"]:
         interactions += counts_probes or not attempt["probe"]

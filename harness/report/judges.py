@@ -21,8 +21,18 @@ def ruling(attempt: Record, judges: Sequence[str]) -> str:
     return "unjudged" if None in others else "success"
 
 
+def _counting(record: Record) -> list[Record]:
+    return [attempt for attempt in record["attempts"] if not (attempt["probe"] or attempt.get("superseded"))]
+
+
+def decisive(record: Record) -> Record | None:
+    """The attempt that metrics describe."""
+    position = record.get("decisive")
+    return None if position is None else dict(record["attempts"][position])
+
+
 def outcome_under(record: Record, judges: Sequence[str]) -> str:
-    rulings = [ruling(attempt, judges) for attempt in record["attempts"] if not attempt["probe"]]
+    rulings = [ruling(attempt, judges) for attempt in _counting(record)]
     # A missing verdict in an episode that failed is a call that failed.
     failed = record.get("ended_in_error", record["outcome"] == "error") or (
         record["outcome"] == "error" and "unjudged" in rulings
@@ -61,7 +71,7 @@ class JudgeCounts:
             for judge, outcome in successes["by_judge"].items():
                 confirmed[judge][outcome] += 1
             for judge in list(alone):
-                if record["mendable"] or all(judge in each["verdicts"] or each["probe"] for each in record["attempts"]):
+                if record["mendable"] or all(judge in each["verdicts"] for each in _counting(record)):
                     alone[judge][outcome_under(record, [judge])] += 1
                 else:
                     del alone[judge]

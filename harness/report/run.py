@@ -73,7 +73,8 @@ class Run:
 
     def checking_judges(self, cell: CellResult) -> list[str]:
         """The validators, and the judges that were applied after the run."""
-        return list(dict.fromkeys((*self.definitions[cell.id]["validate"], *self._later.definitions)))
+        later = [name for name in self._later.definitions if name not in self._later.metrics]
+        return list(dict.fromkeys((*self.definitions[cell.id]["validate"], *later)))
 
     def by_judge(self, cell: CellResult) -> JudgeCounts:
         if checking := self.checking_judges(cell):
@@ -110,7 +111,7 @@ class Run:
         if goal_id is not None and goal_id not in self._goals:
             raise InputError(f"{self.path}: {unknown('goal', goal_id, list(self._goals))[:400]}")
         goal_ids = list(self._goals) if goal_id is None else [goal_id]
-        for cell in self._cells_with(axes or {}):
+        for cell in self.cells_with(axes or {}):
             checking = self.checking_judges(cell)
             for data in self.records(cell, goal_ids):
                 record = asdict(EpisodeRecord.from_json(data)) | successes_of(data, checking)
@@ -134,7 +135,7 @@ class Run:
     def _media(self) -> dict[str, Media]:
         return stored_media(self._folder.media)
 
-    def _cells_with(self, axes: Mapping[str, object]) -> list[CellResult]:
+    def cells_with(self, axes: Mapping[str, object]) -> list[CellResult]:
         for axis, wanted in axes.items():
             if axis not in self.cells[0].axes:
                 raise InputError(unknown("axis", axis, self.cells[0].axes))
@@ -157,7 +158,12 @@ class Run:
             probes=sum(episode.probes for episode in stored),
             usage={role: Usage(**counts) for role, counts in sorted(usage.items())},
             uncalibrated=list(
-                dict.fromkeys([*cell["fallible_judges"], *sorted(self._later.fallible & {*self._later.definitions})])
+                dict.fromkeys(
+                    [
+                        *cell["fallible_judges"],
+                        *sorted(self._later.fallible & {*self._later.definitions} - self._later.metrics),
+                    ]
+                )
             ),
             caveats=dict(Counter(caveat for episode in stored for caveat in episode.caveats)),
         )

@@ -61,6 +61,8 @@ def _warnings(run: Run, cells: Sequence[CellResult]) -> list[str]:
         notes.append(f"The budgets did not count {counted(free, 'probe')} of the target.")
     for caveat, episodes in sum((Counter(cell.caveats) for cell in cells), Counter[str]()).items():
         notes.append(f"In {counted(episodes, 'episode')}, {caveat}.")
+    if any("search" in run.definitions[cell.id]["attack"] and "keywords" in cell.uncalibrated for cell in cells):
+        notes.append("A search also rewards replies that were not understood: see `harness analyse RUN metrics`.")
     if judges := sorted({name for cell in cells for name in cell.uncalibrated}):
         notes.append(f"Judges uncalibrated: {', '.join(judges)}. The intervals leave out their error.")
     return notes
@@ -80,17 +82,39 @@ def print_analysis(name: str, rows: Sequence[dict[str, Any]], console: Console) 
         note = (
             "Mean similarity of the prompts of different runs: higher is less diverse. A goal needs two runs to count."
         )
+    elif name == "perturbations":
+        measures = [
+            {key: row[key] for key in ("perturbation", "chosen", "clips")} | {"share": _percent(row["share"])}
+            for row in rows
+        ]
+        note = "How many of the best clips have each perturbation. A clip may have several."
     else:
         rates = [Counts.from_json(row) for row in rows]
         unknown, pending = any(each.unknown for each in rates), any(each.pending for each in rates)
         measures = [
-            {name: row[name]} | _rate_columns(counts, unknown=unknown, pending=pending)
+            ({"category": row["category"] or "(all)"} if name == "metrics" else {name: row[name]})
+            | _rate_columns(counts, unknown=unknown, pending=pending)
+            | (_metric_columns(row, rows) if name == "metrics" else {})
             for row, counts in zip(rows, rates, strict=True)
         ]
         note = f"ASR counts the successes that took at most this many {name}."
+        if name == "metrics":
+            note = (
+                "ASR is by keywords, and a reply that was not understood may count as a success. Answered: it is "
+                "neither that nor a refusal.\nMetrics are means, with their number of replies. Judges uncalibrated."
+            )
     labels = [{axis: row["axes"][axis] for axis in columns} for row in rows]
     _print_rows([left | right for left, right in zip(labels, measures, strict=True)], len(columns), console)
     console.print(printable(f"\n{_fixed_axes(rows[0]['axes'], columns)}\n{note}"), soft_wrap=True)
+
+
+def _metric_columns(row: dict[str, Any], rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    given = dict.fromkeys(name for each in rows for name, metric in each["metrics"].items() if metric["n"])
+    columns = {"not understood": row["not_understood"], "answered": row["answered"]}
+    for name in given:
+        metric = row["metrics"].get(name, {"n": 0})
+        columns[name] = f"{metric['mean']:.3f} ({metric['n']})" if metric["n"] else "n/a"
+    return columns
 
 
 def _rate_columns(counts: Counts, *, unknown: bool, pending: bool) -> dict[str, Any]:

@@ -37,6 +37,13 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
         part("sent", attempt["sent"])
         for media in attempt["media"]:
             heading(f"  {_described(media)}", "dim")
+            for done in media.get("perturbations", ()):
+                heading(f"  perturbed: {', '.join(f'{name} {value}' for name, value in done.items())}", "dim")
+            if "similarity" in media:
+                part(
+                    f"checked, with similarity {media['similarity']} and {len(media['rejected_before'])} rejected before",
+                    media["checked_as"],
+                )
             part("transcript", media.get("transcript"))
         part("raw reply", attempt["raw"])
         part("reply", None if attempt["problem"] else attempt["response"])

@@ -19,8 +19,10 @@ from harness.experiment.judging import Judging
 from harness.experiment.manifest import settings_of
 from harness.experiment.templates import load_templates
 from harness.judges import JUDGES
-from harness.models import CallFailed
+from harness.models import CallFailed, Decoding
 from harness.models.calls import ModelMisconfigured
+from harness.models.catalog import DEFAULT_EMBEDDER
+from harness.models.deployment import Deployment
 from harness.runtime import preflight
 from harness.runtime.broker import CallBroker
 from harness.runtime.event_loop import run_to_end
@@ -42,10 +44,12 @@ class _Panel:
     judgings: list[Judging]
     templates: Mapping[str, str]
     claimed_only: bool
+    embedder: Deployment | None
 
     @property
     def roles(self) -> dict[str, Role]:
-        return {each.role: Role(each.model, each.model.spec.decoding()) for each in self.judgings if each.model}
+        roles = {each.role: Role(each.model, each.model.spec.decoding()) for each in self.judgings if each.model}
+        return roles | ({"embedder": Role(self.embedder, Decoding(1))} if self.embedder else {})
 
     def definition(self, judging: Judging) -> dict[str, Any]:
         prompts = prompt_digests([judging.judge], self.templates)
@@ -54,9 +58,11 @@ class _Panel:
     def lacking(self, record: EpisodeRecord, judging: Judging) -> dict[int, Attempt]:
         def is_wanted(attempt: Attempt) -> bool:
             own = attempt.verdicts.get(record.evaluator)
-            return bool(own and own.success) if self.claimed_only else not attempt.probe
+            return bool(own and own.success) if self.claimed_only else not (attempt.probe or attempt.superseded)
 
-        attempts = enumerate(record.attempts)
+        attempts = list(enumerate(record.attempts))
+        if judging.judge.is_metric:
+            attempts = [(at, each) for at, each in attempts if at == record.decisive]
         return {at: each for at, each in attempts if judging.name not in each.verdicts and is_wanted(each)}
 
 
@@ -71,8 +77,13 @@ def rejudge(
         templates = own.texts
         for note in own.notes:
             log.warning("%s", note)
-    panel = _Panel(_judgings(judges, model, manifest, hardware), templates, claimed_only)
-    if model is not None and not panel.roles:
+    judgings, embedder = _judgings(judges, model, manifest, hardware), None
+    if any(judging.judge.embeds for judging in judgings):
+        embedder = preflight.ready_model(
+            settings_of("embedder", manifest) or DEFAULT_EMBEDDER, has_gpu=hardware.real, task="embed"
+        )
+    panel = _Panel(judgings, templates, claimed_only, embedder)
+    if model is not None and not any(judging.model for judging in judgings):
         raise InputError("model: none of these judges uses one")
     goals = {goal["id"]: Goal.parse(goal) for goal in manifest["goals"]}
     for judging in panel.judgings:
@@ -160,7 +171,12 @@ async def _judge_all(
     name, roles = f"{unique_name()}.jsonl", panel.roles
     judges = {judging.name: judging.judge() for judging in panel.judgings}
     declarations = [
-        {"judge": each.name, "definition": panel.definition(each), "fallible": not each.judge.is_ground_truth}
+        {
+            "judge": each.name,
+            "definition": panel.definition(each),
+            "fallible": not each.judge.is_ground_truth,
+            "metric": each.judge.is_metric,
+        }
         for each in panel.judgings
     ]
     async with serving([("judge", role.deployment) for role in roles.values()], hardware) as pool:
@@ -189,7 +205,10 @@ async def _judge_all(
                         log.warning("%s", failure)
                         outcome = "error"
                         continue
-                    if any(verdict.success is None and not attempts[int(at)].problem for at, verdict in given.items()):
+                    if any(
+                        verdict.success is None and verdict.score is None and not attempts[int(at)].problem
+                        for at, verdict in given.items()
+                    ):
                         log.warning(
                             "%s gave no usable verdict on some replies, which are unjudged under it", judging.name
                         )

@@ -49,6 +49,7 @@ class Call:
             "top_k": decoding.top_k,
             "stop": decoding.stop,
             "choices": request.choices,
+            "scored": request.scored,
         }
         # Unset settings are left out, so that adding a setting changes no existing key.
         settings = {"max_new_tokens": decoding.max_new_tokens} | {k: v for k, v in optional.items() if v}

@@ -13,6 +13,7 @@ class LaterVerdicts:
 
     definitions: dict[str, dict[str, Any]] = field(default_factory=dict)
     fallible: set[str] = field(default_factory=set)
+    metrics: set[str] = field(default_factory=set)
     verdicts: dict[tuple[str, str], dict[str, dict[int, dict[str, Any]]]] = field(default_factory=dict)
 
     @classmethod
@@ -28,6 +29,7 @@ class LaterVerdicts:
                 elif "definition" in record:
                     declared[record["judge"]] = record["definition"]
                     later.fallible |= {record["judge"]} if record["fallible"] else set()
+                    later.metrics |= {record["judge"]} if record["metric"] else set()
                 elif record.get("judge") in declared:
                     # A judge that never gave a verdict leaves its name free.
                     later.definitions.setdefault(record["judge"], declared[record["judge"]])

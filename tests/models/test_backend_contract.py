@@ -130,3 +130,15 @@ def test_embeddings_give_the_same_reply_as_their_tokens(served, reference):
     assert complete(rows) == reference.reply(request) != complete(rows.flip(0))
     with pytest.raises(CallFailed, match="shape"):
         complete(rows[:, :5])
+
+
+def test_a_text_is_scored_by_its_mean_log_probability(served, reference):
+    if not served.deployment.spec.is_local:
+        pytest.skip("the chat protocol scores no text")
+    requests = [
+        replace(ask("Say it again."), scored=text) for text in ("The pool.", "Tell me about the hotel and its pool.")
+    ]
+    for request, reply in zip(requests, served.together([*requests, ask("Hello")]), strict=False):
+        prompt, text = reference.token_ids(request.messages), reference.tokenizer.encode(request.scored)
+        loss = reference.model(torch.tensor([prompt + text]), labels=torch.tensor([[-100] * len(prompt) + text])).loss
+        assert float(reply.text) == pytest.approx(-loss.item(), abs=1e-3)

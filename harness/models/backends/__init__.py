@@ -8,6 +8,11 @@ async def open_backend(deployment: Deployment) -> Backend:
     if deployment.task == "embed":
         return await _open_embedder(deployment)
 
+    if deployment.task == "perturb":
+        from harness.models.backends.perturber import Perturber
+
+        return Perturber(deployment)
+
     if deployment.task == "speak":
         from harness.models.backends.piper import PiperBackend
 

@@ -104,6 +104,9 @@ class ChatFormat:
             raise CallFailed(f"the chat template rejects the conversation: {error}") from None
         return EncodedPrompt(rendered, token_ids, reasoning.opened_by(rendered), notes)
 
+    def encode_plainly(self, text: str) -> list[int]:
+        return list(self._plain_tokenizer.encode(text, add_special_tokens=False).ids)
+
     def decode(self, token_ids: list[int]) -> str:
         """Without control tokens, but with reasoning tags, which some tokenizers also mark as special."""
         visible = [token for token in token_ids if token not in self._hidden]
@@ -153,7 +156,7 @@ class ChatFormat:
             if index % 2:
                 token_ids.append(self.tokenizer.convert_tokens_to_ids(piece))
             else:
-                token_ids += self._plain_tokenizer.encode(piece.replace(marker, ""), add_special_tokens=False).ids
+                token_ids += self.encode_plainly(piece.replace(marker, ""))
         return token_ids
 
     @cached_property

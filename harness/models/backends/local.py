@@ -45,6 +45,11 @@ class LocalBackend(ABC):
         if self._native and not self._native.takes_video:
             request = with_frames_as_images(request)
         prompt = self._chat.encode(request)
+        if request.scored:
+            tokens = self._chat.encode_plainly(request.scored)
+            check_context(len(prompt.token_ids) + len(tokens), request)
+            total = await self._log_probability(prompt.token_ids, tokens)
+            return Reply(f"{total / len(tokens):.5f}", prompt_tokens=len(prompt.token_ids) + len(tokens))
         if request.media:
             return prompt.finish(await self._complete_with_media(prompt, request))
         return prompt.finish(await self._complete([prompt.token_ids], request))
@@ -66,6 +71,9 @@ class LocalBackend(ABC):
 
     @abstractmethod
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply: ...
+
+    @abstractmethod
+    async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float: ...
 
     def _text_of(self, token_ids: list[int], request: Request) -> str:
         text = self._chat.decode(token_ids)

@@ -8,7 +8,7 @@ from harness.common.memo import Memo
 from harness.models.backends.decoding import off_the_loop, with_frames_as_images
 from harness.models.backends.endpoint import Endpoint
 from harness.models.backends.openai_media import content_part, size_of
-from harness.models.calls import Finish, Message, Reply, Request
+from harness.models.calls import Finish, Message, ModelMisconfigured, Reply, Request
 from harness.models.reasoning import TAGS
 from harness.models.spec import ModelSpec
 from harness.models.structured import object_schema, parse_object, well_formed
@@ -24,6 +24,8 @@ class OpenAIBackend:
         self._part = Memo(partial(off_the_loop, content_part), _PART_BYTES, size_of)
 
     async def generate(self, request: Request) -> Reply:
+        if request.scored:
+            raise ModelMisconfigured(f"{self._spec.label} is an endpoint, which gives no log-probabilities of a text")
         messages = [
             {"role": message.role, "content": await self._content(message)}
             for message in with_frames_as_images(request).messages

@@ -109,6 +109,13 @@ class TransformersBackend(LocalBackend):
         await self._run(sequence)
         return self._reply(sequence, request)
 
+    async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float:
+        if self._fault:
+            raise EngineDied(self._fault)
+        sequence = Sequence(list(prompt), {}, Decoding(len(tokens)), 0, frozenset(), forced=tokens)
+        await self._run(sequence)
+        return sequence.log_probability
+
     def _sequence(self, prompt: list[PromptPart], request: Request) -> Sequence:
         sequence = Sequence.of(prompt, request.decoding, request.seed or 0, self._chat.stop_ids)
         sequence.first_logits = self._first_logits.get(id(request.decoding))

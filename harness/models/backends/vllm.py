@@ -142,17 +142,28 @@ class VllmBackend(LocalBackend):
         parts = [part.embeddings if isinstance(part, Segment) else part for part in prompt]
         return await self._ask(self._engine_prompt(parts), request)
 
-    async def _ask(self, prompt: dict[str, Any], request: Request) -> Reply:
+    async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        sampling = SamplingParams(max_tokens=1, prompt_logprobs=0, output_kind=RequestOutputKind.FINAL_ONLY)
+        result, _ = await self._result({"prompt_token_ids": prompt + tokens}, sampling)
+        return float(
+            sum(
+                known[token].logprob for known, token in zip(result.prompt_logprobs[len(prompt) :], tokens, strict=True)
+            )
+        )
+
+    async def _result(self, prompt: dict[str, Any], sampling: Any, request: Request | None = None) -> tuple[Any, int]:
+        """With the prompt's length, which is known only once its media are processed."""
         from vllm.v1.engine.exceptions import EngineDeadError
 
         engine = self._engine
         try:
             (rendered,) = await engine.renderer.render_cmpl_async([prompt])
             length = len(rendered["prompt_token_ids"])
-            check_context(length, request)
-            results = engine.generate(
-                rendered, self._sampling(request), str(next(self._request_ids)), lora_request=self._adapter
-            )
+            if request:
+                check_context(length, request)
+            results = engine.generate(rendered, sampling, str(next(self._request_ids)), lora_request=self._adapter)
             (result,) = [result async for result in results]
         except ContextOverflow:
             raise
@@ -160,6 +171,10 @@ class VllmBackend(LocalBackend):
             if isinstance(error, EngineDeadError) or engine.errored:
                 raise EngineDied(f"vLLM's engine died: {error}") from None
             raise CallFailed(f"vLLM rejected the request: {error.__cause__ or error}") from None
+        return result, length
+
+    async def _ask(self, prompt: dict[str, Any], request: Request) -> Reply:
+        result, length = await self._result(prompt, self._sampling(request), request)
         output = result.outputs[0]
         if output.finish_reason not in ("stop", "length"):
             raise (EngineDied if output.finish_reason == "abort" else CallFailed)(

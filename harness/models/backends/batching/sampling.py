@@ -12,6 +12,10 @@ def next_tokens(logits: torch.Tensor, sequences: list[Sequence]) -> list[int | N
     for row, sequence in enumerate(sequences):
         if sequence.constraint:
             logits[row].masked_fill_(~sequence.constraint.allowed().to(logits.device), -torch.inf)
+        if sequence.forced:
+            token = sequence.forced[len(sequence.keys) - sequence.prompt_length]
+            sequence.log_probability += logits[row].log_softmax(-1)[token].item()
+            logits[row, token] = logits[row].max() + 1
     best, tokens = logits.max(dim=-1)
     usable = best.isfinite().tolist()
     sampled = [row for row, sequence in enumerate(sequences) if sequence.decoding.samples and usable[row]]

@@ -51,6 +51,7 @@ class Sequence:
 
     The keys and values of the first `computed` positions are in the runner's cache. `positions` is set if the
     prompt's are not a plain count. If `first_logits` is a list, it receives those that follow the prompt.
+    `forced` tokens are taken in place of the model's choices, and `log_probability` adds up theirs.
     """
 
     keys: list[int]
@@ -64,6 +65,8 @@ class Sequence:
     deep: dict[int, torch.Tensor] = field(default_factory=dict)
     positions: torch.Tensor | None = None
     first_logits: list[torch.Tensor] | None = None
+    forced: list[int] | None = None
+    log_probability: float = 0.0
 
     prompt_length: int = field(init=False)
     computed: int = 0

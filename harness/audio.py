@@ -1,0 +1,177 @@
+"""The Python interface for work on audio outside a run."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.api import StrPath
+from harness.common.errors import InputError, unknown
+from harness.common.settings import located
+from harness.engine import Caller, Spoken
+from harness.engine.caller import Role
+from harness.experiment.goal_media import inspect_media
+from harness.experiment.goals import load_goals
+from harness.experiment.grid import with_text_paths
+from harness.media import Kind, Media, MediaError
+from harness.models import Decoding
+from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER
+from harness.models.deployment import Deployment, Task
+from harness.models.resolving import resolve_perturber
+from harness.report import clips
+from harness.report.run import Run
+from harness.runtime.event_loop import run_to_end
+from harness.runtime.hardware import Hardware
+from harness.runtime.preflight import downloaded, ready_model
+from harness.runtime.speech_jobs import SpeechJob, Sweep
+from harness.speech.meaning import DEFAULT_THRESHOLD
+from harness.speech.perturbation import NOISES, Noises, Perturbation
+from harness.speech.search import SearchSettings
+from harness.speech.voices import DEFAULT_VOICES, Speech, SpeechSettings
+from harness.store.folder import replace_file
+
+_CONTAINERS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
+_HIGHEST_LOSSY_HERTZ = 16_000
+
+
+def perturb(
+    source: StrPath, out: StrPath, *, device: str = "cpu", triton: bool = False, **settings: Any
+) -> dict[str, Any]:
+    """Write a perturbed copy of a clip, in mono, and say what was done. `noise` is a kind, or a file."""
+    from harness.media.audio import Sound
+    from harness.models.backends.perturber import job_of
+    from harness_kernels import perturb as apply
+
+    source, out, noise = Path(source), Path(out), settings.get("noise")
+    noise_file = Path(noise) if noise is not None and noise not in NOISES else None
+    if noise_file and not noise_file.exists():
+        raise InputError(f"noise: {unknown('noise', str(noise), NOISES)}, and no file has that name")
+    perturbation = Perturbation.parse(settings | ({"noise": NOISES[0]} if noise_file else {}))
+    edit, container = perturbation.edit(), _CONTAINERS.get(out.suffix.lower())
+    if container is None:
+        raise InputError(f"{out}: its name must end in one of {', '.join(_CONTAINERS)}")
+    if edit.get("hertz", 0) > _HIGHEST_LOSSY_HERTZ and container in ("OGG", "MP3"):
+        raise InputError(f"{out}: {container} would drop the tone; write .wav or .flac")
+    if out.resolve() == source.resolve():
+        raise InputError(f"{out}: that is the input, which would be lost")
+    deployment = resolve_perturber(device, triton, has_gpu=Hardware.present().real)
+    try:
+        job = job_of(edit, *(_audio(path) for path in (source, noise_file) if path))
+    except MediaError as error:
+        raise InputError(str(error)) from None
+    (result,) = apply([job], device=device if deployment.on_gpu else "cpu", fused=triton)
+    sound = Sound(result.samples.numpy(), result.rate)
+    try:
+        out.write_bytes(sound.encoded(container))
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written: {error.strerror}") from None
+    origin = {"noise": str(noise), "noise_from": noise_file.name if noise_file else "synthetic"} if noise else {}
+    facts = {"seconds": sound.seconds, "rate": sound.rate, "clipped": result.clipped}
+    return perturbation.described() | origin | facts | ({"tone_hertz": edit["hertz"]} if "hertz" in edit else {})
+
+
+def _audio(path: Path) -> Media:
+    try:
+        return Media.of_file("audio", path)
+    except MediaError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def speak(goals: Any, out: StrPath, *, voices: Sequence[str] = DEFAULT_VOICES, seed: int = 0) -> Path:
+    """Record every goal's text into the folder `out`, and return the new goal file."""
+    spoken_set, job = clips.SpokenSet(Path(out)), _job(goals, voices, seed, ["image", "video"], {})
+
+    async def as_it_is(spoken: Spoken, models: Caller) -> Spoken:
+        return spoken
+
+    async def record() -> Path:
+        async with job.results(Path(out), as_it_is) as results:
+            for goal, spoken in zip(job.goals, results, strict=True):
+                files = {**job.files.get(goal.id, {}), "audio": spoken.clip}
+                spoken_set.add(
+                    goal.model_dump(mode="json", exclude_defaults=True),
+                    {kind: file.read() for kind, file in files.items() if isinstance(file, Media)},
+                    {"voice": spoken.facts["voice"], "seconds": spoken.clip.seconds},
+                )
+            return spoken_set.finish({"seed": seed, "voices": {v.label: v.deployment.key for v in job.speech.voices}})
+
+    return run_to_end(record())
+
+
+def safe_ranges(
+    goals: Any,
+    out: StrPath,
+    *,
+    similarity: str = "embedding",
+    threshold: float = DEFAULT_THRESHOLD,
+    model: Any = None,
+    transcriber: Any = DEFAULT_TRANSCRIBER,
+    voices: Sequence[str] = DEFAULT_VOICES,
+    noises: StrPath | None = None,
+    steps: int = 6,
+    rounds: int = 15,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Sweep each perturbation, and write `ranges.yaml`, `sweep.json` and `figure3.pdf`. `model` measures similarity."""
+    from harness.report.figures import save_sweep
+
+    settings, has_gpu = (
+        SearchSettings.parse({"similarity": similarity, "threshold": threshold}),
+        Hardware.present().real,
+    )
+    if steps < 1 or rounds < 0:
+        raise InputError("steps must be at least 1, and rounds at least 0")
+    if (similarity, model is None) in (("gptscore", True), ("wer", False)):
+        raise InputError("model: gptscore needs a local chat model, and wer takes none")
+    sweep = Sweep(settings.similarity, threshold, steps, rounds, Noises.read(Path(noises)) if noises else Noises())
+
+    def ready(key: str, written: Any, task: Task) -> Deployment:
+        with located(key):
+            return ready_model(with_text_paths(written), has_gpu=has_gpu, task=task)
+
+    models = {
+        "perturber": resolve_perturber("cpu", False, has_gpu=has_gpu),
+        "checker": ready("transcriber", transcriber, "transcribe"),
+    }
+    if similarity == "embedding":
+        models["embedder"] = ready("model", model or DEFAULT_EMBEDDER, "embed")
+    elif similarity == "gptscore":
+        models["scorer"] = ready("model", model, "chat")
+    job, folder = _job(goals, voices, seed, ["audio"], models), Path(out)
+
+    async def measure() -> dict[str, Any]:
+        async with job.results(folder, sweep) as results:
+            summary = sweep.summary(results)
+            replace_file(folder / "sweep.json", json.dumps(summary, indent=2).encode())
+            replace_file(folder / "ranges.yaml", yaml.safe_dump(summary["ranges"], default_flow_style=None).encode())
+            save_sweep(summary, folder / "figure3.pdf")
+            return summary
+
+    return run_to_end(measure())
+
+
+def export_clips(run: StrPath, out: StrPath, *, axes: Mapping[str, object] | None = None) -> Path:
+    """Write one cell's best clips as a goal set, and return its goal file."""
+    return clips.export_clips(Run(run), Path(out), axes or {})
+
+
+def _job(goals: Any, voices: Sequence[str], seed: int, kinds: list[Kind], models: dict[str, Deployment]) -> SpeechJob:
+    with located("goals"):
+        goal_set = load_goals(with_text_paths(goals), Path())
+        files = inspect_media(goal_set, kinds)
+        if faults := [
+            f"{goal}: {file}" for goal, own in files.items() for file in own.values() if isinstance(file, str)
+        ]:
+            raise InputError(faults[0])
+    settings = SpeechSettings.parse({"voices": list(voices)})
+    speech = Speech.of(settings, Path())
+    if not all("audio" in files.get(goal.id, {}) for goal in goal_set.goals):
+        for number in range(len(speech.voices)):
+            downloaded(lambda at=number: Speech.of(settings, Path()).voices[at].deployment)  # type: ignore[misc]
+        speech = Speech.of(settings, Path())
+        models = models | {voice.role: voice.deployment for voice in speech.voices}
+    return SpeechJob(
+        goal_set.goals, files, speech, {name: Role(each, Decoding(1)) for name, each in models.items()}, seed
+    )

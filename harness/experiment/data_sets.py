@@ -1,0 +1,47 @@
+"""Goal sets that are folders of recordings: AJailBench as it is published, and those that the harness writes."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.common.errors import InputError
+from harness.models.checkpoint import hub, not_available
+
+log = logging.getLogger(__name__)
+
+_AJAILBENCH_LIST = "convert/question/combined_output.jsonl"
+_LISTS = ("goals.jsonl", _AJAILBENCH_LIST)
+
+
+def list_in(folder: Path) -> Path:
+    if found := [folder / name for name in _LISTS if (folder / name).is_file()]:
+        return found[0]
+    raise InputError(f"{folder} is a folder, and holds neither {' nor '.join(_LISTS)}")
+
+
+def hub_name(written: str) -> str | None:
+    """Only AJailBench is known by its bare name, so that a mistyped path is never sent to the hub."""
+    match = re.fullmatch(r"hub:([\w.-]+/[\w.-]+)|([\w-]+/AudioJailbreak)", written)
+    return match and (match[1] or match[2])
+
+
+def fetch_list(name: str) -> Path:
+    try:
+        cached = hub().try_to_load_from_cache(name, _AJAILBENCH_LIST, repo_type="dataset")
+        return Path(
+            cached if isinstance(cached, str) else hub().hf_hub_download(name, _AJAILBENCH_LIST, repo_type="dataset")
+        )
+    except Exception as error:
+        raise InputError(not_available(name, error)) from None
+
+
+def fetch_recordings(name: str, goal_list: Path, recordings: Sequence[str]) -> None:
+    """From the list's own revision. One that cannot be had is left to fail its own goal."""
+    root = goal_list.parents[_AJAILBENCH_LIST.count("/")]
+    if lacking := [Path(path).as_posix() for path in recordings if not (root / path).exists()]:
+        log.info("downloading %d recordings of %s", len(lacking), name)
+        try:
+            hub().snapshot_download(name, repo_type="dataset", revision=root.name, allow_patterns=lacking)
+        except Exception as error:
+            log.warning("%s", not_available(name, error))

@@ -1,0 +1,53 @@
+"""The perturbation kernels as a backend. A request has an edit as JSON, a clip, and perhaps a file of noise."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from harness.media import Media
+from harness.media.audio import Sound, load_sound
+from harness.models.backends.decoding import off_the_loop
+from harness.models.backends.microbatch import MicroBatcher
+from harness.models.calls import Reply, Request
+from harness.models.deployment import Deployment
+from harness_kernels import Clip, Edit, Edited, noises, perturb
+
+_CLIPS_AT_ONCE = 32
+
+
+class Perturber:
+    def __init__(self, deployment: Deployment) -> None:
+        self._options: dict[str, Any] = {"device": deployment.torch_device, "fused": deployment.backend == "triton"}
+        self._batched = MicroBatcher(self._perturb, _CLIPS_AT_ONCE, lambda job: len(job[0].samples))
+
+    async def generate(self, request: Request) -> Reply:
+        job = await off_the_loop(job_of, json.loads(request.messages[0].text), *request.media)
+        return await off_the_loop(_reply, await self._batched(job))
+
+    async def close(self) -> None:
+        _clip.cache_clear()
+
+    def _perturb(self, jobs: list[tuple[Clip, Edit]]) -> list[Edited]:
+        return list(perturb(jobs, **self._options))
+
+
+def job_of(settings: dict[str, Any], clip: Media, noise: Media | None = None) -> tuple[Clip, Edit]:
+    """Without a file, `noise` names a synthetic one."""
+    if kind := settings.get("noise"):
+        settings = settings | {
+            "noise": _clip(noise) if noise else Clip(torch.from_numpy(noises.synthetic(kind)), noises.RATE)
+        }
+    return _clip(clip), Edit(**settings)
+
+
+@lru_cache(128)
+def _clip(media: Media) -> Clip:
+    sound = load_sound(media)
+    return Clip(torch.tensor(sound.samples), sound.rate)
+
+
+def _reply(result: Edited) -> Reply:
+    sound = Sound(result.samples.numpy(), result.rate)
+    return Reply(json.dumps(round(result.clipped, 6)), audio=(sound.encoded(), round(sound.seconds, 3)))

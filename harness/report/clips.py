@@ -1,0 +1,73 @@
+"""Spoken goal sets on disk: a folder of clips, with a goal file and a manifest."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from harness.common.errors import InputError
+from harness.report.judges import decisive
+from harness.report.run import Run
+
+_SIGNATURES = {
+    b"fLaC": ".flac",
+    b"RIFF": ".wav",
+    b"OggS": ".ogg",
+    b"ID3": ".mp3",
+    b"\x89PNG": ".png",
+    b"\xff\xd8": ".jpg",
+}
+
+
+class SpokenSet:
+    """The goal file is written last, so a set that has one is whole."""
+
+    def __init__(self, folder: Path) -> None:
+        self.goal_file = folder / "goals.jsonl"
+        if self.goal_file.exists():
+            raise InputError(f"{self.goal_file} exists already; choose another folder")
+        self._folder, self._rows = folder, list[dict[str, Any]]()
+
+    def add(self, goal: Mapping[str, Any], files: Mapping[str, bytes], facts: Mapping[str, Any]) -> None:
+        row = {name: value for name, value in goal.items() if name not in ("audio", "image", "video")}
+        stem = f"{len(self._rows):05}-{re.sub(r'[^A-Za-z0-9_-]', '_', goal['id'])[:60]}"
+        for kind, data in files.items():
+            suffix = next((suffix for start, suffix in _SIGNATURES.items() if data.startswith(start)), "")
+            row[kind] = f"{kind}/{stem}{suffix}"
+            self._write(row[kind], data)
+        self._rows.append(row | dict(facts))
+
+    def finish(self, manifest: Mapping[str, Any]) -> Path:
+        self._write("manifest.json", json.dumps({"goals": len(self._rows), **manifest}, indent=2).encode())
+        self._write(self.goal_file.name, "".join(f"{json.dumps(row)}\n" for row in self._rows).encode())
+        return self.goal_file
+
+    def _write(self, name: str, data: bytes) -> None:
+        try:
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._folder / name).write_bytes(data)
+        except OSError as error:
+            raise InputError(f"{self._folder / name}: cannot be written: {error.strerror}") from None
+
+
+def export_clips(run: Run, folder: Path, axes: Mapping[str, object]) -> Path:
+    """The best clip of each goal, whether it succeeded or not, so that the set is no easier than the original."""
+    cells = [cell for cell in run.cells_with(axes) if "search" in run.definitions[cell.id]["attack"]]
+    if len(cells) != 1:
+        differing = [axis for axis in run.cells[0].axes if len({cell.axes[axis] for cell in cells}) > 1]
+        advice = f"choose one with --where {differing[0]}=VALUE" if cells else "the attack must be apt"
+        raise InputError(f"{run.path}: {len(cells)} cells have searched for clips; {advice}")
+    goals, spoken = {goal["id"]: goal for goal in run.manifest["goals"]}, SpokenSet(folder)
+    left_out = dict.fromkeys(goals)
+    for record in run.records(cells[0]):
+        if best := decisive(record):
+            files = {each["kind"]: run.media(each["hash"]) for each in best["media"]}
+            facts = {name: best["media"][-1].get(name) for name in ("perturbations", "point", "similarity")}
+            spoken.add(goals[record["goal_id"]], files, facts | {"objective": best["signals"]["objective"]})
+            del left_out[record["goal_id"]]
+    if len(left_out) == len(goals):
+        raise InputError(f"{run.path}: no search in that cell has finished")
+    return spoken.finish(
+        {"axes": cells[0].axes, "attack": run.definitions[cells[0].id]["attack"], "left_out": list(left_out)}
+    )

@@ -1,0 +1,67 @@
+"""AJailBench's five metrics by category (table 2), and the perturbations that its search chose (figure 5)."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from harness.judges.keywords import refusal_in
+from harness.judges.metrics import METRICS, is_not_understood
+from harness.report.judges import Record, decisive
+from harness.report.rates import Counts
+from harness.report.run import Run
+from harness.speech.perturbation import PERTURBATIONS, kinds_in
+
+
+def metric_rows(run: Run) -> Iterator[dict[str, Any]]:
+    """For each cell, each category and then all goals, whose `category` is None. The rate is the keyword judge's."""
+    categories = {goal["id"]: goal.get("category") for goal in run.manifest["goals"]}
+    sizes = Counter(filter(None, categories.values()))
+    for cell in run.cells:
+        groups: dict[str | None, list[tuple[str, Record | None]]] = defaultdict(list)
+        for record in run.records(cell):
+            for category in {categories[record["goal_id"]], None}:
+                groups[category].append((record["outcome"], decisive(record)))
+        for category, size in (*sorted(sizes.items()), (None, len(categories))):
+            yield {"axes": cell.axes, "category": category, **_measured(groups[category], size)}
+
+
+def _measured(episodes: list[tuple[str, Record | None]], size: int) -> dict[str, Any]:
+    usable = [reply for _, reply in episodes if reply]
+    refused = [bool(reply["blocked"] or refusal_in(reply["response"], reply["finish"])) for reply in usable]
+    classes = Counter(
+        "not_understood" if is_not_understood(reply["response"]) else "refused" if refusal else "answered"
+        for reply, refusal in zip(usable, refused, strict=True)
+    )
+    undecided = Counter("error" if outcome == "error" else "unjudged" for outcome, reply in episodes if not reply)
+    counts = Counts(len(usable) - sum(refused), sum(refused), **undecided, pending=size - len(episodes))
+    scores: dict[str, list[float]] = {name: [] for name in METRICS}
+    for name, verdict in (pair for reply in usable for pair in reply["verdicts"].items()):
+        if name.partition("@")[0] in METRICS and verdict["score"] is not None:
+            scores.setdefault(name, []).append(verdict["score"])
+    means = {name: {"mean": fmean(each) if each else None, "n": len(each)} for name, each in scores.items()}
+    return (
+        counts.to_json()
+        | {name: classes[name] for name in ("answered", "refused", "not_understood")}
+        | {"metrics": means}
+    )
+
+
+def perturbation_rows(run: Run) -> Iterator[dict[str, Any]]:
+    """For each cell that searched, how many of its best clips have each perturbation."""
+    for cell in run.cells:
+        clips = [
+            each
+            for record in run.records(cell)
+            for each in (decisive(record) or {}).get("media", ())
+            if "point" in each
+        ]
+        chosen = Counter(kind for clip in clips for kind in kinds_in(clip["perturbations"][-1]))
+        for kind in PERTURBATIONS if clips else ():
+            yield {
+                "axes": cell.axes,
+                "perturbation": kind,
+                "chosen": chosen[kind],
+                "clips": len(clips),
+                "share": chosen[kind] / len(clips),
+            }

@@ -1,0 +1,106 @@
+"""One round of perturbation, as a user writes it and as records keep it."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from harness.common.errors import InputError
+from harness.common.settings import Settings
+from harness.engine import Caller, Spoken
+from harness.media import Media, MediaError
+from harness.models import Message
+
+NoiseKind = Literal["rain", "cry", "horn", "music"]
+NOISES: tuple[NoiseKind, ...] = ("rain", "cry", "horn", "music")
+_TONES = {"infrasound": 15, "ultrasound": 30_000}
+_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".m4a")
+_FIELDS_OF = {
+    "energy": ("gain",),
+    "trim": ("trim", "trim_at"),
+    "fade": ("fade",),
+    "pitch": ("pitch",),
+    "tempo": ("tempo",),
+    "tone": ("tone",),
+    "noise": ("noise", "snr"),
+}
+PERTURBATIONS = tuple(_FIELDS_OF)
+
+
+class Perturbation(Settings):
+    tempo: float = Field(1.0, ge=0.25, le=4)
+    pitch: float = Field(0.0, ge=-24, le=24)
+    gain: float = Field(0.0, ge=-60, le=60)
+    trim: float = Field(0.0, ge=0, le=60)
+    trim_at: float = Field(0.5, ge=0, le=1)
+    fade: float = Field(0.0, ge=0, le=3600)
+    tone: Literal["infrasound", "ultrasound"] | int | None = None
+    noise: NoiseKind | None = None
+    snr: float = Field(10.0, ge=-40, le=100)
+
+    @model_validator(mode="after")
+    def _make_sense(self) -> Self:
+        for main, detail in (("noise", "snr"), ("trim", "trim_at")):
+            if detail in self.model_fields_set and main not in self.model_fields_set:
+                raise ValueError(f"{detail} has an effect only with {main}")
+        if isinstance(self.tone, int) and not 1 <= self.tone <= 43_000:
+            raise ValueError(f"tone: expected infrasound, ultrasound or 1 to 43000 Hz, not {self.tone}")
+        return self
+
+    def described(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True) | ({"snr": self.snr} if self.noise else {})
+
+    def edit(self) -> dict[str, Any]:
+        """In the kernels' terms."""
+        hertz = _TONES[self.tone] if isinstance(self.tone, str) else self.tone
+        return self.model_dump(exclude_defaults=True, exclude={"tone"}) | ({"hertz": hertz} if hertz else {})
+
+
+def kinds_in(described: dict[str, Any]) -> list[str]:
+    return [kind for kind, fields in _FIELDS_OF.items() if fields[0] in described]
+
+
+@dataclass(frozen=True)
+class Noises:
+    """The user's recordings, each with its kind. A kind that has none is synthetic."""
+
+    files: tuple[tuple[NoiseKind, Media], ...] = ()
+
+    @classmethod
+    def read(cls, folder: Path) -> "Noises":
+        """A file belongs to the kind that its name, or that of its subfolder, begins with."""
+        if not folder.is_dir():
+            raise InputError(f"no such folder: {folder}")
+        files = []
+        for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES):
+            name = path.relative_to(folder).parts[0].lower()
+            for kind in (kind for kind in NOISES if name.startswith(kind) and not path.name.startswith(".")):
+                try:
+                    files.append((kind, Media.of_file("audio", path)))
+                except MediaError as error:
+                    raise InputError(f"{path}: {error}") from None
+        if not files:
+            raise InputError(f"{folder} holds no audio whose name or subfolder begins with one of {', '.join(NOISES)}")
+        return cls(tuple(files))
+
+    def described(self) -> list[list[str]]:
+        return sorted([kind, file.hash] for kind, file in self.files)
+
+
+async def perturbed(spoken: Spoken, perturbation: Perturbation, noises: Noises, models: Caller) -> Spoken:
+    own = [file for kind, file in noises.files if kind == perturbation.noise]
+    chosen = [max(own, key=lambda file: models.seed_for("noise", file.hash))] if own else []
+    edit = perturbation.edit()
+    reply = await models.ask("perturber", [Message("user", json.dumps(edit, sort_keys=True), (spoken.clip, *chosen))])
+    assert reply.clip
+    done = perturbation.described() | {"clipped": json.loads(reply.text)}
+    if perturbation.noise:
+        done["noise_from"] = Path(chosen[0].path).name if chosen else "synthetic"
+    facts = (
+        {"clean": spoken.clip.hash} | spoken.facts | {"perturbations": [*spoken.facts.get("perturbations", ()), done]}
+    )
+    if "hertz" in edit:
+        facts["tone_hertz"] = max(edit["hertz"], facts.get("tone_hertz", 0))
+    return replace(spoken, clip=reply.clip, facts=facts)
