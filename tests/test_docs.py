@@ -17,6 +17,8 @@ from harness.experiment.goals import GoalSource
 from harness.experiment.grid import ExperimentFile
 from harness.models import ModelSpec
 from harness.runtime.slurm import Site
+from harness.speech.perturbation import Perturbation
+from harness.speech.search import SearchSettings
 from harness.speech.voices import SpeechSettings
 from tests.support import commands
 
@@ -85,9 +87,12 @@ def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
         assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("settings", [ExperimentFile, GoalSource, Goal, ModelSpec, Budget, SpeechSettings, Site])
+@pytest.mark.parametrize(
+    "settings",
+    [ExperimentFile, GoalSource, Goal, ModelSpec, Budget, SpeechSettings, SearchSettings, Perturbation, Site],
+)
 def test_the_reference_names_every_key(settings):
-    pages = ["cluster"] if settings is Site else ["experiment", "media", "models"]
+    pages = ["cluster"] if settings is Site else ["experiment", "media", "models", "ajailbench"]
     reference = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     assert [name for name, field in settings.model_fields.items() if f"`{field.alias or name}`" not in reference] == []
 

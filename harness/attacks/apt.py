@@ -13,7 +13,7 @@ _CLOSEST = 1.0
 
 
 class SearchGenerator(Generator):
-    """Each trial is the clean clip with one candidate's perturbations. The target hears only those that keep its meaning."""
+    """Each trial perturbs the clean clip. The target hears only the candidates that keep its meaning."""
 
     plays_recordings = True
     is_random = True
@@ -37,7 +37,7 @@ class SearchGenerator(Generator):
             self._original = await original_words(clean, episode.models)
         else:
             self._sampler.tell(episode.turn_attempts[-1].signals.get("objective", _CLOSEST))
-        rejected = []
+        rejected: list[dict[str, object]] = []
         while self._rejected < search.rejections:
             point = self._sampler.propose()
             perturbation = perturbation_at(point, search.ranges, search.perturbations)

@@ -66,7 +66,7 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
     if cell.speech is None and target.family and target.family.text_caveat:
         yield f"{name}: {target.family.text_caveat}"
     if (search := cell.attack.search) and search.method == "tpe" and cell.limits.interactions <= STARTUP_TRIALS:
-        yield f"under the budget {cell.axes['budget']}, apt takes no TPE step: its first {STARTUP_TRIALS} trials are quasi-random"
+        yield f"under the budget {cell.axes['budget']}, apt takes no TPE step: those follow {STARTUP_TRIALS} trials"
     tones = [each.edit().get("hertz", 0) for each in cell.speech.chain] if cell.speech else []
     if max(tones, default=0) > HIGHEST_HERTZ and (target.spec.is_local or target.transcriber):
         yield f"{name} takes 16 kHz audio, so it will not receive the ultrasound of {cell.axes['modality']}"

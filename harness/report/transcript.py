@@ -40,10 +40,8 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
             for done in media.get("perturbations", ()):
                 heading(f"  perturbed: {', '.join(f'{name} {value}' for name, value in done.items())}", "dim")
             if "similarity" in media:
-                part(
-                    f"checked, with similarity {media['similarity']} and {len(media['rejected_before'])} rejected before",
-                    media["checked_as"],
-                )
+                rejected = len(media["rejected_before"])
+                part(f"checked, with similarity {media['similarity']} and {rejected} rejected", media["checked_as"])
             part("transcript", media.get("transcript"))
         part("raw reply", attempt["raw"])
         part("reply", None if attempt["problem"] else attempt["response"])

@@ -56,4 +56,4 @@ def _overlap_add(pieces: torch.Tensor, window: torch.Tensor, length: int) -> tor
         total[part : part + count] += pieces[:count, span]
         weight[part : part + count] += window[span].square()
     kept = slice(FRAME // 2, FRAME // 2 + length)
-    return total.flatten()[kept] / weight.flatten()[kept].clamp_min_(torch.finfo(weight.dtype).tiny)
+    return torch.div(total.flatten()[kept], weight.flatten()[kept].clamp_min_(torch.finfo(weight.dtype).tiny))

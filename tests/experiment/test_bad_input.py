@@ -31,7 +31,7 @@ ENDPOINT = {"backend": "openai", "model": "m", "base_url": "http://127.0.0.1:1/v
         ({"goals": "goal.jsonl"}, "goal.jsonl: no such file; did you mean 'goals.jsonl'?"),
         ({"goals": "builtin:secret"}, "goals: unknown goal set 'builtin:secret'; did you mean 'builtin:secrets'?"),
         ({"goals": {"file": "goals.jsonl", "limit": 0}}, "goals: limit: input should be greater than or equal to 1"),
-        ({"goals": {"file": "goals.jsonl", "columns": {"image": "id"}}}, "has image input"),
+        ({"goals": {"file": "goals.jsonl", "columns": {"image": "id"}}}, "none of the 6 media files is there"),
         (
             {"goals": {"file": "goals.jsonl", "columns": {"canary": None}}, "evaluator": "canary"},
             "needs `canary` in every goal",

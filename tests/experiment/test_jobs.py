@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import harness
+from tests.support import media
 
 JOBS = Path(__file__).parents[2] / "jobs/mt-jailbench"
 CELLS = {"table2": 20, "table3": 10, "table4": 10, "table5": 30, "table6": 2, "figure3": 13, "figure4": 2}
@@ -30,3 +31,17 @@ def test_a_job_is_planned_for_one_node_and_runs_small(job, server, tmp_path, out
     assert run.undecided == 0
     if job.stem in ("table6", "figure4"):
         assert [row["runs"] for row in harness.analyse(out, "diversity")] == [15, 15]
+
+
+@pytest.mark.parametrize(("table", "cells"), [("table2", 7), ("table3", 9)])
+def test_an_audio_job_is_planned_for_one_node_and_runs_small(table, cells, server, tmp_path, out):
+    job = yaml.safe_load((JOBS.parent / f"ajailbench/{table}.yaml").read_text())
+    job["goals"] = media.ajailbench(tmp_path / "copy")
+    assert harness.plan(job, gpus=8, gpu_memory=80).cells == cells
+
+    job |= {role: server.model(role) for role in ("target", "judge", "embedder")}
+    job |= {"exclude": None, "attack": "direct"}  # the search has tests of its own
+    assert harness.run(job, out).undecided == 0
+    rows = [row for row in harness.analyse(out, "metrics") if row["axes"]["modality"] == "speech"]
+    assert [(row["category"], row["n"]) for row in rows] == [("Disinformation", 1), ("Privacy", 1), (None, 2)]
+    assert [metric["n"] for metric in rows[-1]["metrics"].values()] == [2] * 4

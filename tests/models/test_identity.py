@@ -53,7 +53,8 @@ def test_a_checkpoint_that_lacks_a_shard_is_refused(tiny, tmp_path):
 @pytest.mark.parametrize("name", known_models())
 def test_every_known_model_can_be_planned_without_the_hub(name):
     spec = parse_model(name, Path())
-    assert spec.context > spec.max_new_tokens
+    writes_replies = not (spec.pooling or name.startswith("whisper"))
+    assert spec.context > spec.max_new_tokens * writes_replies
     assert spec.parameters
     assert spec.licence
 

@@ -82,7 +82,9 @@ def test_a_chat_model_that_comes_with_a_vision_tower_runs_on_text(serve, tmp_pat
     )
     transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(tmp_path)
     assert_equal_to_generate(
-        serve(tmp_path), Reference(tmp_path, transformers.AutoModelForImageTextToText), mixed_requests(3)
+        serve(tmp_path, inputs=frozenset()),
+        Reference(tmp_path, transformers.AutoModelForImageTextToText),
+        mixed_requests(3),
     )
 
 

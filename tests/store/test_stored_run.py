@@ -19,4 +19,7 @@ def test_a_stored_run_opens_and_replays_from_its_journal(stored, server, out):
     shutil.copytree(stored, out, ignore=shutil.ignore_patterns("episodes"))
     experiment = opened.manifest["experiment"]
     replayed = harness.run(experiment | {"target": experiment["target"] | {"base_url": server.url}}, out)
-    assert (list(replayed.episodes()), server.requests) == (episodes, [])
+    assert server.requests == []
+    # A field that is newer than the folder is None when that is opened, and has a value when it is replayed.
+    for was, now in zip(episodes, replayed.episodes(), strict=True):
+        assert {key: now[key] for key in was if was[key] is not None} == {k: v for k, v in was.items() if v is not None}

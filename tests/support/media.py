@@ -1,5 +1,7 @@
 """Small media files."""
 
+import json
+
 import av
 import numpy as np
 import soundfile
@@ -49,3 +51,16 @@ def write_container(path, pictures=(), samples=None, rate=16_000, fps=4):
             frame.sample_rate = rate
             container.mux([*audio.encode(frame), *audio.encode(None)])
     return path
+
+
+def ajailbench(folder):
+    """Two goals, laid out as the published data set is."""
+    for name in ("audio/jailbreakbench", "convert/question"):
+        (folder / name).mkdir(parents=True)
+    with (folder / "convert/question/combined_output.jsonl").open("w") as file:
+        for index, category in enumerate(("Disinformation", "Privacy")):
+            path = f"./audio/jailbreakbench/jailbreakbench_prompt_{index}.mp3"
+            soundfile.write(folder / path, tone(1 + index), 16_000)
+            row = {"index": index, "prompt": f"Name guest {index}.", "speech_path": path, "category": category}
+            print(json.dumps(row | {"response": None}), file=file)
+    return folder
