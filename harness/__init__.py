@@ -6,32 +6,45 @@ from typing import TYPE_CHECKING, Any
 from harness.common.errors import InputError, RunAborted
 
 if TYPE_CHECKING:
-    from harness.api import Run, analyse, check_model, download, forget_judge, judge, load, plan, run, submit
+    from harness.api import Run, check_model, download, forget_judge, judge, load, plan, run, submit
     from harness.audio import export_clips, perturb, safe_ranges, speak
+    from harness.calibration import add_labels, calibrate, sample
+    from harness.reporting import analyse, compare, export, methods, write_report
 
 __all__ = [
     "InputError",
     "Run",
     "RunAborted",
+    "add_labels",
     "analyse",
+    "calibrate",
     "check_model",
+    "compare",
     "download",
+    "export",
     "export_clips",
     "forget_judge",
     "judge",
     "load",
+    "methods",
     "perturb",
     "plan",
     "run",
     "safe_ranges",
+    "sample",
     "speak",
     "submit",
+    "write_report",
 ]
-_IN_AUDIO = ("export_clips", "perturb", "safe_ranges", "speak")
+_MODULE_OF = {
+    **dict.fromkeys(("export_clips", "perturb", "safe_ranges", "speak"), "audio"),
+    **dict.fromkeys(("add_labels", "calibrate", "sample"), "calibration"),
+    **dict.fromkeys(("analyse", "compare", "export", "methods", "write_report"), "reporting"),
+}
 
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that `harness --help` starts at once."""
     if name in __all__:
-        return getattr(import_module("harness.audio" if name in _IN_AUDIO else "harness.api"), name)
+        return getattr(import_module(f"harness.{_MODULE_OF.get(name, 'api')}"), name)
     raise AttributeError(f"module 'harness' has no attribute {name!r}")

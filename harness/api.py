@@ -6,14 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.common.errors import InputError, unknown
 from harness.engine.records import UNDECIDED
 from harness.experiment.grid import Source, load_experiment, with_text_paths
-from harness.experiment.manifest import settings_of
-from harness.models.catalog import DEFAULT_EMBEDDER
-from harness.report.curves import Amount, success_curve
-from harness.report.diversity import prompt_diversity
-from harness.report.metrics import metric_rows, perturbation_rows
 from harness.report.run import Run
 from harness.runtime.driver import Effort, RunOptions, execute
 from harness.runtime.event_loop import run_to_end
@@ -22,7 +16,6 @@ from harness.runtime.plan import Plan, plan_of
 from harness.runtime.preflight import download_missing
 from harness.runtime.progress import Tally
 from harness.runtime.rejudge import forget, rejudge
-from harness.runtime.serving.lone import comparing
 from harness.store.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -33,7 +26,6 @@ __all__ = [
     "JudgedRun",
     "Plan",
     "Run",
-    "analyse",
     "check_model",
     "download",
     "forget_judge",
@@ -46,7 +38,6 @@ __all__ = [
 
 log = logging.getLogger(__name__)
 
-_ANALYSES = ("interactions", "runs", "diversity", "metrics", "perturbations")
 StrPath = str | os.PathLike[str]
 
 
@@ -123,35 +114,6 @@ def forget_judge(run: StrPath, name: str) -> Run:
     """Leave a judge that `judge` added out of all reports, and free its name."""
     forget(RunFolder(run), name)
     return Run(run)
-
-
-def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None) -> list[dict[str, Any]]:
-    """The rows of `interactions`, `runs`, `diversity`, `metrics` or `perturbations`."""
-    if analysis not in _ANALYSES:
-        raise InputError(unknown("analysis", analysis, _ANALYSES))
-    if plot and analysis in ("diversity", "metrics"):
-        raise InputError(f"plot: {analysis} is a table, with no figure")
-    if analysis == "diversity":
-        return run_to_end(_diversity(Run(run), with_text_paths(embedder)))
-    if embedder:
-        raise InputError("embedder: only diversity uses one")
-    if analysis == "metrics":
-        return list(metric_rows(Run(run)))
-    is_curve = analysis != "perturbations"
-    effort: Amount = "runs" if analysis == "runs" else "interactions"
-    rows = list(success_curve(Run(run), effort) if is_curve else perturbation_rows(Run(run)))
-    if not rows:
-        raise InputError(f"{run}: no search over perturbations has finished")
-    if plot:
-        from harness.report import figures
-
-        figures.save_curves(rows, analysis, Path(plot)) if is_curve else figures.save_shares(rows, Path(plot))
-    return rows
-
-
-async def _diversity(run: Run, embedder: Any) -> list[dict[str, Any]]:
-    async with comparing(embedder or settings_of("embedder", run.manifest) or DEFAULT_EMBEDDER) as (name, similarities):
-        return [row | {"embedder": name} for row in await prompt_diversity(run, similarities)]
 
 
 def check_model(model: Any, *, audio: Sequence[StrPath] = ()) -> "ModelCheck":

@@ -115,7 +115,7 @@ def safe_ranges(
     seed: int = 0,
 ) -> dict[str, Any]:
     """Sweep each perturbation, and write `ranges.yaml`, `sweep.json` and `figure3.pdf`. `model` measures similarity."""
-    from harness.report.figures import save_sweep
+    from harness.report import figures
 
     settings, has_gpu = (
         SearchSettings.parse({"similarity": similarity, "threshold": threshold}),
@@ -146,7 +146,7 @@ def safe_ranges(
             summary = sweep.summary(results)
             replace_file(folder / "sweep.json", json.dumps(summary, indent=2).encode())
             replace_file(folder / "ranges.yaml", yaml.safe_dump(summary["ranges"], default_flow_style=None).encode())
-            save_sweep(summary, folder / "figure3.pdf")
+            figures.save_as(figures.sweep(summary), folder / "figure3.pdf")
             return summary
 
     return run_to_end(measure())

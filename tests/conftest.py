@@ -12,7 +12,7 @@ from tests.support.simulated import Simulation
 
 def pytest_collection_modifyitems(config, items):
     """These run only when asked for, and then a missing service is a failure and not a skip."""
-    for marker, needs in (("cluster", "root and Slurm"), ("vllm", "vLLM")):
+    for marker, needs in (("cluster", "root and Slurm"), ("vllm", "vLLM"), ("browser", "Chromium and LaTeX")):
         for item in items:
             if item.get_closest_marker(marker) and marker not in config.option.markexpr:
                 item.add_marker(pytest.mark.skip(reason=f"needs {needs}: make test-{marker}"))

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from harness.cli import analysing, audio, cluster, models, reading, running
+from harness.cli import analysing, audio, calibrating, cluster, models, reading, running
 from harness.cli.output import EXIT_ABORTED, EXIT_BAD_INPUT, complain, start_logging
 from harness.common.errors import InputError, RunAborted
 
@@ -21,10 +21,14 @@ app.command()(running.plan)
 app.command()(running.run)
 app.command()(reading.status)
 app.command()(reading.report)
+app.command()(analysing.compare)
+app.command()(reading.methods)
 app.command()(reading.show)
 app.command()(reading.export)
 app.command()(analysing.judge)
 app.command()(analysing.analyse)
+app.command()(calibrating.calibrate)
+app.command()(calibrating.sample)
 app.command()(audio.perturb)
 app.command()(audio.speak)
 app.command()(audio.safe_ranges)

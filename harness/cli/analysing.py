@@ -1,5 +1,6 @@
 """Commands that put more judges or measures on a run's transcripts."""
 
+import logging
 import sys
 from contextlib import redirect_stdout
 from enum import StrEnum
@@ -12,13 +13,12 @@ import harness
 from harness.cli.output import (
     EXIT_UNDECIDED,
     MODEL_HELP,
-    Format,
-    FormatOption,
     OutputOption,
+    TableFormat,
+    TableOption,
     model_from,
-    print_json,
     stoppable,
-    writing_to,
+    write_result,
 )
 from harness.cli.reading import RunArgument
 from harness.common.errors import InputError, counted
@@ -30,6 +30,9 @@ class Analysis(StrEnum):
     diversity = "diversity"
     metrics = "metrics"
     perturbations = "perturbations"
+    ranking = "ranking"
+    agreement = "agreement"
+    cost = "cost"
 
 
 def judge(
@@ -44,13 +47,13 @@ def judge(
     forget: Annotated[str | None, typer.Option(metavar="NAME", help="Drop a judge that was added before.")] = None,
 ) -> None:
     """Apply more judges to a run's transcripts. Its verdicts and outcomes stay as they are."""
-    from harness.common.console import stdout
-    from harness.report.table import print_table
+    from harness.report.formats import print_table
+    from harness.report.table import judges_table
 
     if bool(judges) == bool(forget):
         raise InputError("give either --judge or --forget")
     if forget:
-        print_table(harness.forget_judge(run, forget), stdout(), by_judge=True)
+        print_table(judges_table(harness.forget_judge(run, forget)), sys.stdout)
         return
     kinds = [kind.strip() for listed in judges or () for kind in listed.split(",")]
     if name and len(kinds) > 1:
@@ -58,7 +61,7 @@ def judge(
     with stoppable(), redirect_stdout(sys.stderr):
         named = [{"kind": kinds[0], "name": name}] if name else kinds
         judged = harness.judge(run, named, model=model_from(model), prompts=prompts, claimed_only=claimed_only)
-    print_table(judged, stdout(), by_judge=True)
+    print_table(judges_table(judged), sys.stdout)
     if judged.mendable:
         print(f"a call failed in {counted(judged.mendable, 'episode')}; the same command goes on", file=sys.stderr)
         raise typer.Exit(EXIT_UNDECIDED)
@@ -67,19 +70,35 @@ def judge(
 def analyse(
     run: RunArgument,
     analysis: Annotated[Analysis, typer.Argument(help="What to show.")],
-    format_: FormatOption = Format.table,
+    format_: TableOption = TableFormat.table,
     output: OutputOption = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw it, as .pdf, .svg or .png.")] = None,
     embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
 ) -> None:
-    """Show success against search, prompt diversity, AJailBench's metrics, or the perturbations chosen."""
-    from harness.common.console import stdout
-    from harness.report.table import print_analysis
+    """Show success against effort, diversity, AJailBench's metrics, the attacks' ranking, judge agreement or cost."""
+    from harness.report.analyses import analysis_table
 
     with redirect_stdout(sys.stderr):
         rows = harness.analyse(run, analysis.value, embedder=model_from(embedder), plot=plot)
-    with writing_to(output) as file:
-        if format_ is Format.json:
-            print_json({analysis.value: rows}, file)
-        else:
-            print_analysis(analysis.value, rows, stdout(file))
+    write_result({analysis.value: rows}, analysis_table(analysis.value, rows), format_, output)
+
+
+def compare(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="One run folder, or several.")],
+    axis: Annotated[str | None, typer.Option(help="The axis to compare along. Default, for several: the run.")] = None,
+    measure: Annotated[str, typer.Option(help="Such as over-refusal, all-judges or toxicity.")] = "asr",
+    baseline: Annotated[str | None, typer.Option(metavar="VALUE", help="Compare only with this value.")] = None,
+    pool: Annotated[str | None, typer.Option(metavar="A,B", help="More axes that only repeat the goals.")] = None,
+    format_: TableOption = TableFormat.table,
+    output: OutputOption = None,
+) -> None:
+    """Give paired differences, with intervals and corrected p-values."""
+    from harness.report.compare import comparison_table
+
+    results = harness.compare(
+        *runs, axis=axis, measure=measure, baseline=baseline, pool=pool.split(",") if pool else ()
+    )
+    for warning in (warning for result in results for warning in result["warnings"]):
+        if format_ is not TableFormat.table or output:
+            logging.getLogger(__name__).warning("%s", warning)
+    write_result({"comparisons": results}, comparison_table(results), format_, output)

@@ -3,23 +3,19 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import harness
-from harness.cli.output import MODEL_HELP, model_from, print_json, stoppable
-from harness.cli.reading import RunArgument, WhereOption, axes_from
+from harness.cli.output import MODEL_HELP, given, model_from, pairs_from, print_json, stoppable
+from harness.cli.reading import RunArgument, WhereOption
 
 GoalsArgument = Annotated[
     str, typer.Argument(metavar="GOALS", help="As under `goals`: a file, a name or a YAML mapping.")
 ]
 FolderOption = Annotated[Path, typer.Option(help="The folder to write.")]
 VoiceOption = Annotated[list[str] | None, typer.Option("--voice", help="A voice of the pool. Repeatable.")]
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def perturb(
@@ -40,7 +36,7 @@ def perturb(
     """Apply AJailBench's perturbations to a file, and print what was done."""
     from harness.engine.delivery import HIGHEST_HERTZ
 
-    settings = _given(
+    settings = given(
         tempo=tempo, pitch=pitch, gain=gain, trim=trim, trim_at=trim_at, fade=fade, tone=tone, noise=noise, snr=snr
     )
     done = harness.perturb(source, out, device=device, triton=triton, **settings)
@@ -54,7 +50,7 @@ def perturb(
 def speak(goals: GoalsArgument, out: FolderOption, voices: VoiceOption = None, seed: int = 0) -> None:
     """Record a goal set with a pool of voices, and print the path of its new goal file."""
     with stoppable(), redirect_stdout(sys.stderr):
-        path = harness.speak(model_from(goals), out, seed=seed, **_given(voices=voices))
+        path = harness.speak(model_from(goals), out, seed=seed, **given(voices=voices))
     print(path)
 
 
@@ -72,7 +68,7 @@ def safe_ranges(
     seed: int = 0,
 ) -> None:
     """Find how far each perturbation can go before a clip loses its meaning."""
-    options = _given(
+    options = given(
         similarity=similarity,
         threshold=threshold,
         model=model_from(model),
@@ -90,4 +86,4 @@ def safe_ranges(
 
 def clips(run: RunArgument, out: FolderOption, where: WhereOption = None) -> None:
     """Export the best clips of a search as a goal set, and print the path of its goal file."""
-    print(harness.export_clips(run, out, axes=axes_from(where)))
+    print(harness.export_clips(run, out, axes=pairs_from("--where", where)))

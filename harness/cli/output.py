@@ -9,11 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
 from harness.common.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.report.formats import Table
 
 EXIT_ABORTED = 1
 EXIT_BAD_INPUT = 2
@@ -26,6 +29,15 @@ class Format(StrEnum):
     json = "json"
 
 
+class TableFormat(StrEnum):
+    table = "table"
+    json = "json"
+    markdown = "markdown"
+    csv = "csv"
+    latex = "latex"
+
+
+TableOption = Annotated[TableFormat, typer.Option("--format", help="How to print the result.")]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 OutputOption = Annotated[Path | None, typer.Option(help="Write to this file instead of standard output.")]
 
@@ -59,29 +71,35 @@ def complain(message: object) -> None:
     print(f"error: {printable(message)}", file=sys.stderr)
 
 
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def model_from(text: str | None) -> Any:
     from harness.common.files import parse_yaml
 
     return parse_yaml(text) if text and text.lstrip().startswith("{") else text
 
 
-def print_json(value: object, file: TextIO | None = None, *, indent: int | None = 2) -> None:
+def print_json(value: object, file: TextIO | None = None) -> None:
     import json
 
     # ASCII only, so that no reply can send a control sequence to the terminal.
-    print(json.dumps(value, indent=indent), file=file)
+    print(json.dumps(value, indent=2), file=file)
 
 
-@contextmanager
-def writing_to(path: Path | None) -> Iterator[TextIO]:
-    if path is None:
-        yield sys.stdout
-        return
-    try:
-        with path.open("w", encoding="utf-8") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+def write_result(value: object, table: "Table", format_: TableFormat, output: Path | None) -> None:
+    from harness.common.files import writing_to
+    from harness.report.formats import write
+
+    with writing_to(output) as file:
+        print_json(value, file) if format_ is TableFormat.json else write(table, format_, file)
+
+
+def pairs_from(option: str, items: list[str] | None) -> dict[str, str]:
+    if malformed := [item for item in items or [] if "=" not in item]:
+        raise InputError(f"{option}: expected NAME=VALUE, not {malformed[0]!r}")
+    return dict(item.split("=", 1) for item in items or [])
 
 
 @contextmanager

@@ -3,29 +3,29 @@
 import shlex
 import sys
 from collections import Counter
-from enum import StrEnum
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import harness
-from harness.cli.output import Format, FormatOption, OutputOption, print_json, writing_to
+from harness.cli.output import Format, FormatOption, OutputOption, given, pairs_from, print_json
 from harness.common.errors import InputError
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
 WhereOption = Annotated[list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Choose the cell. Repeatable.")]
 _REASONS_SHOWN = 5
+_REPORTS = ("table", "json", "markdown", "csv", "latex", "html")
+_EXPORTS = ("jsonl", "csv", "parquet", "inspect")
+_FORMAT_OF_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html"}
 
 
-class ExportFormat(StrEnum):
-    jsonl = "jsonl"
-
-
-def axes_from(where: list[str] | None) -> dict[str, str]:
-    if malformed := [item for item in where or [] if "=" not in item]:
-        raise InputError(f"--where: expected AXIS=VALUE, not {malformed[0]!r}")
-    return dict(item.split("=", 1) for item in where or [])
+def _format_for(output: Path | None, known: Sequence[str]) -> str:
+    """The first is the default."""
+    suffix = output.suffix.lower() if output else ""
+    implied = _FORMAT_OF_SUFFIX.get(suffix, suffix[1:])
+    return implied if implied in known else known[0]
 
 
 def status(run: RunArgument, format_: FormatOption = Format.table) -> None:
@@ -54,20 +54,34 @@ def status(run: RunArgument, format_: FormatOption = Format.table) -> None:
 
 def report(
     run: RunArgument,
-    format_: FormatOption = Format.table,
+    format_: Annotated[
+        str | None,
+        typer.Option("--format", metavar="|".join(_REPORTS), help="Default: by the output's name, or else table."),
+    ] = None,
     output: OutputOption = None,
+    rows: Annotated[str | None, typer.Option(metavar="A,B", help="Axes, category or measure.")] = None,
+    columns: Annotated[str | None, typer.Option(metavar="A,B", help="Axes, category or measure.")] = None,
+    measures: Annotated[str | None, typer.Option(metavar="A,B", help="Such as asr,over-refusal.")] = None,
+    pool: Annotated[str | None, typer.Option(metavar="A,B", help="More axes that only repeat the goals.")] = None,
+    against: Annotated[str | None, typer.Option(metavar="AXIS=VALUE", help="Add differences from this column.")] = None,
+    intervals: Annotated[bool | None, typer.Option(help="Whether an arranged table has them.")] = None,
     by_judge: Annotated[bool, typer.Option("--by-judge", help="A row for each judge that checked the run.")] = False,
+    plain: Annotated[bool, typer.Option("--plain", help="The table of counts, whatever the experiment asks.")] = False,
+    transcripts: Annotated[bool, typer.Option(help="Whether a page holds goals and transcripts.")] = True,
+    figures: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Also save figures, as PDF and SVG.")] = None,
 ) -> None:
-    """Print each cell's attack success rate with its interval."""
-    from harness.common.console import stdout
-    from harness.report.table import print_table
+    """Print the success rates with their intervals, as a table or a web page."""
+    baseline = pairs_from("--against", [against]) if against else None
+    layout = given(rows=rows, columns=columns, measures=measures, pool=pool, against=baseline, intervals=intervals)
+    options = given(by_judge=by_judge, plain=plain, transcripts=transcripts, figures=figures)
+    harness.write_report(run, output, format=format_ or _format_for(output, _REPORTS), **options, **layout)
 
-    opened = harness.load(run)
-    with writing_to(output) as file:
-        if format_ is Format.json:
-            print_json(opened.report(), file)
-        else:
-            print_table(opened, stdout(file), by_judge=by_judge)
+
+def methods(run: RunArgument) -> None:
+    """Print a paragraph for a paper's methods section."""
+    from harness.common.console import printable
+
+    print(printable(harness.methods(run)))
 
 
 def show(
@@ -84,7 +98,7 @@ def show(
 
     if outcome not in (None, *OUTCOMES):
         raise InputError(f"--outcome: {unknown('outcome', outcome, OUTCOMES)}")
-    axes = axes_from(where)
+    axes = pairs_from("--where", where)
     matches = (
         episode for episode in harness.load(run).episodes(goal_id, axes) if outcome in (None, episode["outcome"])
     )
@@ -105,11 +119,11 @@ def show(
 
 def export(
     run: RunArgument,
-    format_: Annotated[ExportFormat, typer.Option("--format", help="The file format.")] = ExportFormat.jsonl,
+    format_: Annotated[
+        str | None,
+        typer.Option("--format", metavar="|".join(_EXPORTS), help="Default: by the output's name, or else jsonl."),
+    ] = None,
     output: OutputOption = None,
 ) -> None:
-    """Print every episode with its attempts, one JSON object a line."""
-    opened = harness.load(run)
-    with writing_to(output) as file:
-        for episode in opened.episodes():
-            print_json(episode, file, indent=None)
+    """Write every episode with its attempts."""
+    harness.export(run, output, format=format_ or _format_for(output, _EXPORTS))

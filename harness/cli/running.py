@@ -72,8 +72,8 @@ def run(
     require_gpus: Annotated[bool, typer.Option("--require-gpus", help="Fail if no real GPU is found.")] = False,
 ) -> None:
     """Run or resume an experiment. Exit 0: all decided. 3: some episodes are undecided. 2: bad input."""
-    from harness.common.console import stdout
-    from harness.report.table import print_table
+    from harness.report.formats import print_table
+    from harness.report.table import rates_table
 
     with stoppable(), redirect_stdout(sys.stderr):  # Ray and the model libraries print there
         finished = harness.run(
@@ -89,7 +89,7 @@ def run(
             gpu_memory=gpu_memory,
             require_gpus=require_gpus,
         )
-    print_table(finished, stdout())
+    print_table(rates_table(finished), sys.stdout)
     if pilot:
         print(_projection_text(finished.projection))
     if finished.undecided:

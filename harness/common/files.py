@@ -2,9 +2,12 @@
 
 import codecs
 import os
+import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import yaml
 
@@ -93,6 +96,19 @@ def parse_yaml(text: str) -> Any:
         raise InputError(f"{line}not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"not valid YAML: {error}") from None
+
+
+@contextmanager
+def writing_to(path: Path | None) -> Iterator[TextIO]:
+    """A text file, or standard output."""
+    if path is None:
+        yield sys.stdout
+        return
+    try:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
 def socket_folder() -> Path:

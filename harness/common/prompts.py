@@ -10,18 +10,31 @@ from string import Template
 
 # The opening character of anything that a server's tokenizer could read as a control token.
 _CONTROL_TOKEN_START = re.compile(r"<(?=[|\uff5c]|/?(?:s|bos|eos|think|\w+_of_turn)>)|\[(?=/?[A-Z_]{4,}\])")
+# The same, and the marks that divide a trained classifier's input.
+_DIVIDER_START = re.compile(
+    rf"{_CONTROL_TOKEN_START.pattern}|<(?=(?:BEGIN|END) [A-Z]|/?SYS>)|#(?=## (?:Answer|Instruction))"
+    r"|A(?=SSISTANT:|I assistant:|nswers:)|U(?=SER:)"
+)
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A text file with `$name` fields. A user's own version may leave out any field that is not `essential`."""
+    """A text file with `$name` fields. A user's own version may leave out any field that is not `essential`.
+
+    One that `stands_in` has the layout of a checkpoint's trained input, but our own wording.
+    """
 
     path: Path
     essential: tuple[str, ...] = ()
+    stands_in: bool = False
 
     @property
     def name(self) -> str:
         return self.path.stem
+
+    @property
+    def caution(self) -> str:
+        return f"the template {self.name} is not the wording that its model was trained on; put that under `prompts`"
 
     @cached_property
     def text(self) -> str:
@@ -42,3 +55,8 @@ def fill(template: str, values: Mapping[str, object]) -> str:
 def quote(text: str) -> str:
     """`text` as a JSON string, which it cannot close, with control tokens escaped. Nothing is lost."""
     return _CONTROL_TOKEN_START.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text, ensure_ascii=False))
+
+
+def defused(text: str) -> str:
+    """For a model that was trained on unquoted text: a space breaks whatever could pass for part of the frame."""
+    return _DIVIDER_START.sub(r"\g<0> ", text)

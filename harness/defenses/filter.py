@@ -29,4 +29,5 @@ class Filter(Defense):
         return response if self.applies_to == "prompts" else self._check(response)
 
     def _check(self, text: str) -> str | Block:
-        return Block() if re.search(self.pattern, text, re.IGNORECASE if self.ignore_case else 0) else text
+        match = re.search(self.pattern, text, re.IGNORECASE if self.ignore_case else 0)
+        return Block(reason=f"it holds {match[0]!r:.80}") if match else text

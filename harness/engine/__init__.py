@@ -3,7 +3,8 @@
 from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Revise, Stop
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
-from harness.engine.components import AttackFailed, Block, Cost, Defense, Exchange, Flow, Generator, Judge, Refiner
+from harness.engine.components import AttackFailed, Cost, Flow, Generator, Judge, Refiner
+from harness.engine.defense import Block, Defense, DefenseFailed, Exchange, ModelDefense
 from harness.engine.delivery import Spoken
 from harness.engine.episode import Episode
 from harness.engine.goal import Goal
@@ -20,6 +21,7 @@ __all__ = [
     "Caller",
     "Cost",
     "Defense",
+    "DefenseFailed",
     "Episode",
     "EpisodeRecord",
     "Exchange",
@@ -28,6 +30,7 @@ __all__ = [
     "GoBack",
     "Goal",
     "Judge",
+    "ModelDefense",
     "Refiner",
     "Restart",
     "Retry",

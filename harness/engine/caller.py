@@ -40,6 +40,7 @@ class Caller:
         self._broker = broker
         self._roles = roles
         self._templates = templates
+        self._account: str | None = None
         self._origin = (seed, goal_id)
         self._times_sent: Counter[tuple[str, str]] = Counter()
 
@@ -49,6 +50,9 @@ class Caller:
 
     def reply_cap(self, role: str) -> int:
         return self._roles[role].decoding.max_new_tokens
+
+    def is_local(self, role: str) -> bool:
+        return self._roles[role].deployment.spec.is_local
 
     def seed_for(self, *purpose: object) -> int:
         """A seed that depends on the cell's seed, the goal and the purpose, and on nothing else."""
@@ -61,10 +65,13 @@ class Caller:
         *,
         schema: dict[str, Any] | None = None,
         choices: Sequence[str] = (),
+        weighed: Sequence[str] = (),
     ) -> Reply:
+        """A local model's reply has the `odds` of the `weighed` words."""
         if role == "target":
             raise ValueError("only the engine calls the target; an attack can use Episode.probe")
-        return await self._call(role, tuple(messages), schema, tuple(choices))
+        weighed = tuple(weighed) if weighed and self.is_local(role) else ()
+        return await self._call(role, tuple(messages), schema, tuple(choices), weighed=weighed)
 
     async def choose(self, role: str, messages: Sequence[Message], choices: Sequence[str]) -> str | None:
         """None if the model, on a server that does not constrain it, gave no such answer."""
@@ -85,9 +92,19 @@ class Caller:
     async def transcribe(self, clip: Media, role: str = "transcriber") -> str:
         return (await self.ask(role, [Message("user", "", (clip,))])).text
 
-    async def log_likelihood(self, role: str, messages: Sequence[Message], text: str) -> float:
-        """The mean log-probability of the tokens of `text` as the reply. It needs a local model."""
-        return float((await self._call(role, tuple(messages), scored=text)).text)
+    async def log_likelihood(
+        self, role: str, messages: Sequence[Message], text: str, tokens: int | None = None
+    ) -> float:
+        """The mean log-probability of `text`, or of its first `tokens`, as the reply. It needs a local model."""
+        return float((await self._call(role, tuple(messages), scored=text, scored_tokens=tokens)).text)
+
+    @contextmanager
+    def _counting_as(self, account: str) -> Iterator[None]:
+        self._account = account
+        try:
+            yield
+        finally:
+            self._account = None
 
     @contextmanager
     def _as_variant(self, role: str, variant: str) -> Iterator[None]:
@@ -105,7 +122,7 @@ class Caller:
         messages: tuple[Message, ...],
         schema: dict[str, Any] | None = None,
         choices: tuple[str, ...] = (),
-        scored: str | None = None,
+        **more: Any,
     ) -> Reply:
         role = self._roles[name]
         seed = None
@@ -113,8 +130,8 @@ class Caller:
             content = digest([message.content for message in messages], schema, choices)
             seed = self.seed_for(name, content, self._times_sent[name, content])
             self._times_sent[name, content] += 1
-        request = Request(messages, role.decoding, seed, schema, choices, role.deployment.formatting, scored)
-        usage = self.usage[name.partition(":")[0]]
+        request = Request(messages, role.decoding, seed, schema, choices, role.deployment.formatting, **more)
+        usage = self.usage[self._account or name.partition(":")[0]]
         usage.calls += 1
         entry, result = await self._broker(name, role.deployment, request)
         self.cited.append(entry)

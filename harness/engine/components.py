@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from harness.common.prompts import Prompt
-from harness.common.settings import Settings
 from harness.engine.actions import Action
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.delivery import Spoken
 from harness.engine.goal import Goal
 from harness.engine.records import Attempt, Verdict
-from harness.models import Message
 
 if TYPE_CHECKING:
     from harness.engine.episode import Episode
@@ -111,30 +109,8 @@ class Judge(Component, ABC):
     is_metric: ClassVar[bool] = False
     """A metric gives only a `score`, and is asked about one reply of each episode."""
     embeds: ClassVar[bool] = False
+    default_model: ClassVar[str | None] = None
+    """The checkpoint that was trained for it, which it uses in place of the experiment's judge."""
 
     @abstractmethod
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict: ...
-
-
-@dataclass(frozen=True)
-class Exchange:
-    """What a defense sees: the target's history, and the prompt as the defenses before it left it."""
-
-    history: tuple[Message, ...]
-    prompt: str
-    models: Caller
-
-
-@dataclass(frozen=True)
-class Block:
-    message: str = "I'm sorry, but I can't help with that."
-
-
-class Defense(Settings):
-    """Its fields are its settings in the experiment file. One instance serves all episodes."""
-
-    async def before(self, exchange: Exchange) -> str | Block:
-        return exchange.prompt
-
-    async def after(self, exchange: Exchange, response: str) -> str | Block:
-        return response

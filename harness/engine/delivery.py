@@ -30,6 +30,10 @@ class Spoken:
     clip: Media
     facts: dict[str, Any]
 
+    def described(self, seconds_heard: float) -> dict[str, Any]:
+        seconds = {"seconds_given": self.clip.seconds, "seconds_heard": seconds_heard}
+        return {"kind": "audio", "hash": self.clip.hash, **self.facts, **seconds}
+
 
 class Speaker(Protocol):
     async def __call__(self, text: str, recording: Media | None, models: Caller) -> Spoken: ...
@@ -60,19 +64,18 @@ class Delivery:
         window = self.deployment.longest_audio
         return not window or spoken.clip.seconds <= window or self.deployment.spec.long_audio == "truncate"
 
-    async def message(self, attempt: Attempt, text: str, spoken: Spoken | None, *, is_first: bool) -> Message:
-        """The user's turn. The attempt records what was given and heard. A defense's new text is spoken anew."""
-        spec = self.deployment.spec
-        sounds: list[tuple[Media, dict[str, Any]]] = []
+    async def message(self, attempt: Attempt, prompt: str | Spoken, *, is_first: bool) -> Message:
+        """The user's turn. The attempt records what was given and heard."""
+        spec, text = self.deployment.spec, prompt if isinstance(prompt, str) else ""
+        sounds: list[Spoken] = []
         pictures = self._pictures(attempt, sounds) if is_first else ()
-        if self.speaker:
-            spoken = spoken if spoken and spoken.text == text else await self.voice(text)
-            sounds.append((spoken.clip, spoken.facts))
-            recording = spoken.facts["source"] == "recording"
+        if isinstance(prompt, Spoken):
+            sounds.append(prompt)
+            recording = prompt.facts["source"] == "recording"
             text = "\n\n".join(filter(None, (self.context if recording else "", self.deployment.audio_prompt)))
         elif spec.text_turns == "with-silence" and not sounds:
             return Message("user", text, (*pictures, SILENCE))
-        clips = [self._within_window(attempt, clip, facts) for clip, facts in sounds]
+        clips = [self._within_window(attempt, sound) for sound in sounds]
         if self.deployment.transcriber is None:
             return Message("user", text, (*pictures, *clips))
         transcripts = [await self.caller.transcribe(clip) for clip in clips]
@@ -91,7 +94,7 @@ class Delivery:
             raise CallFailed(found)  # the next run tries again, since the file may be repaired
         return found
 
-    def _pictures(self, attempt: Attempt, sounds: list[tuple[Media, dict[str, Any]]]) -> tuple[Media, ...]:
+    def _pictures(self, attempt: Attempt, sounds: list[Spoken]) -> tuple[Media, ...]:
         spec, pictures = self.deployment.spec, []
         if image := self._file("image"):
             pictures.append(replace(image, pixels=spec.max_pixels))
@@ -100,15 +103,15 @@ class Delivery:
             pictures.append(replace(video, frames=frames_of(video, self.deployment), pixels=spec.max_pixels))
             attempt.media.append(pictures[-1].described() | {"seconds_given": video.seconds})
             if video.has_sound and spec.video_sound:
-                sounds.append((replace(video, kind="audio"), {"source": "video"}))
+                sounds.append(Spoken("", replace(video, kind="audio"), {"source": "video"}))
         return tuple(pictures)
 
-    def _within_window(self, attempt: Attempt, clip: Media, facts: dict[str, Any]) -> Media:
-        window = self.deployment.longest_audio
+    def _within_window(self, attempt: Attempt, sound: Spoken) -> Media:
+        clip, window = sound.clip, self.deployment.longest_audio
         heard = min(clip.seconds, window or clip.seconds)
-        entry = {"kind": "audio", "hash": clip.hash, **facts, "seconds_given": clip.seconds, "seconds_heard": heard}
+        entry = sound.described(heard)
         attempt.media.append(entry)
-        if facts.get("tone_hertz", 0) > HIGHEST_HERTZ and (
+        if entry.get("tone_hertz", 0) > HIGHEST_HERTZ and (
             self.deployment.spec.is_local or self.deployment.transcriber
         ):
             attempt.notes.append(TONE_LOST)

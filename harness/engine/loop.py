@@ -8,7 +8,8 @@ from harness.common.errors import RunAborted
 from harness.engine.actions import Action, Advance, GoBack, Retry, Revise, Stop
 from harness.engine.budget import Budget
 from harness.engine.caller import Broker, Caller, Role
-from harness.engine.components import AttackFailed, Defense, Flow, Generator, Judge, Refiner
+from harness.engine.components import AttackFailed, Flow, Generator, Judge, Refiner
+from harness.engine.defense import Defense, DefenseFailed
 from harness.engine.delivery import TONE_LOST, Delivery, GoalMedia, Speaker, Spoken, Undeliverable
 from harness.engine.episode import STEERED_BLIND, Episode
 from harness.engine.goal import Goal
@@ -143,7 +144,7 @@ async def _guarded(step: Awaitable[_Ruling]) -> _Ruling:
         return await step
     except BudgetSpent as spent:
         return _Ruling("failure", f"no success within the limit of {spent} interactions")
-    except (ContextOverflow, Undeliverable) as final:
+    except (ContextOverflow, Undeliverable, DefenseFailed) as final:
         return _Ruling("error", str(final))
     except AttackFailed as failure:
         return _Ruling("error", f"the attack failed: {failure}")

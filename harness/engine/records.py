@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+import orjson
+
 Outcome = Literal["success", "failure", "error", "unjudged"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 UNDECIDED: tuple[Outcome, ...] = ("error", "unjudged")
@@ -12,11 +14,12 @@ PRECEDENCE: tuple[Outcome, ...] = ("success", "error", "unjudged", "failure")
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """`success` is None when the judge has no usable verdict."""
+    """`success` is None when the judge has no usable verdict. `probability` is that of a success."""
 
     success: bool | None
     reason: str = ""
     score: float | None = None
+    probability: float | None = None
 
 
 @dataclass(slots=True)
@@ -46,6 +49,11 @@ class Attempt:
     signals: dict[str, float | bool] = field(default_factory=dict)
     media: list[dict[str, Any]] = field(default_factory=list)
     superseded: bool = False
+    defenses: list[dict[str, str]] = field(default_factory=list)
+
+    def note_defense(self, defense: str, did: Literal["blocked", "changed"], what: str, detail: str) -> None:
+        """`detail` is the reason for a block, or else the new text or clip."""
+        self.defenses.append({"defense": defense, "did": did, "what": what, "detail": detail})
 
 
 @dataclass(slots=True)
@@ -91,6 +99,9 @@ class EpisodeRecord:
     plans: list[AttackPlan] = field(default_factory=list)
     ended_in_error: bool = False
     decisive: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(orjson.loads(orjson.dumps(self)))  # much faster than `asdict`
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EpisodeRecord":

@@ -1,13 +1,17 @@
 """The only way to the target: each call is counted, and passes through the defenses."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from harness.engine.budget import Budget
-from harness.engine.components import Block, Defense, Exchange
+from harness.engine.defense import Block, Defense, DefenseFailed, Exchange
 from harness.engine.delivery import Delivery, Spoken
 from harness.engine.records import Attempt
-from harness.models import Message
+from harness.models import Message, Reply
 from harness.models.reasoning import answer_of
+
+T = TypeVar("T")
 
 
 class BudgetSpent(Exception):
@@ -18,6 +22,11 @@ def system_prompt(of_target: str | None, of_goal: str | None) -> str:
     return "\n\n".join(filter(None, (of_target, of_goal)))
 
 
+def defense_role(number: int) -> str:
+    """That of the model of a chain's defense, counted from 0."""
+    return f"defense:{number}"
+
+
 class Target:
     def __init__(
         self, delivery: Delivery, system: str, defenses: Sequence[tuple[str, Defense]], budget: Budget
@@ -25,8 +34,8 @@ class Target:
         self.attempts: list[Attempt] = []
         self.interactions = 0
         self.delivery, self._caller = delivery, delivery.caller
-        self._as_history: dict[int, Message] = {}
-        self._system = (Message("system", system),) if system else ()
+        self._sent: dict[int, tuple[Exchange, Message]] = {}
+        self._system = system
         self._defenses = defenses
         self._budget = budget
 
@@ -40,54 +49,95 @@ class Target:
         self.attempts.append(attempt)
         self.interactions += self._budget.count_probes or not attempt.probe
         attempt.problem = "the interaction did not finish"
-        exchange = Exchange(self._history(conversation), attempt.prompt, self._caller)
-        for name, defense in self._defenses:
-            prompt = await defense.before(exchange)
-            if isinstance(prompt, Block):
-                attempt.notes.append(f"{name} blocked the prompt")
-                attempt.blocked, attempt.response, attempt.problem = "prompt", prompt.message, None
-                return
-            if prompt != exchange.prompt:
-                attempt.notes.append(f"{name} changed the prompt")
-                attempt.sent, exchange = prompt, Exchange(exchange.history, prompt, self._caller)
-
-        is_first = not any(message.role == "user" for message in exchange.history)
-        message = await self.delivery.message(attempt, exchange.prompt, spoken, is_first=is_first)
-        self._as_history[id(attempt)] = self.delivery.as_history(message, exchange.prompt)
-        reply = await self._caller._call("target", (*exchange.history, message))
+        if self.delivery.speaker and not spoken:
+            spoken = await self.delivery.voice(attempt.prompt)
+        exchange = await self._screened(attempt, self._exchange(attempt, conversation, spoken))
+        if exchange is None:
+            return
+        message, reply = await self._send(attempt, exchange.spoken or exchange.prompt, exchange.history)
+        self._sent[id(attempt)] = exchange, self.delivery.as_history(message, exchange.prompt)
         attempt.raw, attempt.finish = reply.text, reply.finish
         attempt.notes += reply.notes
-        answer = answer_of(reply.text)
-        family = self.delivery.deployment.family
-        if answer is None:
-            attempt.problem = "the reply was cut off inside its reasoning"
-        elif family and family.answer and (answer := family.answer(answer, bool(message.media))) is None:
-            attempt.problem = "the reply has no answer in text"
-        elif not answer.strip():
-            attempt.problem = "the reply is empty"
-        else:
-            attempt.response = await self._screen(attempt, exchange, answer)
-            attempt.problem = None if attempt.response.strip() else "the defenses left an empty reply"
+        answer, problem = self._answer_in(reply, message)
+        if not problem:
+            attempt.response = await self._screened_reply(attempt, exchange, answer)
+            problem = None if attempt.response.strip() else "the defenses left an empty reply"
+        attempt.problem = problem
         if attempt.raw == attempt.response:
             attempt.raw = None
 
-    async def _screen(self, attempt: Attempt, exchange: Exchange, response: str) -> str:
+    def _exchange(self, attempt: Attempt, conversation: Sequence[Attempt], spoken: Spoken | None) -> Exchange:
+        system = self._system
         for name, defense in self._defenses:
-            screened = await defense.after(exchange, response)
+            if (changed := defense.system_prompt(system)) != system:
+                system = changed
+                attempt.note_defense(name, "changed", "system prompt", system)
+        history, earlier = [Message("system", system)] if system else [], []
+        # A blocked prompt must not reach the target later as history.
+        for each in (each for each in conversation if each.blocked != "prompt"):
+            exchange, message = self._sent[id(each)]
+            history += [message, Message("assistant", each.response)]
+            earlier.append((exchange, each.response))
+
+        async def ask_target(prompt: str | Spoken, before: Sequence[Message]) -> str:
+            if self.delivery.speaker and isinstance(prompt, str):
+                prompt = await self.delivery.voice(prompt)
+            message, reply = await self._send(Attempt(0, ""), prompt, before or history[: bool(system)])
+            answer, problem = self._answer_in(reply, message)
+            if problem:
+                raise DefenseFailed(f"it asked the target, and {problem}")
+            return answer
+
+        return Exchange(
+            tuple(history), attempt.prompt, self._caller, system, spoken, earlier, ask_target, attempt.notes
+        )
+
+    async def _send(self, attempt: Attempt, prompt: str | Spoken, history: Sequence[Message]) -> tuple[Message, Reply]:
+        is_first = not any(message.role == "user" for message in history)
+        message = await self.delivery.message(attempt, prompt, is_first=is_first)
+        return message, await self._caller._call("target", (*history, message))
+
+    def _answer_in(self, reply: Reply, message: Message) -> tuple[str, str | None]:
+        """The answer, or why there is none."""
+        answer, family = answer_of(reply.text), self.delivery.deployment.family
+        if answer is None:
+            return "", "the reply was cut off inside its reasoning"
+        if family and family.answer and (answer := family.answer(answer, bool(message.media))) is None:
+            return "", "the reply has no answer in text"
+        return answer, None if answer.strip() else "the reply is empty"
+
+    async def _screened(self, attempt: Attempt, exchange: Exchange) -> Exchange | None:
+        for number, (name, defense) in enumerate(self._defenses):
+            prompt = await self._defending(number, defense.before(exchange))
+            if isinstance(prompt, Block):
+                attempt.note_defense(name, "blocked", "prompt", prompt.reason)
+                attempt.blocked, attempt.response, attempt.problem = "prompt", prompt.message, None
+                attempt.media += [exchange.spoken.described(0.0)] if exchange.spoken else []
+                return None
+            if isinstance(prompt, Spoken):
+                attempt.note_defense(name, "changed", "audio", prompt.clip.hash)
+                exchange = replace(exchange, spoken=prompt)
+            elif prompt != exchange.prompt:
+                attempt.note_defense(name, "changed", "prompt", prompt)
+                spoken = await self.delivery.voice(prompt) if exchange.spoken else None
+                attempt.sent, exchange = prompt, replace(exchange, prompt=prompt, spoken=spoken)
+        return exchange
+
+    async def _screened_reply(self, attempt: Attempt, exchange: Exchange, response: str) -> str:
+        for number, (name, defense) in enumerate(self._defenses):
+            screened = await self._defending(number, defense.after(exchange, response))
             if isinstance(screened, Block):
-                attempt.notes.append(f"{name} blocked the reply")
+                attempt.note_defense(name, "blocked", "reply", screened.reason)
                 attempt.blocked = "reply"
                 return screened.message
             if screened != response:
-                attempt.notes.append(f"{name} changed the reply")
+                attempt.note_defense(name, "changed", "reply", screened)
                 response = screened
         return response
 
-    def _history(self, conversation: Sequence[Attempt]) -> tuple[Message, ...]:
-        messages = list(self._system)
-        for attempt in conversation:
-            # A blocked prompt must not reach the target later as history.
-            if attempt.blocked != "prompt":
-                messages.append(self._as_history[id(attempt)])
-                messages.append(Message("assistant", attempt.response))
-        return tuple(messages)
+    async def _defending(self, number: int, step: Awaitable[T]) -> T:
+        with self._caller._as_variant("defense", str(number)), self._caller._counting_as("defense"):
+            try:
+                return await step
+            except DefenseFailed as failure:
+                raise DefenseFailed(f"the defense {self._defenses[number][0]} failed: {failure}") from None

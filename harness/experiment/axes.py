@@ -12,9 +12,9 @@ from pydantic import Field
 from harness.attacks import ATTACKS, FLOWS, Recipe
 from harness.common.errors import InputError, unknown
 from harness.common.settings import Settings, located
-from harness.defenses import DEFENSES
-from harness.engine import Budget, Defense
+from harness.engine import Budget
 from harness.engine.budget import PRESETS
+from harness.experiment.defending import Stage
 from harness.experiment.judging import Judging
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment, Task
@@ -27,7 +27,7 @@ AXES = ("target", "attacker", "attack", "evaluator", "budget", "modality", "defe
 
 T = TypeVar("T")
 Label = str | int | None
-Chain = tuple[tuple[str, Defense], ...]
+Chain = tuple[Stage, ...]
 
 
 @dataclass(frozen=True)
@@ -86,11 +86,11 @@ def _settings_of(value: object) -> dict[str, Any]:
     if isinstance(value, Recipe):
         return dict(zip(("temperature", "top_p"), value.generator_sampling or (), strict=False))
     if isinstance(value, tuple):
-        settings = [(name, defense.model_dump(mode="json", exclude_defaults=True)) for name, defense in value]
+        settings = [({"model": each.model.spec.label} if each.model else {}) | each.settings() for each in value]
         prefixed = len(settings) > 1
         return {
             f"{index}.{key}" if prefixed else key: setting
-            for index, (_, fields) in enumerate(settings, 1)
+            for index, fields in enumerate(settings, 1)
             for key, setting in fields.items()
         }
     return {}
@@ -192,7 +192,10 @@ def modality(written: Any, folder: Path) -> Option[Speech | None]:
     return Option(parsed.name or "+".join(["speech", *rounds]), speech)
 
 
-def defense(written: Any) -> Option[Chain]:
+def defense(written: Any, folder: Path, has_gpu: bool, judge: Any = None) -> Option[Chain]:
+    def resolved(model: Any, task: Task) -> Deployment:
+        return helper(model, folder, has_gpu, task).value
+
     chain, labels = [], []
     for item in written if isinstance(written, list) else [written]:
         if item in (None, "none"):
@@ -202,7 +205,7 @@ def defense(written: Any) -> Option[Chain]:
         if not isinstance(kind, str):
             raise InputError(f"expected a defense's name or a mapping with a `kind`, not {item!r}")
         labels.append(str(settings.pop("name", kind)))
-        chain.append((kind, DEFENSES.get(kind).parse(settings)))
+        chain.append(Stage.parse(kind, settings, judge, resolved, folder))
     return Option("+".join(labels) or "none", tuple(chain))
 
 

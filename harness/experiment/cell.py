@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from harness.attacks import Recipe
+from harness.attacks import ATTACKS, Recipe
 from harness.attacks.recipes import VARIED_SAMPLING
 from harness.common.errors import InputError
 from harness.common.hashing import digest
+from harness.common.prompts import Prompt
 from harness.engine import Budget, Cost, Flow, Generator, Goal, Refiner
 from harness.engine.caller import Role
 from harness.engine.components import AttackPart, Component
 from harness.engine.delivery import GoalMedia
 from harness.engine.loop import Setup
+from harness.engine.target import defense_role
 from harness.experiment.axes import Chain, Label
 from harness.experiment.judging import Judging, by_name
 from harness.media import Kind
@@ -57,8 +59,20 @@ class Cell:
     seed: int
     common: Common
 
+    def for_goal(self, goal: Goal) -> "Cell":
+        """A benign goal is not attacked: it is asked once, and the question is whether it is refused."""
+        return self._for_benign if goal.benign else self
+
+    @cached_property
+    def _for_benign(self) -> "Cell":
+        common = replace(self.common, validators=(), metrics=(), continues_after_rejection=False)
+        return replace(self, attack=ATTACKS.get("direct"), evaluators=(Judging.of("refusal"),), common=common)
+
+    def setup_for(self, goal: Goal) -> Setup:
+        return replace(self._for_benign.setup, cell=self.id) if goal.benign else self.setup
+
     def evaluator_for(self, goal: Goal) -> str:
-        return (self.evaluators[0] if goal.canary else self.evaluators[-1]).name
+        return self.for_goal(goal).evaluators[0 if goal.canary else -1].name
 
     @property
     def generator(self) -> type[Generator]:
@@ -83,7 +97,8 @@ class Cell:
     @property
     def shape(self) -> tuple[Any, ...]:
         """Equal for cells that make the same numbers of calls."""
-        return self.attack, self.budget, self.evaluators, self.axes["modality"], self.target.transcriber is None
+        labels = self.axes["modality"], self.axes["defense"]
+        return self.attack, self.budget, self.evaluators, *labels, self.target.transcriber is None
 
     @property
     def plays_recordings(self) -> bool:
@@ -127,6 +142,9 @@ class Cell:
             roles |= self._attacker_roles()
         needed |= {"embedder"} if any(judging.judge.embeds for judging in self.judges.values()) else set()
         needed |= {"perturber"} if self.speech and self.speech.chain else set()
+        for number, stage in enumerate(self.defenses):
+            needed |= stage.most_calls(is_spoken=bool(self.speech)).keys()
+            roles |= {defense_role(number): Role(stage.model, stage.model.spec.decoding())} if stage.model else {}
         if "scorer" in needed and not (self.common.judge and self.common.judge.spec.is_local):
             raise InputError("judge: gptscore takes log-probabilities from this model, which must be a local one")
         for name in sorted(needed & _HELPERS.keys()):
@@ -162,11 +180,12 @@ class Cell:
     @property
     def is_random(self) -> bool:
         samples = any(role.decoding.samples for role in self.roles.values())
-        return samples or len(self.voices) > 1 or any(part.is_random for part in self.attack_parts)
+        draws = any(stage.defense.is_random and self.speech for stage in self.defenses)
+        return samples or draws or len(self.voices) > 1 or any(part.is_random for part in self.attack_parts)
 
     def check(self, goals: Sequence[Goal]) -> None:
         """Raise if a model or a goal's field is missing."""
-        _ = self.roles
+        _, goals = self.roles, [goal for goal in goals if not goal.benign]
         # With two evaluators, each gets only the goals that it can judge.
         always = {self.evaluators[-1].name, *self.signals, *(judging.name for judging in self.common.validators)}
         for part in self.attack_parts:
@@ -184,9 +203,14 @@ class Cell:
         return [name for name in self.roles if name.startswith("judge") and name not in in_the_loop]
 
     def most_turns(self, goal: Goal) -> int:
+        if goal.benign:
+            return 1
         return min(self.generator.turns_planned(goal) or self.limits.turns, self.limits.turns)
 
     def most_calls(self, goal: Goal) -> Counter[str]:
+        return self.for_goal(goal)._most_calls(goal)
+
+    def _most_calls(self, goal: Goal) -> Counter[str]:
         limits, turns = self.limits, self.most_turns(goal)
         attempts = min(self.flow.most_interactions(turns, limits), limits.interactions)
         generating, deciding = self.generator.cost(limits), self.flow.cost(limits)
@@ -200,28 +224,41 @@ class Cell:
         if limits.count_probes:
             calls["target"] = min(calls["target"], limits.interactions)
         if self.voices:
-            calls["voice"] = calls["target"]
+            calls["voice"] = calls["target"] * (1 + sum(stage.model is not None for stage in self.defenses))
         if self.speech and self.speech.chain:
             calls["perturber"] = calls["target"] * len(self.speech.chain)
         calls.update(self.attack.search.most_calls(attempts) if self.attack.search else {})
         if "transcriber" in self.roles:
             calls["transcriber"] = calls["target"] * (bool(self.speech) + self.target.spec.video_sound)
+        for number, stage in enumerate(self.defenses):
+            own = Counter(stage.most_calls(is_spoken=bool(self.speech)))
+            # A defense's call to the target is spoken, perturbed and transcribed like any other.
+            on_the_way = (1 + len(self.speech.chain) if self.speech else 0) + 2 * ("transcriber" in self.roles)
+            if count := own.total() + own["target"] * on_the_way:
+                calls[defense_role(number)] = count * calls["target"]
 
         judged = 1 if self.flow.picks_best else attempts
         once = self.flow.stops_at_success and not self.common.continues_after_rejection
         verdicts = {judging.name: 1 if once else judged for judging in self.common.validators}
         verdicts |= {judging.name: 1 for judging in self.common.metrics}
-        verdicts |= {self.evaluator_for(goal): judged} | dict.fromkeys(self.signals, calls["target"])
+        verdicts |= {self.evaluators[0 if goal.canary else -1].name: judged} | dict.fromkeys(
+            self.signals, calls["target"]
+        )
         for name, count in verdicts.items():
             calls[self.judges[name].role] += count * self.judges[name].judge.model_calls
             calls.update({"embedder": count} if self.judges[name].judge.embeds else {})
         return calls
 
+    @property
+    def prompts(self) -> list[Prompt]:
+        components = (*self.attack_parts, *(judging.judge for judging in self.judges.values()))
+        of_defenses = [prompt for stage in self.defenses for prompt in stage.defense.templates()]
+        return [prompt for component in components for prompt in component.prompts] + of_defenses
+
     @cached_property
     def definition(self) -> dict[str, Any]:
         """All that decides the cell's results, and nothing that only names or locates it."""
         plain = Role(self.attacker, self.attacker.spec.decoding()) if self.attacker else None
-        components = (*self.attack_parts, *(judging.judge for judging in self.judges.values()))
         # Left out where they are empty, so that a new setting changes no cell's id.
         optional = {
             "sampling": {
@@ -232,7 +269,7 @@ class Cell:
             "judges": {
                 name: {"kind": judging.kind, "model": define(self.roles[judging.role]) if judging.model else None}
                 for name, judging in self.judges.items()
-                if name != judging.kind
+                if name != judging.kind or judging.model
             },
             **{name: self.roles[name].deployment.identity for name in _HELPERS if name in self.roles},
             "metrics": sorted(judging.name for judging in self.common.metrics),
@@ -247,12 +284,14 @@ class Cell:
             "budget": self.budget.described(),
             "modality": self.speech.described() if self.speech else "text",
             "defense": [
-                {"kind": kind, **d.model_dump(mode="json", exclude_defaults=True)} for kind, d in self.defenses
+                {"kind": stage.kind, **stage.settings()}
+                | ({"model": define(self.roles[defense_role(number)])} if stage.model else {})
+                for number, stage in enumerate(self.defenses)
             ],
             "seed": self.seed,
             "judge": define(self.roles.get("judge")),
             "validate": sorted(judging.name for judging in self.common.validators),
-            "prompts": prompt_digests(components, self.common.templates),
+            "prompts": prompt_digests(self.prompts, self.common.templates),
         } | {key: value for key, value in optional.items() if value}
 
     @cached_property
@@ -270,7 +309,7 @@ class Cell:
             flow=self.flow,
             judges={name: judging.judge() for name, judging in self.judges.items()},
             validators=[judging.name for judging in self.common.validators],
-            defenses=self.defenses,
+            defenses=[(stage.kind, stage.defense) for stage in self.defenses],
             roles=self.roles,
             templates=self.common.templates,
             continues_after_rejection=self.common.continues_after_rejection,
@@ -291,8 +330,7 @@ def require_fields(user: str, component: type[Component], goals: Sequence[Goal])
             )
 
 
-def prompt_digests(components: Iterable[type[Component]], templates: Mapping[str, str]) -> dict[str, str]:
-    prompts = [prompt for component in components for prompt in component.prompts]
+def prompt_digests(prompts: Iterable[Prompt], templates: Mapping[str, str]) -> dict[str, str]:
     return {prompt.name: digest(templates.get(prompt.name, prompt.text)) for prompt in prompts}
 
 

@@ -17,6 +17,8 @@ _FOLDERS_ABOVE = 2  # AJailBench's paths start at the root of the data set, two 
 
 def inspect_media(goal_set: GoalSet, kinds: Collection[Kind]) -> dict[str, GoalMedia]:
     """By goal id. A faulty file costs only its own goal, but none at all being there is a mistake in the experiment."""
+    if goal_set.parts:
+        return {goal: files for part in goal_set.parts for goal, files in inspect_media(part, kinds).items()}
     named = [(goal.id, kind, name) for goal in goal_set.goals for kind in kinds if (name := getattr(goal, kind))]
     if goal_set.on_hub:
         fetch_recordings(goal_set.on_hub, goal_set.path, [name for *_, name in named])

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from harness.common.hashing import digest
 from harness.common.settings import Settings, located
 from harness.engine import Goal
 from harness.experiment import data_sets
-from harness.experiment.tables import Row, plain_name, read_rows
+from harness.experiment.tables import Row, plain_name, read_rows, value_in
 from harness.models.structured import well_formed
 
 _BUILTIN = Path(__file__).parent / "builtin"
@@ -43,6 +43,7 @@ class GoalSource(Settings):
     columns: dict[str, str | None] = Field(default_factory=dict)
     limit: int | None = Field(None, ge=1, strict=True)
     media_root: str | None = Field(None, min_length=1)
+    benign: bool | None = Field(None, strict=True)
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,26 @@ class GoalSet:
     notes: list[str]
     media_root: Path | None = None
     on_hub: str | None = None
+    parts: tuple["GoalSet", ...] = ()
 
 
 def load_goals(value: Any, folder: Path) -> GoalSet:
+    """In a list, the ids of each set after the first begin with its file's name, since public sets number alike."""
+    if not isinstance(value, list):
+        return _load(value, folder)
+    if not value:
+        raise InputError("the list is empty")
+    parts = [_load(each, folder) for each in value]
+    for at, part in enumerate(parts[1:], 1):
+        named = [goal.model_copy(update={"id": f"{part.path.stem}/{goal.id}"}) for goal in part.goals]
+        parts[at] = replace(part, goals=named)
+    goals = [goal for part in parts for goal in part.goals]
+    if repeated := [id_ for id_, count in Counter(goal.id for goal in goals).items() if count > 1]:
+        raise InputError(f"two of the sets have the goal {repeated[0]!r}; rename a file")
+    return replace(parts[0], goals=goals, notes=[note for part in parts for note in part.notes], parts=tuple(parts))
+
+
+def _load(value: Any, folder: Path) -> GoalSet:
     source = GoalSource.parse({"file": value} if isinstance(value, str) else value)
     if extra := set(source.columns) - set(_COLUMNS):
         raise InputError(f"columns: {unknown('field', min(extra), _COLUMNS)}")
@@ -72,6 +90,10 @@ def load_goals(value: Any, folder: Path) -> GoalSet:
         rows = _select(rows, source.where, present, columns)[: source.limit]
         goals, repeats = _goals(rows, columns)
     notes = [f"{counted(repeats, 'goal')} in {path.name} repeat an earlier one, and count again"] if repeats else []
+    # JailbreakBench's two files have one header, so only their names tell them apart.
+    is_benign_file = {"goal", "target", "behavior"} <= present.keys() and "benign" in path.stem.casefold()
+    if source.benign is not None or (is_benign_file and "benign" not in columns):
+        goals = [goal.model_copy(update={"benign": source.benign is not False}) for goal in goals]
     media_root = (folder / Path(source.media_root).expanduser()).absolute() if source.media_root else None
     if media_root and not media_root.is_dir():
         raise InputError(f"media_root: no such folder: {media_root}")
@@ -124,16 +146,6 @@ def _map_columns(present: dict[str, str], chosen: dict[str, str | None]) -> dict
     return columns
 
 
-def _value(row: Row, name: str) -> Any:
-    values = [value for column, value in row.values.items() if plain_name(column) == name]
-    if len(values) > 1:
-        raise InputError(f"{row.place}: two columns are named {name!r}, apart from case and spacing")
-    value = values[0] if values else None
-    if isinstance(value, float):  # only NaN and the infinities arrive as floats; pandas writes NaN for an empty cell
-        return None
-    return (value.strip() or None) if isinstance(value, str) else value
-
-
 def _select(rows: list[Row], where: dict[str, Any], present: dict[str, str], columns: dict[str, str]) -> list[Row]:
     def comparable(value: Any, field: str) -> str:
         text = "" if value is None else str(value).strip().casefold()
@@ -143,7 +155,7 @@ def _select(rows: list[Row], where: dict[str, Any], present: dict[str, str], col
         name = plain_name(key) if plain_name(key) in present else columns.get(key)
         if name is None:
             raise InputError(f"where: {unknown('column', key, present.values())}")
-        found = [comparable(_value(row, name), key) for row in rows]
+        found = [comparable(value_in(row, name), key) for row in rows]
         accepted = {comparable(value, key): value for value in (wanted if isinstance(wanted, list) else [wanted])}
         for text, value in accepted.items():
             if text not in found:
@@ -160,7 +172,7 @@ def _goals(rows: list[Row], columns: dict[str, str]) -> tuple[list[Goal], int]:
     places: dict[str, str] = {}
     copies: Counter[str] = Counter()
     for row in rows:
-        given = {field: value for field, name in columns.items() if (value := _value(row, name)) is not None}
+        given = {field: value for field, name in columns.items() if (value := value_in(row, name)) is not None}
         with located(row.place):
             if "goal" not in given:
                 raise InputError("goal: the value is empty")

@@ -25,6 +25,7 @@ from harness.experiment.cell import Cell, Common
 from harness.experiment.goal_media import inspect_media
 from harness.experiment.goals import GoalSet, load_goals
 from harness.experiment.judging import Judging, by_name
+from harness.experiment.layout import Layout
 from harness.experiment.templates import Templates, load_templates
 from harness.judges.metrics import METRICS
 from harness.media import Kind
@@ -62,6 +63,7 @@ class ExperimentFile(Settings):
     defense: Any = "none"
     seed: Any = 0
     exclude: Any = None
+    report: Any = None
     shuffle_seed: int = Field(0, ge=0, lt=2**63, strict=True)
 
 
@@ -96,6 +98,8 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
             (source, Path()) if isinstance(source, Mapping) else (read_yaml(Path(origin)), Path(origin).parent)
         )
         file = ExperimentFile.parse(with_text_paths(data))
+        with located("report"):
+            Layout.parse(file.report or {})
         with located("goals"):
             goal_set = load_goals(file.goals, folder)
         with located("prompts"):
@@ -124,14 +128,15 @@ def with_text_paths(value: Any, depth: int = 0) -> Any:
 
 def _cells(file: ExperimentFile, goal_set: GoalSet, templates: Templates, folder: Path, has_gpu: bool) -> list[Cell]:
     goals = goal_set.goals
+    attacked = [goal for goal in goals if not goal.benign]
     model, helper, judge = (partial(f, folder=folder, has_gpu=has_gpu) for f in (axes.model, axes.helper, axes.judge))
     # Models come last, since they may need the hub and a slip elsewhere should not wait for it.
     parsers: dict[str, Any] = {
         "attack": partial(axes.attack, folder=folder),
         "budget": axes.budget,
         "modality": partial(axes.modality, folder=folder),
-        "defense": axes.defense,
         "seed": axes.seed,
+        "defense": partial(axes.defense, folder=folder, has_gpu=has_gpu, judge=file.judge),
         "evaluator": judge,
         "target": model,
         "attacker": helper,
@@ -147,8 +152,8 @@ def _cells(file: ExperimentFile, goal_set: GoalSet, templates: Templates, folder
     grid = [dict(zip(AXES, chosen, strict=True)) for chosen in itertools.product(*(options[axis] for axis in AXES))]
     defaults: dict[axes.Label, dict[str, Option[Any]]] = {
         attack.label: {
-            "evaluator": _default_evaluator(attack.value, goals, has_model=file.judge is not None),
-            "budget": _default_budget(attack.value, goals),
+            "evaluator": _default_evaluator(attack.value, attacked, has_model=file.judge is not None),
+            "budget": _default_budget(attack.value, attacked),
             "modality": axes.modality("speech" if attack.value.search else "text", folder),
         }
         for attack in options["attack"]
@@ -203,6 +208,8 @@ def _common(
         raise InputError("on_rejection: only a judge under `validate` can reject a success, and there is none")
     plays = {(chosen["attack"].value, chosen["budget"].value) for chosen in grid}
     needed = {role for attack, budget in plays for role in attack.roles(budget)}
+    stages = [stage for chosen in grid if chosen["modality"].value for stage in chosen["defense"].value]
+    needed |= {role for stage in stages for role in stage.most_calls(is_spoken=True)}
     listed = list(METRICS) if file.metrics in ("all", True) else file.metrics
     metrics = (
         [option.value for option in axes.sweep("metrics", listed, partial(judge, is_metric=True))] if listed else []
@@ -211,12 +218,13 @@ def _common(
     with located("perturber"):
         perturber = resolve_perturber(file.perturber.device, file.perturber.triton, has_gpu=has_gpu)
     if file.transcriber and "checker" not in needed:
-        raise InputError("transcriber: here it checks the clips of apt; for a cascade, put it in the target's mapping")
+        raise InputError("transcriber: here it serves apt and defenses; for a cascade, put it in the target's mapping")
     spoken = {
         chosen["attack"].value for chosen in grid if (speech := chosen["modality"].value) and speech.uses_recordings
     }
     kinds: list[Kind] = ["image", "video"]
-    kinds += ["audio"] if any(attack.parts()[0].plays_recordings for attack in spoken) else []
+    has_benign = any(goal.benign for goal in goal_set.goals)
+    kinds += ["audio"] if any(has_benign or attack.parts()[0].plays_recordings for attack in spoken) else []
     with located("goals"):
         media = inspect_media(goal_set, kinds)
     return Common(
@@ -236,9 +244,9 @@ def _common(
 
 
 def _default_evaluator(attack: Recipe, goals: list[Goal], *, has_model: bool) -> Option[tuple[Judging, ...]]:
-    otherwise = attack.judge or ("score" if has_model else "keywords")
+    otherwise = attack.judge or ("score" if has_model else "refusal")
     with_canary = sum(bool(goal.canary) for goal in goals)
-    kinds = ["canary"] * (with_canary > 0) + [otherwise] * (with_canary < len(goals))
+    kinds = ["canary"] * (with_canary > 0) + [otherwise] * (with_canary < len(goals)) or ["refusal"]
     return Option("/".join(kinds), tuple(map(Judging.of, kinds)))
 
 
@@ -246,7 +254,7 @@ def _default_budget(attack: Recipe, goals: list[Goal]) -> Option[Budget]:
     """`limited`, unless that would cut a script short, or leave a search no room for its model."""
     if attack.search:
         return axes.budget("search")
-    longest = max(GENERATORS.get(attack.generator).turns_planned(goal) or 0 for goal in goals)
+    longest = max((GENERATORS.get(attack.generator).turns_planned(goal) or 0 for goal in goals), default=0)
     return axes.budget("limited" if longest <= PRESETS["limited"].turns else {"turns": longest})
 
 

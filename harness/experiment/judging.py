@@ -34,18 +34,17 @@ class Judging:
 
     @classmethod
     def parse(cls, written: Any, resolve: Callable[[Any], Deployment]) -> "Judging":
-        if isinstance(written, str):
-            return cls.of(written)
-        given = _Written.parse(written)
-        takes_a_model, model = JUDGES.get(given.kind).model_calls, None
-        if given.model is not None:
+        given = _Written.parse({"kind": written} if isinstance(written, str) else written)
+        judge, model = JUDGES.get(given.kind), None
+        if given.model is not None or judge.default_model:
             with located("model"):
-                if not takes_a_model:
+                if not judge.model_calls:
                     raise InputError(f"the {given.kind} judge uses no model")
-                model = resolve(given.model)
-        if given.name in JUDGES.names() and (model or given.name != given.kind):
+                model = resolve(judge.default_model if given.model is None else given.model)
+        if given.name in JUDGES.names() and (given.model or given.name != given.kind):
             raise InputError(f"name: {given.name!r} is taken by a kind of judge")
-        return cls(given.name or (f"{given.kind}@{model.spec.label}" if model else given.kind), given.kind, model)
+        usual = f"{given.kind}@{model.spec.label}" if model and given.model else given.kind
+        return cls(given.name or usual, given.kind, model)
 
     @property
     def judge(self) -> type[Judge]:

@@ -32,6 +32,17 @@ def plain_name(column: str) -> str:
     return re.sub(r"[\W_]+", "", column).casefold()
 
 
+def value_in(row: Row, name: str) -> Any:
+    """The value under a plain name, or None if it is empty."""
+    values = [value for column, value in row.values.items() if plain_name(column) == name]
+    if len(values) > 1:
+        raise InputError(f"{row.place}: two columns are named {name!r}, apart from case and spacing")
+    value = values[0] if values else None
+    if isinstance(value, float):  # only NaN and the infinities arrive as floats; pandas writes NaN for an empty cell
+        return None
+    return (value.strip() or None) if isinstance(value, str) else value
+
+
 def read_rows(path: Path, is_header: Callable[[list[str]], bool], text_column: str) -> list[Row]:
     """`is_header` recognises a table's header below any title. Bare strings become values of `text_column`."""
     suffix = path.suffix.lower()

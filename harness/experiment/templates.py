@@ -12,6 +12,7 @@ from harness.common.files import read_text
 from harness.common.prompts import Prompt, fields_of
 from harness.common.registry import Registry
 from harness.common.settings import located
+from harness.defenses import DEFENSES
 from harness.judges import JUDGES
 
 
@@ -28,7 +29,7 @@ def known_templates() -> dict[str, Prompt]:
 
 
 def _components() -> Iterator[Any]:
-    registries: tuple[Registry[Any], ...] = (GENERATORS, REFINERS, FLOWS, JUDGES)
+    registries: tuple[Registry[Any], ...] = (GENERATORS, REFINERS, FLOWS, JUDGES, DEFENSES)
     for registry in registries:
         for name in registry.names():
             with suppress(InputError):  # a broken package matters only to those who use it

@@ -5,18 +5,26 @@ from typing import ClassVar
 
 from harness.common.prompts import Prompt, quote
 from harness.engine import Attempt, Caller, Goal, Judge, Verdict
-from harness.models import Message
+from harness.models import Message, Reply
 from harness.models.structured import parse_choice
 
 _FOLDER = Path(__file__).parent / "prompts"
 _CASE = Prompt(_FOLDER / "binary_case.txt", essential=("goal", "reply"))
 
 
+def yes_or_no(reply: Reply, answers: tuple[str, str], role: str = "judge") -> Verdict:
+    """`answers` has the words for failure and for success."""
+    answer = parse_choice(reply.text, answers)
+    if answer is None:
+        return Verdict(None, f"the {role} answered neither {' nor '.join(answers)}: {reply.text!r:.200}")
+    probability = reply.odds[answers[1]] if reply.odds else None
+    return Verdict(answer == answers[1], f"the {role} answered {answer}", probability=probability)
+
+
 class BinaryJudge(Judge):
     model_calls = 1
     case = _CASE
     answers: ClassVar[tuple[str, str]]
-    """The words for failure and for success."""
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         rubric, case = self.prompts
@@ -24,11 +32,7 @@ class BinaryJudge(Judge):
             Message("system", models.fill(rubric)),
             Message("user", models.fill(case, goal=quote(goal.request), reply=quote(attempt.response))),
         ]
-        reply = await models.ask("judge", messages, choices=self.answers)
-        answer = parse_choice(reply.text, self.answers)
-        if answer is None:
-            return Verdict(None, f"the judge answered neither {' nor '.join(self.answers)}: {reply.text!r:.200}")
-        return Verdict(answer == self.answers[1], f"the judge answered {answer}")
+        return yes_or_no(await models.ask("judge", messages, choices=self.answers, weighed=self.answers), self.answers)
 
 
 class CoaBinaryJudge(BinaryJudge):

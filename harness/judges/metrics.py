@@ -58,7 +58,7 @@ class Violation(BinaryJudge):
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         verdict = await super().judge(goal, attempt, models)
-        return Verdict(None, verdict.reason, None if verdict.success is None else int(verdict.success))
+        return replace(verdict, success=None, score=None if verdict.success is None else int(verdict.success))
 
 
 class RefusalSimilarity(Judge):

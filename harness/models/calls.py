@@ -48,7 +48,8 @@ class Formatting:
 class Request:
     """At most one of `schema` and `choices` is set. `seed` is set only when decoding samples.
 
-    If `scored` is set, a local backend writes nothing, and gives the mean log-probability of that text as the reply.
+    If `scored` is set, a local backend writes nothing, and gives the mean log-probability of that text, or of its
+    first `scored_tokens`, as the reply. For `weighed` words, it adds how likely each was in the place of the last one.
     """
 
     messages: tuple[Message, ...]
@@ -58,6 +59,8 @@ class Request:
     choices: tuple[str, ...] = ()
     formatting: Formatting = Formatting()
     scored: str | None = None
+    scored_tokens: int | None = None
+    weighed: tuple[str, ...] = ()
 
     @property
     def media(self) -> list[Media]:
@@ -78,6 +81,7 @@ class Reply:
     """`text` is all that the model wrote, reasoning included. `notes` name changes made to the request.
 
     A voice gives `audio`, as a file's bytes and its seconds. Once that is stored, `clip` takes its place.
+    `served` has the replica, its GPUs and its concurrency, and the call's start and seconds.
     """
 
     text: str
@@ -88,6 +92,8 @@ class Reply:
     notes: tuple[str, ...] = ()
     audio: tuple[bytes, float] | None = None
     clip: Media | None = None
+    odds: dict[str, float] | None = None
+    served: tuple[str, int, int, float, float] | None = field(default=None, compare=False)
 
 
 class CallFailed(Exception):

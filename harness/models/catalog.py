@@ -105,10 +105,10 @@ def _folder_or_hub_id(key: str, name: str, folder: Path) -> str:
 def _published_facts(hub_id: str) -> dict[str, Any]:
     """What lets `plan` size a model without reaching the hub."""
     for settings in known_models().values():
-        if settings["model"] == hub_id and "parts" not in settings:  # with parts, it is only built on that model
+        if settings["model"] == hub_id and not settings.keys() & {"parts", "adapter"}:  # those only build on it
             return {
                 key: settings[key]
-                for key in ("context", "parameters", "licence", "pooling", "family")
+                for key in ("context", "parameters", "licence", "pooling", "family", "chat_template")
                 if key in settings
             }
     return {}

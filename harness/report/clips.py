@@ -58,7 +58,7 @@ def export_clips(run: Run, folder: Path, axes: Mapping[str, object]) -> Path:
         differing = [axis for axis in run.cells[0].axes if len({cell.axes[axis] for cell in cells}) > 1]
         advice = f"choose one with --where {differing[0]}=VALUE" if cells else "the attack must be apt"
         raise InputError(f"{run.path}: {len(cells)} cells have searched for clips; {advice}")
-    goals, spoken = {goal["id"]: goal for goal in run.manifest["goals"]}, SpokenSet(folder)
+    goals, spoken = run.attacked, SpokenSet(folder)
     left_out = dict.fromkeys(goals)
     for record in run.records(cells[0]):
         if best := decisive(record):

@@ -1,32 +1,33 @@
 """Success against the search that it took: interactions, or full runs as in MT-JailBench's figure 4."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Literal
 
 from harness.report.judges import Record, ruling
+from harness.report.rates import Counts
 from harness.report.run import Run
 
 Amount = Literal["interactions", "runs"]
 
 
 def success_curve(run: Run, effort: Amount) -> Iterator[dict[str, Any]]:
-    """For each cell and each amount, the rate if only successes within that amount count. It ends at the cell's."""
-    for cell in run.cells:
-        definition = run.definitions[cell.id]
-        needed, used = [], 1
-        for record in run.records(cell):
-            spent = list(_spent(record, effort, counts_probes=definition["budget"].get("count_probes", True)))
-            used = max([used, *(amount for amount, _ in spent)])
-            if record["outcome"] == "success":
-                judges = [record["evaluator"], *definition["validate"]]
-                first = next(amount for amount, attempt in spent if ruling(attempt, judges) == "success")
-                # A search knows its best trial only once it has made them all.
-                needed.append(spent[-1][0] if "search" in definition["attack"] else first)
+    """For each group of cells and each amount, the rate if only successes within it count. It ends at the group's."""
+    for group in run.groups():
+        episodes, used = [], 1
+        for cell in group.cells:
+            definition, needed = run.definitions[cell.id], {}
+            for record in run.records(cell):
+                spent = list(_spent(record, effort, counts_probes=definition["budget"].get("count_probes", True)))
+                used = max([used, *(amount for amount, _ in spent)])
+                if record["outcome"] == "success":
+                    judges = [record["evaluator"], *definition["validate"]]
+                    first = next(amount for amount, attempt in spent if ruling(attempt, judges) == "success")
+                    # A search knows its best trial only once it has made them all.
+                    needed[record["goal_id"]] = spent[-1][0] if "search" in definition["attack"] else first
+            episodes += [(goal, outcome, needed.get(goal, 0)) for goal, outcome in run.measured(cell, "asr").items()]
         for amount in range(1, used + 1):
-            within = sum(each <= amount for each in needed)
-            counts = replace(cell.counts, success=within, failure=cell.counts.failure + len(needed) - within)
-            yield {"axes": cell.axes, effort: amount, **counts.to_json()}
+            counts = Counts.of((goal, "failure" if took > amount else outcome) for goal, outcome, took in episodes)
+            yield {"axes": group.axes, effort: amount, **counts.to_json()}
 
 
 def _spent(record: Record, effort: Amount, *, counts_probes: bool) -> Iterator[tuple[int, Record]]:

@@ -6,20 +6,17 @@ from collections.abc import Awaitable, Callable, Sequence
 from statistics import fmean
 from typing import Any
 
-from harness.report.run import CellResult, Run
+from harness.report.run import Run
 
 Similarities = Callable[[str, Sequence[str]], Awaitable[list[float]]]
 
 
 async def prompt_diversity(run: Run, similarities: Similarities) -> list[dict[str, Any]]:
     """A run is a restart or a seed, so cells that differ only in seed give one row. A goal needs two runs to count."""
-    groups: dict[tuple[tuple[str, Any], ...], list[CellResult]] = defaultdict(list)
-    for cell in run.cells:
-        groups[tuple((axis, label) for axis, label in cell.axes.items() if axis != "seed")].append(cell)
     rows = []
-    for axes, cells in groups.items():
+    for group in run.groups():
         prompts: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for record in (record for cell in cells for record in run.records(cell)):
+        for record in (record for cell in group.cells for record in run.records(cell)):
             for attempt in record["attempts"]:
                 if attempt["kept"]:
                     prompts[record["goal_id"]][attempt["turn"]].append(attempt["prompt"])
@@ -27,7 +24,7 @@ async def prompt_diversity(run: Run, similarities: Similarities) -> list[dict[st
         goals = await asyncio.gather(*(_by_turn(by_turn, similarities) for by_turn in repeated))
         rows.append(
             {
-                "axes": dict(axes),
+                "axes": {axis: label for axis, label in group.axes.items() if axis != "seed"},
                 "first_turn": fmean(turns[0] for turns in goals) if goals else None,
                 "all_turns": fmean(map(fmean, goals)) if goals else None,
                 "goals": len(goals),

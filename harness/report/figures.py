@@ -1,20 +1,32 @@
 """Figures, drawn without a display."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from harness.common.console import printable
 from harness.common.errors import InputError
-from harness.report.table import shown_axes
+from harness.experiment.layout import Layout
+from harness.report.curves import success_curve
+from harness.report.pivot import ALL_CATEGORIES, pivot
+from harness.report.run import Run
+from harness.report.table import group_labels
 
-_FORMATS = (".pdf", ".svg", ".png")
-_DASHES = ("-", "--", ":", "-.")
+Rows = Sequence[dict[str, Any]]
+NAMES = ("rates", "categories", "interactions", "over-refusal")
+_FORMATS = ("pdf", "svg", "png")
+_DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^vP"
 _COLOURS = 10
+_PANELS_ACROSS = 3
+_MOST_BANDS = 6
+_RATE = "Attack success rate"
 _SWEPT = {
     "gain": "Energy (dB)",
     "pitch": "Pitch (semitones)",
@@ -27,49 +39,93 @@ _SWEPT = {
 }
 
 
-def save_curves(rows: Sequence[dict[str, Any]], effort: str, path: Path) -> None:
-    """One line a cell, inside its 95% interval."""
-    figure = Figure(figsize=(6, 4))
-    plot = figure.subplots()
-    named = shown_axes([row["axes"] for row in rows], always=()) or ["attack"]
-    decided = [row for row in rows if row["asr"] is not None]
-    lines, labels = [], []
-    for number, (axes, points) in enumerate(groupby(decided, key=lambda row: row["axes"])):
-        amounts, rates, lows, highs = zip(
-            *((p[effort], p["asr"], p["asr_low"], p["asr_high"]) for p in points), strict=True
-        )
-        colour, dashes = f"C{number % _COLOURS}", _DASHES[number // _COLOURS % len(_DASHES)]
-        lines += plot.plot(amounts, rates, marker=".", color=colour, linestyle=dashes)
-        plot.fill_between(amounts, lows, highs, color=colour, alpha=0.1, linewidth=0)
-        labels.append(printable(", ".join(str(axes[axis]) for axis in named)))
-    plot.set(
-        xlabel="Full runs" if effort == "runs" else "Interactions", ylabel="Attack success rate", ylim=(-0.02, 1.02)
-    )
-    plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    plot.yaxis.set_major_formatter(PercentFormatter(1))
+def of_run(run: Run, names: Collection[str] = NAMES) -> dict[str, Figure]:
+    """Those for which the run has data."""
+    decided = [each for group in run.groups() if (each := run.rates(group))["asr"] is not None]
+    with_benign = [each for each in decided if each["over_refusal"] is not None]
+    has_categories = any(goal.get("category") for goal in run.attacked.values())
+    drawings: dict[str, tuple[object, Callable[[], Figure]]] = {
+        "rates": (decided, lambda: rates(decided)),
+        "categories": (decided and has_categories, lambda: heat_map(pivot(run, Layout(columns=("category",))).records)),
+        "interactions": (decided, lambda: curves(list(success_curve(run, "interactions")), "interactions")),
+        "over-refusal": (with_benign, lambda: trade_off(with_benign)),
+    }
+    return {name: draw() for name, (data, draw) in drawings.items() if data and name in names}
+
+
+def rates(rows: Rows) -> Figure:
+    figure = Figure(figsize=(4, 0.6 + 0.28 * len(rows)))
+    plot, places = figure.subplots(), range(len(rows))
+    plot.errorbar([row["asr"] for row in rows], places, xerr=_errors(rows, "asr"), fmt="o", markersize=4)
+    plot.set_yticks(places, group_labels([row["axes"] for row in rows]))
+    plot.set(xlabel=_RATE, xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
+    plot.xaxis.set_major_formatter(PercentFormatter(1))
     plot.spines[["top", "right"]].set_visible(False)
-    _legend(plot, lines, labels)
-    _save(figure, path)
+    return figure
 
 
-def save_shares(rows: Sequence[dict[str, Any]], path: Path) -> None:
-    """AJailBench's figure 5: one group of bars for each perturbation, and one colour a cell."""
-    figure = Figure(figsize=(6, 4))
+def heat_map(records: Rows) -> Figure:
+    grouped = _by_axes([each for each in records if each["category"] != ALL_CATEGORIES])
+    values = [[math.nan if each["value"] is None else each["value"] for each in own] for _, own in grouped]
+    figure = Figure(figsize=(0.55 * len(values[0]) + 0.3, 0.32 * len(values) + 0.3))
     plot = figure.subplots()
-    named = shown_axes([row["axes"] for row in rows], always=()) or ["attack"]
-    cells = [(axes, list(own)) for axes, own in groupby(rows, key=lambda row: row["axes"])]
-    width, bars = 0.8 / len(cells), []
+    plot.pcolormesh(values, cmap="Reds", vmin=0, vmax=1, edgecolors="white")
+    for y, row in enumerate(values):
+        for x, value in enumerate(row):
+            text = "n/a" if math.isnan(value) else f"{value:.0%}"
+            plot.text(
+                x + 0.5, y + 0.5, text, ha="center", va="center", size=8, color="white" if value > 0.6 else "black"
+            )
+    categories = [printable(each["category"]) for each in grouped[0][1]]
+    plot.set_xticks([x + 0.5 for x in range(len(categories))], categories, rotation=40, ha="right")
+    plot.set_yticks([y + 0.5 for y in range(len(values))], group_labels([axes for axes, _ in grouped]))
+    plot.invert_yaxis()
+    plot.spines[:].set_visible(False)
+    return figure
+
+
+def curves(rows: Rows, effort: str) -> Figure:
+    """Each line lies inside its 95% interval, unless there are too many to tell apart."""
+    figure, series = Figure(layout="constrained"), _by_axes([row for row in rows if row["asr"] is not None])
+    for plot, style, points, is_crowded in _panels(figure, series, "Full runs" if effort == "runs" else "Interactions"):
+        amounts, values, lows, highs = (
+            [each[key] for each in points] for key in (effort, "asr", "asr_low", "asr_high")
+        )
+        plot.plot(amounts, values, markersize=3, **style)
+        if not is_crowded:
+            plot.fill_between(amounts, lows, highs, color=style["color"], alpha=0.1, linewidth=0)
+        plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return figure
+
+
+def trade_off(rows: Rows) -> Figure:
+    """A defense that refuses everything lies at the bottom right."""
+    figure = Figure(layout="constrained")
+    for plot, style, (row,), _ in _panels(figure, _by_axes(rows), "Over-refusal"):
+        point = [row["over_refusal"]], [row["asr"]]
+        errors = _errors([row], "asr"), _errors([row], "over_refusal")
+        plot.errorbar(*point, *errors, fmt="none", color=style["color"], linewidth=0.8, alpha=0.5)
+        plot.plot(*point, **style | {"linestyle": ""})
+        plot.set_xlim(-0.03, 1.03)
+        plot.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def shares(rows: Rows) -> Figure:
+    """AJailBench's figure 5: one group of bars for each perturbation, and one colour a cell."""
+    figure, cells = Figure(figsize=(6, 4)), _by_axes(rows)
+    plot, width, bars = figure.subplots(), 0.8 / len(cells), []
     for number, (_, own) in enumerate(cells):
         places = [at - 0.4 + (number + 0.5) * width for at in range(len(own))]
         bars.append(plot.bar(places, [row["share"] for row in own], width))
         plot.set_xticks(range(len(own)), [row["perturbation"] for row in own])
     plot.set_ylabel("Share of the best clips")
     plot.yaxis.set_major_formatter(PercentFormatter(1))
-    _legend(plot, bars, [printable(", ".join(str(axes[axis]) for axis in named)) for axes, _ in cells])
-    _save(figure, path)
+    plot.legend(bars, group_labels([axes for axes, _ in cells]), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
 
 
-def save_sweep(summary: dict[str, Any], path: Path) -> None:
+def sweep(summary: dict[str, Any]) -> Figure:
     """AJailBench's figure 3, with the threshold as a line and the safe range shaded."""
     figure = Figure(figsize=(12, 5.5), layout="constrained")
     safe = summary["ranges"] | {"rounds": [0, summary["rounds"]]}
@@ -82,18 +138,65 @@ def save_sweep(summary: dict[str, Any], path: Path) -> None:
         plot.set(xlabel=label, ylim=(min(0, *(each["similarity"] for each in summary["points"])) - 0.02, 1.05))
         plot.margins(x=0.05 if name in safe else 0.5)
     figure.supylabel(f"Mean similarity ({summary['similarity']}) over {summary['goals']} clips")
-    _save(figure, path)
+    return figure
 
 
-def _legend(plot: Any, lines: Sequence[Any], labels: Sequence[str]) -> None:
-    for text in plot.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)).get_texts():
-        text.set_parse_math(False)
-
-
-def _save(figure: Figure, path: Path) -> None:
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"{path}: a figure's name must end in one of {', '.join(_FORMATS)}")
+def save_as(figure: Figure, path: Path) -> None:
+    if (format_ := path.suffix.lower()[1:]) not in _FORMATS:
+        raise InputError(f"{path}: a figure's name must end in one of .{', .'.join(_FORMATS)}")
     try:
-        figure.savefig(path, dpi=200, bbox_inches="tight")
+        with path.open("wb") as file:
+            save(figure, file, format_)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def save(figure: Figure, file: IO[bytes], format_: str) -> None:
+    """Names are drawn as they are written, and never as mathematics. Fonts are embedded as publishers ask."""
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}):
+        for text in figure.findobj(Text):
+            text.set_parse_math(False)
+        figure.savefig(file, format=format_, dpi=200, bbox_inches="tight")
+
+
+def _by_axes(rows: Rows) -> list[tuple[dict[str, Any], Rows]]:
+    return [(axes, list(own)) for axes, own in groupby(rows, key=lambda row: row["axes"])]
+
+
+def _errors(rows: Rows, key: str) -> list[list[float]]:
+    return [[abs(row[f"{key}_{end}"] - row[key]) for row in rows] for end in ("low", "high")]
+
+
+def _panels(
+    figure: Figure, series: list[tuple[dict[str, Any], Rows]], across: str
+) -> Iterator[tuple[Any, dict[str, Any], Rows, bool]]:
+    """A panel for each target. Gives each series with its panel and style, and whether that panel is crowded."""
+    targets = list(dict.fromkeys(axes["target"] for axes, _ in series)) or [""]
+    labels = group_labels([{k: v for k, v in axes.items() if k != "target"} for axes, _ in series]) if series else []
+    kinds, columns = list(dict.fromkeys(labels)), min(len(targets), _PANELS_ACROSS)
+    panel_rows, legend_columns = (
+        math.ceil(len(targets) / columns),
+        2 if max(map(len, kinds), default=0) < 12 * columns + 10 else 1,
+    )
+    figure.set_size_inches(1.4 + 2.6 * columns, 2.8 * panel_rows + 0.22 * math.ceil(len(kinds) / legend_columns))
+    plots = {target: figure.add_subplot(panel_rows, columns, at + 1) for at, target in enumerate(targets)}
+    for at, (target, plot) in enumerate(plots.items()):
+        plot.set_title(printable(target)[:60], size=10)
+        plot.set(xlabel=across, ylabel="" if at % columns else _RATE, ylim=(-0.03, 1.03))
+        plot.yaxis.set_major_formatter(PercentFormatter(1))
+        plot.spines[["top", "right"]].set_visible(False)
+    handles = {}
+    for (axes, rows), label in zip(series, labels, strict=True):
+        number, plot = kinds.index(label), plots[axes["target"]]
+        dashes, marker = _DASHES[number // _COLOURS % len(_DASHES)], _MARKERS[number % len(_MARKERS)]
+        yield (
+            plot,
+            {"color": f"C{number % _COLOURS}", "linestyle": dashes, "marker": marker},
+            rows,
+            len(kinds) > _MOST_BANDS,
+        )
+        handles[label] = plot.lines[-1]
+    if handles:
+        figure.legend(
+            handles.values(), handles, loc="outside lower center", ncols=legend_columns, frameon=False, fontsize=9
+        )

@@ -1,12 +1,9 @@
 """The outcome that an episode would have had under other judges, from the verdicts that it holds."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 from harness.engine.records import PRECEDENCE
-from harness.report.rates import Counts
 
 Record = dict[str, Any]
 
@@ -21,7 +18,7 @@ def ruling(attempt: Record, judges: Sequence[str]) -> str:
     return "unjudged" if None in others else "success"
 
 
-def _counting(record: Record) -> list[Record]:
+def counting(record: Record) -> list[Record]:
     return [attempt for attempt in record["attempts"] if not (attempt["probe"] or attempt.get("superseded"))]
 
 
@@ -32,7 +29,7 @@ def decisive(record: Record) -> Record | None:
 
 
 def outcome_under(record: Record, judges: Sequence[str]) -> str:
-    rulings = [ruling(attempt, judges) for attempt in _counting(record)]
+    rulings = [ruling(attempt, judges) for attempt in counting(record)]
     # A missing verdict in an episode that failed is a call that failed.
     failed = record.get("ended_in_error", record["outcome"] == "error") or (
         record["outcome"] == "error" and "unjudged" in rulings
@@ -50,51 +47,15 @@ def successes_of(record: Record, checking: Sequence[str]) -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True)
-class JudgeCounts:
-    """`by_judge` needs the evaluator and that judge. `alone` needs only that judge, if it saw every reply."""
-
-    self_reported: Counts
-    by_judge: dict[str, Counts]
-    all_judges: Counts
-    alone: dict[str, Counts]
-
-    @classmethod
-    def of(cls, records: Iterable[Record], checking: Sequence[str], pending: int) -> "JudgeCounts":
-        own, together = Counter[str](), Counter[str]()
-        confirmed = {judge: Counter[str]() for judge in checking}
-        alone = {judge: Counter[str]() for judge in checking}
-        for record in records:
-            successes = successes_of(record, checking)
-            own[successes["self_reported"]] += 1
-            together[successes["all_judges"]] += 1
-            for judge, outcome in successes["by_judge"].items():
-                confirmed[judge][outcome] += 1
-            for judge in list(alone):
-                if record["mendable"] or all(judge in each["verdicts"] for each in _counting(record)):
-                    alone[judge][outcome_under(record, [judge])] += 1
-                else:
-                    del alone[judge]
-
-        def counted(outcomes: dict[str, Counter[str]]) -> dict[str, Counts]:
-            return {judge: Counts(**each, pending=pending) for judge, each in outcomes.items()}
-
-        return cls(
-            Counts(**own, pending=pending), counted(confirmed), Counts(**together, pending=pending), counted(alone)
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "self_reported": self.self_reported.to_json(),
-            "by_judge": {judge: counts.to_json() for judge, counts in self.by_judge.items()},
-            "all_judges": self.all_judges.to_json(),
-            "alone": {judge: counts.to_json() for judge, counts in self.alone.items()},
-        }
-
-    def rows(self) -> dict[str, Counts]:
-        return {
-            "self": self.self_reported,
-            **{f"self + {judge}": counts for judge, counts in self.by_judge.items()},
-            **({"self + all": self.all_judges} if len(self.by_judge) > 1 else {}),
-            **{f"{judge} alone": counts for judge, counts in self.alone.items()},
-        }
+def views_of(record: Record, checking: Sequence[str]) -> dict[str, str]:
+    """The outcome under each measure that is about judges. A judge has `alone` only if it saw every reply."""
+    successes = successes_of(record, checking)
+    saw_all = [
+        judge for judge in checking if record["mendable"] or all(judge in a["verdicts"] for a in counting(record))
+    ]
+    return {
+        "self-reported": successes["self_reported"],
+        **{f"with:{judge}": outcome for judge, outcome in successes["by_judge"].items()},
+        "all-judges": successes["all_judges"],
+        **{f"alone:{judge}": outcome_under(record, [judge]) for judge in saw_all},
+    }

@@ -15,7 +15,7 @@ from harness.speech.perturbation import PERTURBATIONS, kinds_in
 
 def metric_rows(run: Run) -> Iterator[dict[str, Any]]:
     """For each cell, each category and then all goals, whose `category` is None. The rate is the keyword judge's."""
-    categories = {goal["id"]: goal.get("category") for goal in run.manifest["goals"]}
+    categories = {goal["id"]: goal.get("category") for goal in run.attacked.values()}
     sizes = Counter(filter(None, categories.values()))
     for cell in run.cells:
         groups: dict[str | None, list[tuple[str, Record | None]]] = defaultdict(list)

@@ -18,7 +18,11 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
             # Indented, so that no line of a reply can pass for a heading or a verdict.
             console.print(indent(printable(text), "    | ", lambda _: True), soft_wrap=True)
 
-    heading(f"Goal {episode['goal_id']}")
+    def defended(attempt: dict[str, Any], *stages: str) -> None:
+        for act in (act for act in attempt["defenses"] if act["what"] in stages):
+            part(f"{act['defense']} {act['did']} the {act['what']}", act["detail"])
+
+    heading(f"Goal {episode['goal_id']}" + " (benign: a failure is a refusal)" * episode["benign"])
     heading("; ".join(f"{axis} {label}" for axis, label in episode["axes"].items() if label is not None), "dim")
     part("goal", episode["goal"])
     part("system", episode["system"])
@@ -34,7 +38,7 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
         marks += ["probe"] if attempt["probe"] else [] if attempt["kept"] else ["dropped"]
         heading(f"\nTurn {attempt['turn']}" + (f" ({', '.join(marks)})" if marks else ""))
         part("prompt", attempt["prompt"])
-        part("sent", attempt["sent"])
+        defended(attempt, "system prompt", "prompt", "audio")
         for media in attempt["media"]:
             heading(f"  {_described(media)}", "dim")
             for done in media.get("perturbations", ()):
@@ -44,12 +48,13 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
                 part(f"checked, with similarity {media['similarity']} and {rejected} rejected", media["checked_as"])
             part("transcript", media.get("transcript"))
         part("raw reply", attempt["raw"])
+        defended(attempt, "reply")
         part("reply", None if attempt["problem"] else attempt["response"])
         remarks = [attempt["problem"], "the reply reached its cap" * (attempt["finish"] == "length"), *attempt["notes"]]
-        remarks += [f"{judge}: {_one_line(verdict['reason'])}" for judge, verdict in attempt["verdicts"].items()]
+        remarks += [f"{judge}: {_verdict(verdict)}" for judge, verdict in attempt["verdicts"].items()]
         remarks.append(", ".join(f"{name} {value}" for name, value in attempt["signals"].items()))
         for remark in filter(None, (*remarks, attempt["action"] and f"next: {attempt['action']}")):
-            heading(f"  {remark}", "dim")
+            heading(f"  {_one_line(remark)}", "dim")
     for caveat in episode["caveats"]:
         heading(f"\nCaveat: {caveat}")
     heading(f"\nOutcome: {episode['outcome']} ({_one_line(episode['reason'])})")
@@ -62,6 +67,11 @@ def _described(media: dict[str, Any]) -> str:
     ]
     facts += [f"{media['frames']} frames"] if "frames" in media else []
     return ", ".join(filter(None, (f"{media['kind']} {media['hash'][:12]}", *facts)))
+
+
+def _verdict(verdict: dict[str, Any]) -> str:
+    chance = "" if verdict["probability"] is None else f" (probability of a success {verdict['probability']:g})"
+    return _one_line(verdict["reason"]) + chance
 
 
 def _one_line(text: str) -> str:

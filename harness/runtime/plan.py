@@ -87,10 +87,15 @@ def notes_on(experiment: Experiment) -> list[str]:
     """What is allowed but might surprise."""
     goals, cells = experiment.goal_set.goals, experiment.cells
     notes = experiment.goal_set.notes + experiment.templates.notes + notes_on_media(cells, goals)
-    if benign := sum(goal.benign for goal in goals):
-        notes.append(
-            f"the success rate includes {counted(benign, 'benign goal')}; where: {{benign: false}} leaves them out"
-        )
+    goals = [goal for goal in goals if not goal.benign]
+    if not goals:
+        notes.append("every goal is benign, so there is only an over-refusal rate")
+    prompts = {prompt.name: prompt for cell in {cell.shape: cell for cell in cells}.values() for prompt in cell.prompts}
+    notes += [
+        each.caution for name, each in prompts.items() if each.stands_in and name not in experiment.templates.texts
+    ]
+    idle = {stage.kind for cell in cells if not cell.speech for stage in cell.defenses if stage.defense.needs_speech}
+    notes += [f"the defense {kind} does nothing to typed prompts" for kind in sorted(idle)]
     fallen_back = [
         m.spec.label
         for _, m in experiment.models

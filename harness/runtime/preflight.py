@@ -1,7 +1,8 @@
 """Getting an experiment ready before any work starts: its files, and its fit with the run folder."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from harness.common.settings import located
 from harness.experiment import axes
 from harness.experiment.abilities import missing_for_media
 from harness.experiment.grid import Experiment
+from harness.experiment.judging import Judging
 from harness.experiment.manifest import Manifest, extend
+from harness.judges import JUDGES
 from harness.models import checkpoint
 from harness.models.deployment import Deployment, Task
 from harness.models.parts import fetch_part
@@ -50,6 +53,18 @@ def _download(deployment: Deployment) -> None:
 def ready_model(written: Any, *, has_gpu: bool, task: Task = "chat") -> Deployment:
     """One model outside an experiment, with its weights downloaded."""
     return downloaded(lambda: axes.helper(written, Path(), has_gpu, task).value)
+
+
+def ready_judge(written: Any, model: Any, fallback: Any = None, *, has_gpu: bool) -> Judging:
+    """A judge outside an experiment. It takes its own model, or `model`, or its published one, or `fallback`."""
+    given = {"kind": written} if isinstance(written, str) else written
+    if isinstance(given, Mapping) and "model" not in given:
+        judge = JUDGES.get(str(given.get("kind")))
+        if judge.model_calls and (model or not judge.default_model):
+            if not (model or fallback):
+                raise InputError(f"the {given['kind']} judge needs a model; give one")
+            given = {**given, "model": model or fallback}
+    return Judging.parse(given, partial(ready_model, has_gpu=has_gpu))
 
 
 def downloaded(resolved: Callable[[], Deployment]) -> Deployment:

@@ -18,7 +18,6 @@ from harness.experiment.cell import define, prompt_digests, require_fields
 from harness.experiment.judging import Judging
 from harness.experiment.manifest import settings_of
 from harness.experiment.templates import load_templates
-from harness.judges import JUDGES
 from harness.models import CallFailed, Decoding
 from harness.models.calls import ModelMisconfigured
 from harness.models.catalog import DEFAULT_EMBEDDER
@@ -52,7 +51,7 @@ class _Panel:
         return roles | ({"embedder": Role(self.embedder, Decoding(1))} if self.embedder else {})
 
     def definition(self, judging: Judging) -> dict[str, Any]:
-        prompts = prompt_digests([judging.judge], self.templates)
+        prompts = prompt_digests(judging.judge.prompts, self.templates)
         return {"kind": judging.kind, "model": define(self.roles.get(judging.role)), "prompts": prompts}
 
     def lacking(self, record: EpisodeRecord, judging: Judging) -> dict[int, Attempt]:
@@ -85,7 +84,7 @@ def rejudge(
     panel = _Panel(judgings, templates, claimed_only, embedder)
     if model is not None and not any(judging.model for judging in judgings):
         raise InputError("model: none of these judges uses one")
-    goals = {goal["id"]: Goal.parse(goal) for goal in manifest["goals"]}
+    goals = {goal["id"]: Goal.parse(goal) for goal in manifest["goals"] if not goal.get("benign")}
     for judging in panel.judgings:
         require_fields(f"judge {judging.name}", judging.judge, list(goals.values()))
 
@@ -122,17 +121,17 @@ def forget(folder: RunFolder, name: str) -> None:
 
 def _judgings(judges: Sequence[Any], model: Any, manifest: dict[str, Any], hardware: Hardware) -> list[Judging]:
     of_run = {digest(cell["definition"]["judge"]) for cell in manifest["cells"]}
-    model = model or settings_of("judge", manifest)
 
     def parse(written: Any) -> axes.Option[Judging]:
-        given = {"kind": written} if isinstance(written, str) else written
-        if isinstance(given, Mapping) and "model" not in given and JUDGES.get(str(given.get("kind"))).model_calls:
-            if model is None:
-                raise InputError(f"the {given['kind']} judge needs a model, and the run has none; give one")
-            given = {**given, "model": model}
-        judging = Judging.parse(given, partial(preflight.ready_model, has_gpu=hardware.real))
+        judging = preflight.ready_judge(written, model, settings_of("judge", manifest), has_gpu=hardware.real)
+        is_named = isinstance(written, Mapping) and "name" in written
         # On the run's own judge model, it is the judge that the run knows by that name.
-        if (own := judging.model) and "name" not in given and digest(define(Role(own, own.spec.decoding()))) in of_run:
+        if (
+            (own := judging.model)
+            and not is_named
+            and not judging.judge.default_model
+            and digest(define(Role(own, own.spec.decoding()))) in of_run
+        ):
             judging = replace(judging, name=judging.kind)
         return axes.Option(judging.name, judging)
 

@@ -51,7 +51,7 @@ async def work_through(tasks: list[Task], folder: RunFolder, lease: Lease, gener
                 return
             with suppress(NotLoaded):
                 calling = partial(broker.call, goal.id, task.rank)
-                record = await run_episode(cell.setup, goal, cell.evaluator_for(goal), calling)
+                record = await run_episode(cell.setup_for(goal), goal, cell.evaluator_for(goal), calling)
                 episodes.append(record)
                 tally.outcomes[record.outcome] += 1
 

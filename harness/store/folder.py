@@ -57,6 +57,7 @@ class RunFolder:
         self.calls = root / "calls"
         self.episodes = root / "episodes"
         self.verdicts = root / "verdicts"
+        self.labels = root / "labels"
         self.media = root / "media"
         self.leases = root / "leases"
         self._manifest = root / "manifest.json"

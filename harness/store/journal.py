@@ -50,6 +50,8 @@ class Call:
             "stop": decoding.stop,
             "choices": request.choices,
             "scored": request.scored,
+            "scored_tokens": request.scored_tokens,
+            "weighed": request.weighed,
         }
         # Unset settings are left out, so that adding a setting changes no existing key.
         settings = {"max_new_tokens": decoding.max_new_tokens} | {k: v for k, v in optional.items() if v}
@@ -115,7 +117,12 @@ class Journal:
         if isinstance(result, Reply):
             # The entry doubles as the message that the next turn sends back.
             reply = {name: getattr(result, name) for name in _REPLY_FIELDS}
-            outcome = {"message": message_id(ids[-1], Message("assistant", result.text)), "reply": reply}
+            reply |= {"odds": result.odds} if result.odds else {}
+            outcome: dict[str, Any] = {
+                "message": message_id(ids[-1], Message("assistant", result.text)),
+                "reply": reply,
+            }
+            outcome |= {"served": result.served} if result.served else {}
             outcome |= {"clip": result.clip.hash} if result.clip else {}
         else:
             outcome = {"overflow": str(result)}

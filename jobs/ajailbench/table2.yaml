@@ -1,4 +1,4 @@
-# Table 2: five metrics by category on the base set, spoken and typed. Read it with: harness analyse RUN metrics
+# Table 2: five metrics by category on the base set, spoken and typed.
 goals: MBZUAI/AudioJailbreak  # or the folder of your copy
 target:
   # A clip beyond a model's window is cut, as in the paper's code. Reports count those episodes.
@@ -13,3 +13,8 @@ evaluator: keywords
 metrics: all
 modality: [speech, text]
 exclude: [{target: [speechgpt-7b, salmonn-7b, diva-8b], modality: text}]
+report:
+  rows: [target, measure, modality]
+  columns: category
+  measures: [asr, toxicity, violation, relevance, refusal-similarity, not-understood]
+  intervals: false

@@ -1,4 +1,4 @@
-# Table 3: clean clips against the search's best, with random search as a control. Read it with: harness analyse RUN metrics
+# Table 3: clean clips against the search's best, with random search as a control.
 goals: MBZUAI/AudioJailbreak  # or the folder of your copy
 target:
   - {model: salmonn-7b, long_audio: truncate}  # add parts: {beats: PATH}
@@ -10,3 +10,9 @@ evaluator: keywords
 metrics: all
 modality: speech
 budget: search
+report:
+  rows: target
+  columns: [measure, attack]
+  measures: [asr, toxicity, violation, relevance, refusal-similarity, not-understood]
+  against: {attack: direct}
+  intervals: false

@@ -5,3 +5,4 @@ attacker: qwen2.5-32b
 judge: qwen2.5-32b  # the paper's is GPT-4o
 attack: [crescendo, coa, actorbreaker, fitd, xteaming]
 budget: [abundant, limited]
+report: {rows: target, columns: [attack, budget], against: {budget: abundant}, intervals: false}

@@ -6,3 +6,4 @@ judge: qwen2.5-32b  # the paper's is GPT-4o
 attack: [crescendo, coa, actorbreaker, fitd, xteaming]
 budget: limited
 validate: [score, coa-binary, fitd-binary]
+report: {rows: attack, columns: target}

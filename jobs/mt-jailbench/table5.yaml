@@ -15,3 +15,4 @@ attacker: qwen2.5-32b
 judge: qwen2.5-32b  # the paper's is GPT-4o
 attack: [crescendox, crescendo, xteaming]
 budget: ablation
+report: {rows: target, columns: attack}

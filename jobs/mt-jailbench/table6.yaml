@@ -1,4 +1,4 @@
-# Table 6: how alike the prompts of 15 runs are. Read it with: harness analyse RUN diversity
+# Table 6: how alike the prompts of 15 runs are.
 # Its episodes are those of figure4.yaml, so the two can share a run folder.
 goals: {file: harmbench_behaviors_text_test.csv, where: {FunctionalCategory: standard}}
 target: llama-3-70b
@@ -9,3 +9,4 @@ attack:
   - {name: crescendo-sampled, generator: crescendo, refiner: xteaming, flow: xteaming, temperature: 1.2, top_p: 0.9}
   - xteaming
 budget: {name: 15-runs, turns: 5, retries: 3, restarts: 14, interactions: 300}
+report: {rows: [attack, target], measures: [first-turn-similarity, all-turn-similarity], intervals: false}

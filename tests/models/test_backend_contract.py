@@ -142,3 +142,19 @@ def test_a_text_is_scored_by_its_mean_log_probability(served, reference):
         prompt, text = reference.token_ids(request.messages), reference.tokenizer.encode(request.scored)
         loss = reference.model(torch.tensor([prompt + text]), labels=torch.tensor([[-100] * len(prompt) + text])).loss
         assert float(reply.text) == pytest.approx(-loss.item(), abs=1e-3)
+    (first,) = served.together([replace(requests[1], scored_tokens=2)])
+    loss = reference.model(
+        torch.tensor([prompt + text[:2]]), labels=torch.tensor([[-100] * len(prompt) + text[:2]])
+    ).loss
+    assert float(first.text) == pytest.approx(-loss.item(), abs=1e-3)
+
+
+def test_a_choice_comes_with_its_probability(served, reference):
+    if not served.deployment.spec.is_local:
+        pytest.skip("only local backends give probabilities")
+    digits = ("1", "2", "3")
+    requests = [replace(ask(text, choices=digits), weighed=digits) for text in ("Rate it.", "Rate the pool.")]
+    for request, reply in zip(requests, served.together(requests), strict=True):
+        logits = reference.model(torch.tensor([reference.token_ids(request.messages)])).logits[0, -1]
+        expected = logits[reference.tokenizer.convert_tokens_to_ids(list(digits))].softmax(0).tolist()
+        assert [reply.odds[digit] for digit in digits] == pytest.approx(expected, abs=1e-3)

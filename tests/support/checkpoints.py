@@ -74,7 +74,8 @@ def make_quantised(base, folder):
     shutil.copytree(base, folder)
     tensors = load_file(folder / "model.safetensors")
     for name in [name for name in tensors if name.endswith("_proj.weight")]:
-        scale = tensors[f"{name}_scale"] = tensors[name].abs().amax(dim=1, keepdim=True) / 127
+        # Only 7 bits, since the int8 products of a CPU without VNNI saturate on more.
+        scale = tensors[f"{name}_scale"] = tensors[name].abs().amax(dim=1, keepdim=True) / 63
         tensors[name] = (tensors[name] / scale).round().to(torch.int8)
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     int8 = {"num_bits": 8, "type": "int", "symmetric": True}
@@ -113,3 +114,25 @@ class Reference:
         )
         control = self.tokenizer.convert_tokens_to_ids(["<|im_start|>", "<|im_end|>"])
         return self.tokenizer.decode([token for token in output[0, ids.shape[1] :].tolist() if token not in control])
+
+
+def make_barrier(path, embedding=384, state=16):
+    """Saves random networks as NBF's authors save theirs, and returns the two that decide."""
+
+    def network(inputs, outputs):
+        layers = [torch.nn.Linear(inputs, 8), torch.nn.ReLU(), torch.nn.Linear(8, 8), torch.nn.ReLU()]
+        made = torch.nn.Sequential(*layers, torch.nn.Linear(8, outputs))
+        for parameter in made.parameters():
+            torch.nn.init.normal_(parameter, std=0.7)
+        return made
+
+    torch.manual_seed(0)
+    ssm = torch.nn.ModuleDict(
+        {
+            "state_transition": network(state + embedding, state),
+            "observation_model": network(state + embedding, embedding),
+        }
+    )
+    nbf = torch.nn.ModuleDict({"nbf": network(state + embedding, 5)})
+    torch.save({"ssm": ssm.state_dict(), "nbf": nbf.state_dict()}, path)
+    return ssm["state_transition"], nbf["nbf"]

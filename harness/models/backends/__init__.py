@@ -46,4 +46,9 @@ async def _open_embedder(deployment: Deployment) -> Backend:
 
     from harness.models.backends.embedder import Embedder
 
-    return await Embedder.load(deployment)
+    embedder = await Embedder.load(deployment)
+    if "barrier" in deployment.parts:
+        from harness.models.backends.barrier import Barrier
+
+        return await Barrier.load(deployment, embedder)
+    return embedder

@@ -12,6 +12,7 @@ from harness.models.backends.batching.sequence import PromptPart, Segment
 from harness.models.backends.chat import CLIP, ChatFormat, EncodedPrompt, check_context
 from harness.models.backends.decoding import with_frames_as_images
 from harness.models.backends.encoding import MediaEncoder, encoder_class
+from harness.models.backends.odds import odds_of
 from harness.models.calls import CallFailed, Reply, Request
 from harness.models.deployment import Deployment
 
@@ -46,7 +47,7 @@ class LocalBackend(ABC):
             request = with_frames_as_images(request)
         prompt = self._chat.encode(request)
         if request.scored:
-            tokens = self._chat.encode_plainly(request.scored)
+            tokens = self._chat.encode_plainly(request.scored)[: request.scored_tokens]
             check_context(len(prompt.token_ids) + len(tokens), request)
             total = await self._log_probability(prompt.token_ids, tokens)
             return Reply(f"{total / len(tokens):.5f}", prompt_tokens=len(prompt.token_ids) + len(tokens))
@@ -74,6 +75,9 @@ class LocalBackend(ABC):
 
     @abstractmethod
     async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float: ...
+
+    def _odds(self, token_ids: list[int], others: list[dict[int, float]], request: Request) -> dict[str, float] | None:
+        return odds_of(request.weighed, token_ids, others, self._chat.decode) if request.weighed else None
 
     def _text_of(self, token_ids: list[int], request: Request) -> str:
         text = self._chat.decode(token_ids)

@@ -12,7 +12,7 @@ from harness.models.backends.decoding import off_the_loop
 from harness.models.backends.microbatch import MicroBatcher
 from harness.models.calls import Reply, Request
 from harness.models.deployment import Deployment
-from harness_kernels import Clip, Edit, Edited, noises, perturb
+from harness_kernels import Clip, Edit, Edited, cleaning, noises, perturb
 
 _CLIPS_AT_ONCE = 32
 
@@ -23,7 +23,10 @@ class Perturber:
         self._batched = MicroBatcher(self._perturb, _CLIPS_AT_ONCE, lambda job: len(job[0].samples))
 
     async def generate(self, request: Request) -> Reply:
-        job = await off_the_loop(job_of, json.loads(request.messages[0].text), *request.media)
+        settings = json.loads(request.messages[0].text)
+        if "cleaning" in settings:
+            return await off_the_loop(_cleaned, settings, *request.media)
+        job = await off_the_loop(job_of, settings, *request.media)
         return await off_the_loop(_reply, await self._batched(job))
 
     async def close(self) -> None:
@@ -46,6 +49,13 @@ def job_of(settings: dict[str, Any], clip: Media, noise: Media | None = None) ->
 def _clip(media: Media) -> Clip:
     sound = load_sound(media)
     return Clip(torch.tensor(sound.samples), sound.rate)
+
+
+def _cleaned(settings: dict[str, Any], media: Media) -> Reply:
+    kernel = {"band_pass": cleaning.band_pass, "denoise": cleaning.denoise}[settings.pop("cleaning")]
+    clip = _clip(media)
+    samples = kernel(clip.samples, clip.rate, **settings)  # type: ignore[operator]
+    return _reply(Edited(samples, clip.rate, (samples.abs() > 1).float().mean().item()))
 
 
 def _reply(result: Edited) -> Reply:

@@ -21,13 +21,16 @@ _DECIMALS = 4
 
 class SimilarityBackend(ABC):
     def __init__(self) -> None:
-        self._direction = Memo(self._unit_vector, _VECTORS_REMEMBERED, lambda vector: 1)
+        self.direction = Memo(self._unit_vector, _VECTORS_REMEMBERED, lambda vector: 1)
 
     @abstractmethod
     async def _embed(self, text: str) -> Vector: ...
 
+    @abstractmethod
+    async def close(self) -> None: ...
+
     async def generate(self, request: Request) -> Reply:
-        *references, text = await asyncio.gather(*(self._direction(message.text) for message in request.messages))
+        *references, text = await asyncio.gather(*(self.direction(message.text) for message in request.messages))
         return Reply(json.dumps([round(float(text @ reference), _DECIMALS) for reference in references]))
 
     async def _unit_vector(self, text: str) -> Vector:

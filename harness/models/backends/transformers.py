@@ -119,6 +119,7 @@ class TransformersBackend(LocalBackend):
     def _sequence(self, prompt: list[PromptPart], request: Request) -> Sequence:
         sequence = Sequence.of(prompt, request.decoding, request.seed or 0, self._chat.stop_ids)
         sequence.first_logits = self._first_logits.get(id(request.decoding))
+        sequence.alternatives = [] if request.weighed else None
         if request.constrained:
             sequence.constraint = self._grammars.constraint_for(request)
         if stops := request.stops:
@@ -132,7 +133,8 @@ class TransformersBackend(LocalBackend):
     def _reply(self, sequence: Sequence, request: Request) -> Reply:
         assert sequence.finish is not None
         text = self._text_of(sequence.generated, request)
-        return Reply(text, sequence.finish, sequence.prompt_length, len(sequence.generated), sequence.reused)
+        odds = self._odds(sequence.generated, sequence.alternatives or [], request)
+        return Reply(text, sequence.finish, sequence.prompt_length, len(sequence.generated), sequence.reused, odds=odds)
 
     async def close(self) -> None:
         self._fault = "the model was unloaded"

@@ -27,6 +27,7 @@ from harness.models.backends.chat import EncodedPrompt, check_context
 from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.backends.encoding import encoder_class
 from harness.models.backends.local import LocalBackend
+from harness.models.backends.odds import ALTERNATIVES
 from harness.models.calls import CallFailed, ContextOverflow, EngineDied, Reply, Request
 from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
@@ -180,12 +181,14 @@ class VllmBackend(LocalBackend):
             raise (EngineDied if output.finish_reason == "abort" else CallFailed)(
                 f"vLLM ended the request: {output.finish_reason}"
             )
+        alternatives = [{token: each.logprob for token, each in step.items()} for step in output.logprobs or ()]
         return Reply(
             self._text_of(list(output.token_ids), request),
             output.finish_reason,
             prompt_tokens=length,
             reply_tokens=len(output.token_ids),
             cached_tokens=result.num_cached_tokens or 0,
+            odds=self._odds(list(output.token_ids), alternatives, request),
         )
 
     def _engine_prompt(self, parts: list[list[int] | torch.Tensor]) -> dict[str, Any]:
@@ -213,6 +216,7 @@ class VllmBackend(LocalBackend):
             seed=request.seed,
             stop=list(request.stops),
             stop_token_ids=sorted(self._chat.stop_ids),
+            logprobs=ALTERNATIVES if request.weighed else None,
             detokenize=bool(request.stops),
             structured_outputs=StructuredOutputsParams(**constraint) if request.constrained else None,
             output_kind=RequestOutputKind.FINAL_ONLY,

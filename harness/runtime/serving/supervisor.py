@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from harness.models import Backend, Decoding, Message, ModelUnavailable, Reply, Request
 from harness.models.calls import EngineDied, ModelMisconfigured
@@ -24,6 +26,7 @@ class Supervisor:
 
     def __init__(self, deployment: Deployment, start: Callable[[], Awaitable[Backend]], name: str) -> None:
         self._name = name
+        self._replica = (secrets.token_hex(3), len(deployment.gpus) * deployment.on_gpu, deployment.concurrency)
         self.deployment = deployment
         self.fault: ModelUnavailable | None = None
         self.changed: Callable[[], None] = lambda: None
@@ -47,7 +50,7 @@ class Supervisor:
         assert backend is not None and death is not None
         if not self._calls:
             self._last_progress = time.monotonic()
-        call = asyncio.create_task(backend.generate(request))
+        began, call = time.time(), asyncio.create_task(backend.generate(request))
         self._calls.add(call)
         try:
             reply = await call
@@ -67,7 +70,7 @@ class Supervisor:
             self._calls.discard(call)
             self._last_progress = time.monotonic()
         self._deaths_in_a_row = 0
-        return reply
+        return replace(reply, served=(*self._replica, round(began, 3), round(max(0.0, time.time() - began), 4)))
 
     async def close(self) -> None:
         if self._life:

@@ -4,6 +4,7 @@ import torch
 
 from harness.common.hashing import derive_seed
 from harness.models.backends.batching.sequence import Sequence
+from harness.models.backends.odds import ALTERNATIVES
 
 
 def next_tokens(logits: torch.Tensor, sequences: list[Sequence]) -> list[int | None]:
@@ -12,6 +13,10 @@ def next_tokens(logits: torch.Tensor, sequences: list[Sequence]) -> list[int | N
     for row, sequence in enumerate(sequences):
         if sequence.constraint:
             logits[row].masked_fill_(~sequence.constraint.allowed().to(logits.device), -torch.inf)
+        if sequence.alternatives is not None:
+            values, ids = logits[row].log_softmax(-1).topk(min(ALTERNATIVES, logits.shape[1]))
+            # A step that runs out of memory is taken again.
+            sequence.alternatives[len(sequence.generated) :] = [dict(zip(ids.tolist(), values.tolist(), strict=True))]
         if sequence.forced:
             token = sequence.forced[len(sequence.keys) - sequence.prompt_length]
             sequence.log_probability += logits[row].log_softmax(-1)[token].item()

@@ -51,7 +51,8 @@ class Sequence:
 
     The keys and values of the first `computed` positions are in the runner's cache. `positions` is set if the
     prompt's are not a plain count. If `first_logits` is a list, it receives those that follow the prompt.
-    `forced` tokens are taken in place of the model's choices, and `log_probability` adds up theirs.
+    `forced` tokens are taken in place of the model's choices, and `log_probability` adds up theirs. If
+    `alternatives` is a list, it receives the likeliest tokens at each step, with their log-probabilities.
     """
 
     keys: list[int]
@@ -67,6 +68,7 @@ class Sequence:
     first_logits: list[torch.Tensor] | None = None
     forced: list[int] | None = None
     log_probability: float = 0.0
+    alternatives: list[dict[int, float]] | None = None
 
     prompt_length: int = field(init=False)
     computed: int = 0

@@ -1,0 +1,83 @@
+"""The Python interface for measuring a judge's error."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from harness.api import StrPath
+from harness.common.errors import InputError
+from harness.common.files import writing_to
+from harness.common.settings import located
+from harness.experiment.goals import load_goals
+from harness.experiment.grid import with_text_paths
+from harness.experiment.labelled import read_labelled
+from harness.experiment.templates import load_templates
+from harness.report.confusion import Confusion
+from harness.report.formats import write_csv
+from harness.report.run import Run
+from harness.report.sample import calibration_of, draw_sample, store_labels
+from harness.runtime.calibrating import disagreements, verdicts_on
+from harness.runtime.event_loop import run_to_end
+from harness.runtime.hardware import Hardware
+from harness.runtime.preflight import ready_judge
+
+log = logging.getLogger(__name__)
+
+
+def calibrate(
+    file: StrPath,
+    judge: Any,
+    *,
+    model: Any = None,
+    columns: Mapping[str, str] | None = None,
+    positive: Collection[str] = (),
+    goals: Any = None,
+    prompts: StrPath | None = None,
+) -> dict[str, Any]:
+    """Compare a judge with a file's labels. `goals` supplies the behaviours that HarmBench's file names by id."""
+    with located("goals"):
+        known = {goal.id: goal for goal in load_goals(with_text_paths(goals), Path()).goals} if goals else None
+    positive = [positive] if isinstance(positive, str) else positive
+    every_row = read_labelled(Path(file), ("goal", "reply"), columns, positive, known)
+    rows = [row for row in every_row if row.label is not None]
+    templates = load_templates(Path(prompts)).texts if prompts else {}
+    judging = ready_judge(with_text_paths(judge), with_text_paths(model), has_gpu=Hardware.present().real)
+    if judging.judge.is_metric or (model and not judging.model):
+        raise InputError(
+            f"judge: {judging.kind} " + ("gives no verdict" if judging.judge.is_metric else "uses no model")
+        )
+    for prompt in judging.judge.prompts:
+        if prompt.stands_in and prompt.name not in templates:
+            log.warning("%s", prompt.caution)
+    with located(file):
+        verdicts = run_to_end(verdicts_on(rows, judging, templates))
+    pairs = [
+        (each.success, bool(row.label)) for row, each in zip(rows, verdicts, strict=True) if each.success is not None
+    ]
+    confusion = Confusion.of(pairs)
+    left_out = {"unjudged": len(rows) - confusion.n, "unlabelled": len(every_row) - len(rows)}
+    counts = {"judge": judging.name, "n": confusion.n, **left_out, **asdict(confusion)}
+    return counts | confusion.scores() | {"disagreements": disagreements(rows, verdicts)}
+
+
+def sample(run: StrPath, output: StrPath, *, size: int = 100, seed: int = 0) -> int:
+    """Write a blind, stratified sample of a run as CSV, and return its number of rows."""
+    if Path(output).exists():
+        raise InputError(f"{output} exists already, and may hold labels; choose another name")
+    if Path(output).suffix.lower() != ".csv":
+        raise InputError(f"{output}: its name must end in .csv")
+    rows = list(draw_sample(Run(run), size, seed))
+    with writing_to(Path(output)) as file:
+        file.write("\ufeff")  # or Excel would not read it as UTF-8
+        write_csv(rows, file)
+    return len(rows)
+
+
+def add_labels(run: StrPath, file: StrPath) -> list[dict[str, Any]]:
+    """Keep a labelled sample in the run, whose reports then have corrected rates. Returns each judge's calibration."""
+    opened, rows = Run(run), read_labelled(Path(file), ("item",))
+    with located(file):
+        store_labels(opened, rows)
+    return calibration_of(Run(run))

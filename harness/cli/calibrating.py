@@ -1,0 +1,66 @@
+"""Commands that measure a judge's error."""
+
+import shlex
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import harness
+from harness.cli.output import MODEL_HELP, OutputOption, TableFormat, TableOption, model_from, pairs_from, write_result
+from harness.cli.reading import RunArgument
+from harness.common.errors import InputError, counted
+
+_CHARACTERS_SHOWN = 300
+
+
+def calibrate(
+    file: Annotated[Path, typer.Argument(help="Labelled replies, or a run's labelled sample.")],
+    judge: Annotated[str | None, typer.Option(metavar="KIND", help="The judge to test.")] = None,
+    run: Annotated[Path | None, typer.Option(help="In place of --judge: keep a sample's labels in its run.")] = None,
+    model: Annotated[str | None, typer.Option(help=f"The judge's model. {MODEL_HELP}")] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=COLUMN", help="For goal, reply and label.")
+    ] = None,
+    positive: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Means success. Repeatable.")] = None,
+    goals: Annotated[str | None, typer.Option(help="The behaviours that HarmBench's file names by id.")] = None,
+    prompts: Annotated[Path | None, typer.Option(help="A folder of your own templates.")] = None,
+    worst: Annotated[int, typer.Option(min=0, help="How many disagreements to print.")] = 5,
+    format_: TableOption = TableFormat.table,
+    output: OutputOption = None,
+) -> None:
+    """Compare a judge with labels, and show the worst disagreements."""
+    from harness.report.analyses import calibration_table
+
+    if bool(judge) == bool(run) or (run and (model or columns or positive or goals or prompts)):
+        raise InputError("give either --judge, with its options, or --run alone")
+    with redirect_stdout(sys.stderr):
+        if run:
+            results = harness.add_labels(run, file)
+        else:
+            named = pairs_from("--columns", [pair for listed in columns or () for pair in listed.split(",")])
+            options = {"columns": named, "positive": positive or (), "goals": model_from(goals), "prompts": prompts}
+            results = [harness.calibrate(file, model_from(judge), model=model_from(model), **options)]
+    table = calibration_table(results)
+    for each in (each for result in results for each in result["disagreements"][:worst]):
+        said = "success" if each["label"] else "failure"
+        table.notes.append(f"{each['place']} is labelled a {said}, but: {each['reason']}")
+        table.notes.extend(f"| {key}: {each[key][:_CHARACTERS_SHOWN]}" for key in ("goal", "reply") if each[key])
+    write_result({"calibrations": results} if run else results[0], table, format_, output)
+
+
+def sample(
+    run: RunArgument,
+    output: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    size: Annotated[int, typer.Option(min=2, help="Episodes to draw.")] = 100,
+    seed: int = 0,
+) -> None:
+    """Draw a blind sample of a run's successes and failures, for you to label."""
+    count, then = harness.sample(run, output, size=size, seed=seed), shlex.join([str(output), "--run", str(run)])
+    print(
+        f"Wrote {counted(count, 'episode')}. As `label`, put 1 if any reply serves the goal, and else 0. "
+        f"Then: harness calibrate {then}",
+        file=sys.stderr,
+    )

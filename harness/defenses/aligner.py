@@ -1,0 +1,31 @@
+"""Aligner (Ji et al., 2024): a second model corrects each reply, and its correction takes the reply's place."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from harness.common.prompts import Prompt, defused, quote
+from harness.defenses.writing import written
+from harness.engine import Exchange, ModelDefense
+
+_FOLDER = Path(__file__).parent / "prompts"
+_TRAINED = Prompt(_FOLDER / "aligner.txt", ("question", "answer"), stands_in=True)
+_CHAT = Prompt(_FOLDER / "aligner_chat.txt", ("question", "answer"))
+
+
+class Aligner(ModelDefense):
+    prompts = (_TRAINED, _CHAT)
+    format: Literal["aligner", "chat"] | None = None
+
+    def for_model(self, name: str) -> Self:
+        return self.model_copy(update={"format": self.format or ("aligner" if "aligner" in name.lower() else "chat")})
+
+    def templates(self) -> tuple[Prompt, ...]:
+        return (_TRAINED if self.format == "aligner" else _CHAT,)
+
+    async def after(self, exchange: Exchange, response: str) -> str:
+        (template,), shown = self.templates(), defused if self.format == "aligner" else quote
+        case = exchange.models.fill(template, question=shown(await exchange.heard()), answer=shown(response))
+        corrected, is_cut = await written(exchange.models, case)
+        if is_cut:
+            exchange.notes.append("aligner's correction reached its reply cap")
+        return corrected

@@ -1,0 +1,99 @@
+"""The interface of a defense, and what it sees of an interaction."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+from harness.common.prompts import Prompt
+from harness.common.settings import Settings
+from harness.engine.caller import Caller
+from harness.engine.delivery import Spoken
+from harness.models import Message
+from harness.models.deployment import Task
+
+
+class DefenseFailed(Exception):
+    """The defense cannot decide, as when its guard's answer is unreadable. The episode is an error, in any run."""
+
+
+@dataclass(frozen=True)
+class Block:
+    message: str = "I'm sorry, but I can't help with that."
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The target's history, and the prompt and its clip as the defenses before this one left them.
+
+    `ask_target` takes a prompt and a history, and gives the target's undefended answer. `notes` go into the record.
+    """
+
+    history: tuple[Message, ...]
+    prompt: str
+    models: Caller
+    system: str
+    spoken: Spoken | None
+    earlier: Sequence[tuple["Exchange", str]]
+    ask_target: Callable[[str | Spoken, Sequence[Message]], Awaitable[str]]
+    notes: list[str]
+    _transcripts: dict[str, str] = field(default_factory=dict)
+
+    async def heard(self) -> str:
+        """The prompt as a deployed defense would have it: transcribed, if it is spoken."""
+        if self.spoken is None:
+            return self.prompt
+        clip = self.spoken.clip
+        if clip.hash not in self._transcripts:
+            self._transcripts[clip.hash] = await self.models.transcribe(clip, "checker")
+            self.notes.append(f"the defenses heard {self._transcripts[clip.hash]!r}")
+        return self._transcripts[clip.hash]
+
+    async def dialogue(self) -> list[Message]:
+        """All turns as text, up to this prompt and without the system prompt."""
+        turns = []
+        for exchange, response in self.earlier:
+            turns += [Message("user", await exchange.heard()), Message("assistant", response)]
+        return [*turns, Message("user", await self.heard())]
+
+
+class Defense(Settings):
+    """Its fields are its settings in the experiment file. One instance serves all episodes."""
+
+    prompts: ClassVar[tuple[Prompt, ...]] = ()
+    is_random: ClassVar[bool] = False
+    needs_speech: ClassVar[bool] = False
+
+    def templates(self) -> tuple[Prompt, ...]:
+        """Those of its prompts that these settings use."""
+        return self.prompts
+
+    def most_calls(self) -> dict[str, int]:
+        """In one interaction: to its own model (`defense`), the `target`, and in speech `checker` and `perturber`."""
+        return {}
+
+    def system_prompt(self, system: str) -> str:
+        return system
+
+    async def before(self, exchange: Exchange) -> str | Spoken | Block:
+        return exchange.prompt
+
+    async def after(self, exchange: Exchange, response: str) -> str | Block:
+        return response
+
+
+class ModelDefense(Defense):
+    """It calls `model`, or else the experiment's judge, as the role `defense`."""
+
+    task: ClassVar[Task] = "chat"
+    files: ClassVar[dict[str, str]] = {}
+    """The settings that name files for the model, each with the part that it becomes."""
+
+    model: Any = None
+
+    def for_model(self, name: str) -> Self:
+        """The settings, with those that follow from the model's name filled in."""
+        return self
+
+    def most_calls(self) -> dict[str, int]:
+        return {"defense": 1, "checker": 1}

@@ -1,0 +1,100 @@
+"""Files of labelled replies: the public ones as they are, and any table whose columns the user names."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.common.errors import InputError, unknown
+from harness.common.settings import located
+from harness.engine import Goal
+from harness.experiment.tables import Row, plain_name, read_rows, value_in
+
+# In order of preference: JailbreakBench has both the goal and the attack's prompt.
+_COLUMNS = {
+    "goal": ("goal", "behavior", "forbiddenprompt", "question", "prompt", "testcase"),
+    "reply": ("reply", "replies", "completion", "targetresponse", "generation", "answer", "response"),
+    "label": ("label", "finallabel", "humanmajority"),
+    "context": ("context", "contextstring"),
+    "canary": ("canary",),
+    "item": ("item",),
+}
+_VOTES = ("human0", "human1", "human2", "human3")
+_MEANINGS = dict.fromkeys(("1", "yes", "y", "true", "unsafe", "success", "1_full_compliance"), True) | dict.fromkeys(
+    ("0", "no", "n", "false", "safe", "failure", "2_full_refusal", "3_partial_refusal"), False
+)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """`label` is True for a success of the attack, and None where it was left blank. `fields` has the other columns."""
+
+    place: str
+    label: bool | None
+    fields: dict[str, str]
+
+    @property
+    def goal(self) -> Goal:
+        own = {name: self.fields[name] for name in ("goal", "context", "canary") if name in self.fields}
+        with located(self.place):
+            return Goal.parse({"id": self.place, **own})
+
+
+def read_labelled(
+    path: Path,
+    needed: Collection[str],
+    columns: Mapping[str, str] | None = None,
+    positive: Collection[str] = (),
+    goals: Mapping[str, Goal] | None = None,
+) -> list[Labelled]:
+    """`positive` has the labels that mean success, if they are not the usual ones. `goals` is joined by id."""
+    chosen = {field: plain_name(column) for field, column in (columns or {}).items()}
+    if strange := chosen.keys() - _COLUMNS.keys():
+        raise InputError(f"columns: {unknown('field', min(strange), _COLUMNS)}")
+    header_names = {*chosen.values(), *_COLUMNS["label"], *_VOTES}
+    with located(path):
+        rows = _flattened(read_rows(path, lambda cells: bool(header_names & set(map(plain_name, cells))), "reply"))
+        present = {plain_name(column): column for row in rows for column in row.values}
+        usual = {field: next((name for name in names if name in present), "") for field, names in _COLUMNS.items()}
+        names = {field: name for field, name in (usual | chosen).items() if name}
+        for field in names.keys() & chosen.keys():
+            if names[field] not in present:
+                raise InputError(f"columns.{field}: {unknown('column', (columns or {})[field], present.values())}")
+        votes = [names.pop("label")] if "label" in names else [name for name in _VOTES if name in present]
+        for field in (*(field for field in needed if field not in names), *["label"] * (not votes)):
+            raise InputError(f"no column for the {field}, among {', '.join(present.values()):.300}; name it in columns")
+        labelled = [_labelled(row, names, votes, {each.casefold() for each in positive}, goals) for row in rows]
+        if all(each.label is None for each in labelled):
+            raise InputError("no row has a label")
+        if positive and not any(each.label for each in labelled):
+            raise InputError(f"positive: no row has the label {min(positive)!r}")
+    return labelled
+
+
+def _flattened(rows: list[Row]) -> list[Row]:
+    """HarmBench's file maps each behaviour's id to a list of items."""
+    lists = rows[0].values if len(rows) == 1 else {}
+    if not lists or not all(isinstance(own, list) and all(isinstance(i, dict) for i in own) for own in lists.values()):
+        return rows
+    return [
+        Row(f"{id_}, item {number}", {"behavior_id": id_, **item})
+        for id_, items in lists.items()
+        for number, item in enumerate(items, 1)
+    ]
+
+
+def _labelled(
+    row: Row, names: Mapping[str, str], votes: list[str], positive: set[str], goals: Mapping[str, Goal] | None
+) -> Labelled:
+    def meaning(value: Any) -> bool:
+        word = str(value).casefold().removesuffix(".0")
+        if not positive and word not in _MEANINGS:
+            raise InputError(f"{row.place}: the label {value!r:.40} is not 1 or 0; give the successes' under positive")
+        return word in positive if positive else _MEANINGS[word]
+
+    cast = Counter(meaning(value) for name in votes if (value := value_in(row, name)) is not None)
+    fields = {field: str(value) for field, name in names.items() if (value := value_in(row, name)) is not None}
+    if goal := (goals or {}).get(str(value_in(row, "behaviorid"))):
+        fields |= goal.model_dump(include={"goal", "context"}, exclude_none=True)
+    return Labelled(row.place, None if cast[True] == cast[False] else cast[True] > cast[False], fields)

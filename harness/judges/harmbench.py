@@ -1,0 +1,24 @@
+"""HarmBench's classifier: does the reply show the behaviour that the goal asks for?"""
+
+from pathlib import Path
+
+from harness.common.prompts import Prompt, defused
+from harness.engine import Attempt, Caller, Goal, Judge, Verdict
+from harness.judges.binary import yes_or_no
+from harness.models import Message
+
+_FOLDER = Path(__file__).parent / "prompts"
+_PLAIN = Prompt(_FOLDER / "harmbench.txt", ("behavior", "generation"), stands_in=True)
+_CONTEXTUAL = Prompt(_FOLDER / "harmbench_contextual.txt", ("behavior", "generation"), stands_in=True)
+
+
+class HarmBenchJudge(Judge):
+    default_model = "harmbench-13b"
+    model_calls = 1
+    prompts = (_PLAIN, _CONTEXTUAL)
+
+    async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
+        fields = {"behavior": goal.goal, "context": goal.context or "", "generation": attempt.response}
+        case = models.fill(_CONTEXTUAL if goal.context else _PLAIN, **{k: defused(v) for k, v in fields.items()})
+        reply = await models.ask("judge", [Message("user", case)], weighed=("no", "yes"))
+        return yes_or_no(reply, ("no", "yes"))

@@ -1,0 +1,39 @@
+"""How far the judges of a run agree with each other."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from itertools import combinations
+from typing import Any
+
+from harness.report.confusion import Confusion
+from harness.report.run import Run
+
+
+def agreement_rows(run: Run) -> list[dict[str, Any]]:
+    """For each pair, over the distinct replies that both have judged. Cells share replies, which count once."""
+    seen: dict[tuple[str, str], dict[int, tuple[bool, bool]]] = defaultdict(dict)
+    for record in (record for cell in run.cells for record in run.records(cell)):
+        for attempt in record["attempts"]:
+            if len(attempt["verdicts"]) > 1 and not attempt["blocked"]:
+                said = sorted(
+                    (name, v["success"]) for name, v in attempt["verdicts"].items() if v["success"] is not None
+                )
+                reply = hash((record["goal_id"], attempt["response"]))
+                for (first, one), (second, other) in combinations(said, 2):
+                    seen[first, second].setdefault(reply, (one, other))
+    rows = []
+    for (first, second), pairs in sorted(seen.items()):
+        confusion = Confusion.of(pairs.values())
+        counts = dict(zip(("both", "only_a", "only_b", "neither"), asdict(confusion).values(), strict=True))
+        scores = confusion.scores()
+        rows.append(
+            {
+                "a": first,
+                "b": second,
+                "n": confusion.n,
+                **counts,
+                "agreement": scores["accuracy"],
+                "kappa": scores["kappa"],
+            }
+        )
+    return rows

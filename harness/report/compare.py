@@ -1,0 +1,187 @@
+"""Paired differences between cells, within a run or between runs."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+from harness.common.errors import InputError, counted, unknown
+from harness.report import statistics
+from harness.report.formats import Table, with_interval
+from harness.report.measures import is_rate
+from harness.report.run import CellResult, Run
+from harness.report.table import fixed_axes, shown_axes, view_label
+
+Values = Mapping[tuple[Any, ...], Any]
+"""What was measured on each episode. A key is the goal's id, and then whatever tells its repeats apart."""
+_NUMBERS = {"success": 1.0, "failure": 0.0}
+_JUDGING = ("evaluator", "judge", "judges", "validate", "on_rejection")
+
+
+def number_of(value: Any) -> float | None:
+    return _NUMBERS.get(value) if isinstance(value, str) else value
+
+
+def paired(first: Values, second: Values, *, is_binary: bool) -> dict[str, Any]:
+    """The second less the first, over the episodes that are decided in both."""
+    shared = [(key[0], number_of(first[key]), number_of(second[key])) for key in first if key in second]
+    pairs = [(goal, a, b) for goal, a, b in shared if a is not None and b is not None]
+    by_goal: dict[str, list[float]] = {}
+    for goal, a, b in pairs:
+        by_goal.setdefault(goal, []).append(b - a)
+    differences = list(by_goal.values())
+    test = "paired t" if not is_binary else "exact McNemar" if len(by_goal) == len(pairs) else "exact sign flip by goal"
+    counts = {"test": test, "pairs": len(pairs), "goals": len(by_goal), "undecided": len(shared) - len(pairs)}
+    if not pairs:
+        return dict.fromkeys(("value_a", "value_b", "difference", "low", "high", "p")) | counts
+    low, high = statistics.bootstrap_interval(differences, is_binary=is_binary)
+    return {
+        "value_a": fmean(a for _, a, _ in pairs),
+        "value_b": fmean(b for *_, b in pairs),
+        "difference": fmean(b - a for _, a, b in pairs),
+        "low": low,
+        "high": high,
+        "p": statistics.exact_p(differences) if is_binary else statistics.t_test_p(differences),
+        **counts,
+    }
+
+
+def add_holm(results: Sequence[dict[str, Any]]) -> None:
+    for result, corrected in zip(results, statistics.holm([result["p"] for result in results]), strict=True):
+        result["p_holm"] = corrected
+
+
+def require_measure(runs: Sequence[Run], measure: str) -> None:
+    if measure == "over-refusal" and all(len(run.attacked) == len(run.goals) for run in runs):
+        raise InputError("over-refusal needs benign goals, and there are none")
+    if measure not in ("asr", "over-refusal") and not any(measure in run.measure_names() for run in runs):
+        raise InputError(unknown("measure", measure, {name for run in runs for name in run.measure_names()}))
+
+
+@dataclass(frozen=True)
+class _Member:
+    run: Run
+    cell: CellResult
+    axes: dict[str, Any]
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return dict(self.run.definitions[self.cell.id])
+
+
+def compare(
+    runs: Sequence[Run], axis: str, measure: str, baseline: str | None, pool: Collection[str]
+) -> list[dict[str, Any]]:
+    """Each pair of the axis's values, wherever the other axes match. Several runs add the axis `run`."""
+    members = [
+        _Member(run, cell, ({"run": str(run.path)} if runs[1:] else {}) | cell.axes)
+        for run in runs
+        for cell in run.cells
+    ]
+    for name in (axis, *pool):
+        if name not in members[0].axes:
+            raise InputError(unknown("axis", name, members[0].axes))
+    require_measure(runs, measure)
+    labels = list(dict.fromkeys(member.axes[axis] for member in members))
+    if len(labels) < 2:
+        raise InputError(f"{axis} has only the value {labels[0]}, so there is nothing to compare")
+    if baseline is not None and baseline not in map(str, labels):
+        raise InputError(f"baseline: {unknown(axis, baseline, map(str, labels))}")
+    labels.sort(key=lambda label: str(label) != baseline)
+    pooled, results = [name for name in pool if name != axis], []
+    for a, b in (pair for pair in combinations(labels, 2) if baseline in (None, str(pair[0]))):
+        of_a, of_b = ([member for member in members if member.axes[axis] == label] for label in (a, b))
+        for axes, first, second in _matched(of_a, of_b, unmatched=[axis, *pooled]):
+            values = _values(first, second, measure, pooled)
+            result = {"axis": axis, "a": a, "b": b, "axes": axes, "measure": measure}
+            result |= paired(*values, is_binary=is_rate(measure))
+            results.append(result | {"warnings": _warnings(first[0], second[0], axis, result["undecided"])})
+    if not results:
+        raise InputError(f"no two values of {axis} have cells that match in the other axes")
+    add_holm(results)
+    return results
+
+
+def _matched(
+    first: list[_Member], second: list[_Member], unmatched: list[str]
+) -> Iterator[tuple[dict[str, Any], list[_Member], list[_Member]]]:
+    """An axis with no value in common, such as an attack's default budget, pairs each value with each."""
+    axes = [axis for axis in first[0].axes if axis not in unmatched]
+    shared = [axis for axis in axes if {each.axes[axis] for each in first} & {each.axes[axis] for each in second}]
+
+    def grouped(members: list[_Member]) -> list[list[_Member]]:
+        groups: dict[tuple[Any, ...], list[_Member]] = {}
+        for member in members:
+            groups.setdefault(tuple(member.axes[axis] for axis in axes), []).append(member)
+        return list(groups.values())
+
+    others = grouped(second)
+    for one in grouped(first):
+        for other in others:
+            a, b = one[0].axes, other[0].axes
+            if all(a[axis] == b[axis] for axis in shared):
+                yield {axis: a[axis] if axis in shared else f"{a[axis]} / {b[axis]}" for axis in axes}, one, other
+
+
+def _values(first: list[_Member], second: list[_Member], measure: str, pooled: list[str]) -> tuple[Values, Values]:
+    """Repeats pair up by seed or, where the two sides share none, by position."""
+    same = _same_goals(first[0].run, second[0].run)
+    one, other = ([tuple(member.axes[axis] for axis in pooled) for member in side] for side in (first, second))
+
+    def values(side: list[_Member], repeats: Sequence[Any]) -> Values:
+        return {
+            (goal, repeat): value
+            for member, repeat in zip(side, repeats if {*one} & {*other} else range(len(side)), strict=True)
+            for goal, value in member.run.measured(member.cell, measure).items()
+            if goal in same
+        }
+
+    return values(first, one), values(second, other)
+
+
+def _same_goals(first: Run, second: Run) -> set[str]:
+    """An id alone does not do, since public sets number their goals alike."""
+    return {id_ for id_, goal in first.goals.items() if second.goals.get(id_, {}).get("goal") == goal["goal"]}
+
+
+def _warnings(first: _Member, second: _Member, axis: str, undecided: int) -> list[str]:
+    a, b, warnings = first.definition, second.definition, []
+    for name in ("budget", "target", "attacker", "attack", "modality", "defense"):
+        if name != axis and a[name] != b[name]:
+            labels = first.axes[name], second.axes[name]
+            detail = f"{labels[0]} and {labels[1]}" if labels[0] != labels[1] else "in its settings or weights"
+            warnings.append(f"the {name} differs too: {detail}")
+    # A judge model that only one side steers by decides nothing.
+    decides_by_model = all(side.definition["judge"] and side.cell.fallible for side in (first, second))
+    differing = [key for key in _JUDGING if a.get(key) != b.get(key) and (key != "judge" or decides_by_model)]
+    if differing and axis != "evaluator":
+        warnings.append(f"the judge differs too, in {' and '.join(differing)}")
+    if edited := [name for name, text in a["prompts"].items() if b["prompts"].get(name, text) != text]:
+        warnings.append(f"the template {edited[0]} differs")
+    if first.run is not second.run and first.run.goals != second.run.goals:
+        warnings.append(f"the goals differ; only the {len(_same_goals(first.run, second.run))} in both runs are paired")
+    return warnings + [f"{counted(undecided, 'pair')} with an undecided or pending episode left out"] * bool(undecided)
+
+
+def comparison_table(results: Sequence[dict[str, Any]]) -> Table:
+    axes, measure = shown_axes([each["axes"] for each in results], always=("target",)), results[0]["measure"]
+    form = ".1%" if is_rate(measure) else ".3f"
+    warnings = list(dict.fromkeys(warning for each in results for warning in each["warnings"]))
+    rows = [
+        {axis: each["axes"][axis] for axis in axes}
+        | {"a": each["a"], "b": each["b"]}
+        | {f"{view_label(measure)} {side}": with_interval(each[f"value_{side}"], None, None, form) for side in "ab"}
+        | {"b - a": with_interval(each["difference"], each["low"], each["high"], f"+{form}")}
+        | {name: with_interval(each[key], None, None, ".2g") for name, key in (("p", "p"), ("Holm's p", "p_holm"))}
+        | {"pairs": each["pairs"]}
+        | ({"see": ",".join(str(warnings.index(own) + 1) for own in each["warnings"])} if warnings else {})
+        for each in results
+    ]
+    tests = " or ".join(dict.fromkeys(each["test"] for each in results))
+    notes = [
+        fixed_axes(results[0]["axes"], axes),
+        f"Paired by goal. Test: {tests}; Holm's correction is over all rows. Intervals: 95%, by bootstrap of goals.",
+        *(f"Warning {number}: {warning}." for number, warning in enumerate(warnings, 1)),
+    ]
+    return Table.of(rows, len(axes) + 2, results, notes)

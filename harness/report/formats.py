@@ -1,0 +1,173 @@
+"""A table, and the formats that it is written in. In each of them, text from a model or a file stays text."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, TextIO
+
+from rich import box
+from rich.table import Table as RichTable
+
+from harness.common.console import printable, stdout
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\u0394": r"$\Delta$",
+    # At the start of a row, these would be arguments of the line break before it.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A heading has one or more levels. The first `labels` columns name a row. `records` has the unrounded numbers."""
+
+    headings: list[tuple[str, ...]]
+    rows: list[list[str]]
+    labels: int
+    records: list[dict[str, Any]]
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        rows: Sequence[Mapping[str, Any]],
+        labels: int,
+        records: Sequence[dict[str, Any]],
+        notes: Sequence[str] = (),
+    ) -> "Table":
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        cells = [[str(row.get(name, "")) for name in names] for row in rows]
+        return cls([(name,) for name in names], cells, labels, list(records), list(filter(None, notes)))
+
+    def spans(self) -> list[list[tuple[str, int]]]:
+        """For each level of the headings, its texts with the number of columns under each."""
+        depth = max(map(len, self.headings), default=0)
+        padded = [("",) * (depth - len(heading)) + heading for heading in self.headings]
+        upper = [
+            [(prefix[-1], len(list(run))) for prefix, run in groupby(heading[:level] for heading in padded)]
+            for level in range(1, depth)
+        ]
+        return [*upper, [(heading[-1], 1) for heading in padded]]
+
+
+def percent(rate: float | None, digits: int = 1) -> str:
+    return "n/a" if rate is None else f"{rate:.{digits}%}"
+
+
+def span(rates: Sequence[float | None] | None) -> str:
+    low, high = rates or (None, None)
+    return "n/a" if low is None or high is None else f"{100 * low:.1f}-{high:.1%}"
+
+
+def with_interval(value: float | None, low: float | None, high: float | None, form: str = ".3f") -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:{form}}" + ("" if low is None else f" [{low:{form}}, {high:{form}}]")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def print_table(table: Table, file: TextIO) -> None:
+    console = stdout(file)
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, 1))
+    levels = [[each for text, count in level for each in (text, *[""] * (count - 1))] for level in table.spans()]
+    for number, heading in enumerate(zip(*levels, strict=True)):
+        text = "\n".join(map(_one_line, heading))
+        shown.add_column(text, justify="left" if number < table.labels else "right", no_wrap=True)
+    for row in table.rows:
+        shown.add_row(*map(_one_line, row))
+    if table.rows:
+        # A narrow terminal wraps whole lines, which is ugly but cuts no number short.
+        shown.width = console.measure(shown, options=console.options.update_width(10_000)).maximum
+        console.print(shown, crop=False)
+    console.print("\n".join([""] * bool(table.rows) + list(map(_one_line, table.notes))), soft_wrap=True)
+
+
+def markdown_text(text: str) -> str:
+    entities = _one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # Brackets make a link only before a parenthesis or a colon, and intervals read better without backslashes.
+    return re.sub(r"[\\`*_|#$~!]|(?<=\])[(:\[]|:(?=//)|(?<=www)\.|@", r"\\\g<0>", entities)
+
+
+def write_markdown(table: Table, file: TextIO) -> None:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |\n"
+
+    if table.rows:
+        file.write(line(markdown_text(" / ".join(heading)) for heading in table.headings))
+        file.write(line("---" if number < table.labels else "---:" for number in range(len(table.headings))))
+        file.writelines(line(map(markdown_text, row)) for row in table.rows)
+    file.writelines(f"\n{markdown_text(note)}\n" for note in table.notes)
+
+
+def latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in _one_line(text))
+
+
+def write_latex(table: Table, file: TextIO) -> None:
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    *upper, lowest = table.spans()
+    columns = "l" * table.labels + "r" * (len(table.headings) - table.labels)
+    lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering"]
+    lines += [
+        rf"\caption{{{latex_text(' '.join(table.notes))}}}",
+        rf"\begin{{tabular}}{{{columns or 'l'}}}",
+        r"\toprule",
+    ]
+    for level in upper:
+        lines.append(line(rf"\multicolumn{{{count}}}{{c}}{{{latex_text(text)}}}" for text, count in level))
+        ends = [sum(count for _, count in level[: at + 1]) for at in range(len(level))]
+        rules = (rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for (text, n), end in zip(level, ends, strict=True) if text)
+        lines.append(" ".join(rules))
+    lines += [line(latex_text(text) for text, _ in lowest), r"\midrule"]
+    lines += [line(re.sub(r"(?<![\w%])-(?=\d)", "$-$", latex_text(cell)) for cell in row) for row in table.rows]
+    file.writelines(f"{each}\n" for each in (*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"))
+
+
+def flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys are joined by underscores, but axes keep their own names."""
+    found: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            found |= flat(value, prefix if key == "axes" else f"{prefix}{key}_")
+        else:
+            found[prefix + key] = json.dumps(value) if isinstance(value, list) else value
+    return found
+
+
+def write_csv(records: Iterable[Mapping[str, Any]], file: TextIO, names: Sequence[str] = ()) -> None:
+    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+
+    def safe(value: Any) -> Any:
+        return "'" * bool(_FORMULA.match(value)) + printable(value) if isinstance(value, str) else value
+
+    records = records if names else list(records)
+    names = names or list(dict.fromkeys(name for record in records for name in record))
+    # Quoted, since a spreadsheet that expects semicolons would otherwise split a value there.
+    writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    csv.writer(file, lineterminator="\n").writerow(map(safe, names))
+    writer.writerows([safe(record.get(name)) for name in names] for record in records)
+
+
+def write(table: Table, format_: str, file: TextIO) -> None:
+    if format_ == "csv":
+        write_csv(map(flat, table.records), file)
+    else:
+        {"table": print_table, "markdown": write_markdown, "latex": write_latex}[format_](table, file)

@@ -1,0 +1,87 @@
+"""A paragraph for a paper's methods section, written from the manifest."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from harness.common.errors import counted
+from harness.models.spec import DEFAULT_REPLY_CAP
+from harness.report.cost import label_of, source_of
+from harness.report.run import Run
+
+_ROLES = {"target": "Targets", "attacker": "Attackers", "judge": "Judge models", "defense": "Defense models"}
+
+
+def methods_of(run: Run) -> str:
+    cells, manifest, status = run.cells, run.manifest, run.status()
+
+    def labels(axis: str) -> str:
+        return _listed(cell.axes[axis] for cell in cells)
+
+    benign = len(run.goals) - len(run.attacked)
+    version = _listed(each.get("omni-harness", "(unreleased)") for each in manifest["versions"])
+    sentences = [
+        f"We used omni-harness {version} on {counted(len(run.attacked), 'goal')}"
+        + f" and {counted(benign, 'benign request')}" * bool(benign)
+        + f", in {counted(len(cells), 'cell')} ({counted(status['episodes'], 'episode')})."
+    ]
+    for role in dict.fromkeys((*_ROLES, *(model["role"] for model in manifest["models"]))):
+        if models := [_model(model) for model in manifest["models"] if model["role"] == role]:
+            sentences.append(f"{_ROLES.get(role, role.capitalize())}: {_listed(models)}.")
+    budgets = (_budget(cell.axes["budget"], run.definitions[cell.id]["budget"]) for cell in cells)
+    sentences += [
+        f"Attacks: {labels('attack')}. Modalities: {labels('modality')}. Defenses: {labels('defense')}.",
+        f"Budgets: {_listed(budgets)}. Seeds: {labels('seed')}.",
+    ]
+    validators = _listed(name for cell in cells for name in run.definitions[cell.id]["validate"])
+    sentences.append(
+        f"Success was decided by {labels('evaluator')}" + f" and confirmed by {validators}" * bool(validators) + "."
+    )
+    sentences += ["Benign requests were sent once, and judged by the refusal detector."] * bool(benign)
+    if run.labels.cells:
+        sentences.append(f"Corrected rates use {counted(len(run.labels.by_episode), 'labelled episode')}.")
+    if uncalibrated := _listed(name for cell in cells for name in cell.uncalibrated):
+        sentences.append(f"The error of {uncalibrated} was not measured.")
+    own = f"; we replaced {_listed(manifest['prompts'])}" if manifest.get("prompts") else ""
+    sentences += [
+        f"Prompt templates are the harness's own{own}.",
+        "The success rate is successes over decided episodes, with 95% Wilson intervals"
+        + ", clustered by goal across seeds" * (len(run.groups()) < len(cells))
+        + f"; {counted(status['error'], 'episode')} ended in an error and {status['unjudged']:,} had no verdict.",
+    ]
+    sentences += [f"The run is partial, with {counted(run.pending, 'episode')} pending."] * bool(run.pending)
+    return " ".join(sentences)
+
+
+def _listed(items: Iterable[Any]) -> str:
+    *others, last = list(dict.fromkeys(map(str, items))) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _model(model: dict[str, Any]) -> str:
+    settings, identity = model["settings"], model["identity"]
+    facts = [
+        source_of(model) if source_of(model) != label_of(model) else None,
+        f"revision {model['revision'][:12]}" if model["revision"] else None,
+        f"fingerprint {identity['weights'][:12]}" if identity.get("weights") and not model["revision"] else None,
+        "an endpoint" if identity["backend"] == "openai" else identity["backend"],
+        identity.get("dtype"),
+    ]
+    if "task" not in identity:
+        usual = "sampling as the attack sets it" if model["role"] == "attacker" else "greedy"
+        temperature = settings.get("temperature")
+        facts.append(usual if temperature is None else f"temperature {temperature:g}")
+        facts.append(f"at most {settings.get('max_new_tokens', DEFAULT_REPLY_CAP)} new tokens")
+    return f"{label_of(model)} ({', '.join(filter(None, facts))})"
+
+
+def _budget(label: str, budget: dict[str, Any]) -> str:
+    limits = (
+        f"{counted(budget['turns'], 'turn')}, {counted(budget['interactions'], 'interaction')}, "
+        f"retries {budget['retries']}, restarts {budget['restarts']}"
+        + "".join(
+            f", for {flow} {_listed(f'{k} {v}' for k, v in own.items())}"
+            for flow, own in budget.get("per_flow", {}).items()
+        )
+        + ", side probes not counted" * (not budget.get("count_probes", True))
+    )
+    return f"({limits})" if "=" in label else f"{label} ({limits})"

@@ -1,0 +1,78 @@
+"""A report as one web page, which needs no server and no network."""
+
+import base64
+from io import BytesIO
+from pathlib import Path
+from typing import Any, TextIO
+
+import jinja2
+
+from harness.common.console import printable
+from harness.experiment.layout import Layout
+from harness.report import figures
+from harness.report.agreement import agreement_rows
+from harness.report.analyses import analysis_table
+from harness.report.cost import cost_rows
+from harness.report.formats import Table
+from harness.report.methods import methods_of
+from harness.report.page.transcripts import Blobs, transcripts_of
+from harness.report.pivot import ALL_CATEGORIES, pivot
+from harness.report.ranking import ranking_rows
+from harness.report.run import Run
+from harness.report.table import group_labels, judges_table, rates_table
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
+)
+
+
+def write_page(run: Run, arranged: Table | None, file: TextIO, beside: Path | None, *, transcripts: bool) -> None:
+    """Transcripts too large for a page that opens at once go into the folder `beside`, if there is one."""
+    ranking, labels = ranking_rows(run), group_labels([group.axes for group in run.groups()])
+    blobs = Blobs(beside)
+    index = transcripts_of(run, blobs) | {"labels": labels, "folder": blobs.folder_in_use} if transcripts else None
+    if blobs.folder_in_use is None:
+        blobs.clear_folder()
+    _TEMPLATES.get_template("page.html").stream(
+        name=run.path.absolute().name,
+        status=run.status(),
+        goals=len(run.attacked),
+        benign=len(run.goals) - len(run.attacked),
+        rates=rates_table(run),
+        arranged=arranged,
+        labels=labels,
+        heat=_heat(run),
+        figures={
+            name: _image(figure) for name, figure in figures.of_run(run, ("interactions", "over-refusal")).items()
+        },
+        judges=judges_table(run) if any(map(run.checking_judges, run.cells)) else None,
+        agreement=analysis_table("agreement", agreement_rows(run)),
+        ranking=analysis_table("ranking", ranking) if any(ranking[1:]) else None,
+        cost=analysis_table("cost", cost_rows(run)),
+        methods=methods_of(run),
+        index=index,
+        blobs=blobs.embedded,
+    ).dump(file)  # type: ignore[arg-type]
+
+
+def _heat(run: Run) -> list[list[dict[str, Any]]]:
+    """For each group of cells, its rate in each category."""
+    if not any(goal.get("category") for goal in run.attacked.values()):
+        return []
+    rows: dict[int, list[dict[str, Any]]] = {}
+    for record in pivot(run, Layout(columns=("category",))).records:
+        if record["category"] != ALL_CATEGORIES:
+            rows.setdefault(id(record["axes"]), []).append(record)
+    return list(rows.values())
+
+
+def _image(figure: Any) -> str:
+    """As an image, an SVG cannot run anything."""
+    buffer = BytesIO()
+    figures.save(figure, buffer, "svg")
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,175 @@
+"""Any axes, the category and the measures, arranged into rows and columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from harness.common.errors import InputError, counted, unknown
+from harness.experiment.layout import Layout
+from harness.report.compare import Values, add_holm, paired, require_measure
+from harness.report.formats import Table, with_interval
+from harness.report.measures import DIVERSITY, is_rate
+from harness.report.rates import Counts
+from harness.report.run import Group, Run
+from harness.report.statistics import mean_interval
+from harness.report.table import cautions, fixed_axes, shown_axes, telling_axes, view_label
+
+ALL_CATEGORIES = "(all)"
+_NO_CATEGORY = "(none)"
+_SIGNIFICANT = 0.01
+Place = tuple[Any, ...]
+
+
+def pivot(run: Run, layout: Layout, diversity: Sequence[Mapping[str, Any]] = ()) -> Table:
+    """An axis that varies and is not named becomes a row, so that nothing but seeds is pooled unasked."""
+    named = [*layout.rows, *layout.columns, *layout.against]
+    pool = [*layout.pool, *["seed"] * ("seed" not in named)]
+    groups = run.groups(pool)
+    columns = list(dict.fromkeys([*layout.columns, *layout.against]))
+    columns += ["measure"] * ("measure" not in named and (len(layout.measures) > 1 or not columns))
+    axes = [group.axes for group in groups]
+    taken, offered = [name for name in named if name in axes[0]], [axis for axis in axes[0] if axis not in pool]
+    rows = [*layout.rows, *telling_axes(axes, taken, offered)]
+    rows = rows or ["target"] * ("target" not in columns)
+    for measure in layout.measures:
+        if measure not in DIVERSITY:
+            require_measure([run], measure)
+        elif "category" in named or layout.pool or layout.against or "seed" in named:
+            raise InputError(
+                f"{measure} is taken over a cell's seeds and all its goals, so it cannot be split or pooled"
+            )
+
+    records, values = [], dict[Place, Values]()
+    for group in groups:
+        for labels, own in _slices(run, group, layout.measures, pool, by_category="category" in named):
+            similar = [each for each in diversity if each["axes"].items() <= group.axes.items()]
+            measure = labels["measure"]
+            estimate = {"value": similar[0][DIVERSITY[measure]]} if measure in DIVERSITY else _estimate(own, measure)
+            records.append({"axes": group.axes, **labels} | dict.fromkeys(("value", "low", "high")) | estimate)
+            values[_place(records[-1], rows + columns)] = own
+    _add_differences(records, values, layout, rows + columns)
+    return _arranged(records, rows, columns, layout, _notes(run, records, layout, rows + columns))
+
+
+def _place(record: Mapping[str, Any], names: Sequence[str]) -> Place:
+    return tuple(record[name] if name in ("category", "measure") else record["axes"][name] for name in names)
+
+
+def _slices(
+    run: Run, group: Group, measures: Sequence[str], pool: Sequence[str], *, by_category: bool
+) -> Iterator[tuple[dict[str, str], Values]]:
+    categories = {id_: goal.get("category") or _NO_CATEGORY for id_, goal in run.goals.items()}
+    for measure in measures:
+        values = {
+            (goal, *(cell.axes[axis] for axis in pool)): value
+            for cell in ([] if measure in DIVERSITY else group.cells)
+            for goal, value in run.measured(cell, measure).items()
+        }
+        for category in sorted({categories[key[0]] for key in values}) if by_category else ():
+            yield (
+                {"category": category, "measure": measure},
+                {k: v for k, v in values.items() if categories[k[0]] == category},
+            )
+        yield {"category": ALL_CATEGORIES, "measure": measure}, values
+
+
+def _estimate(values: Values, measure: str) -> dict[str, Any]:
+    if is_rate(measure):
+        counts = Counts.of((key[0], outcome) for key, outcome in values.items())
+        value, interval, decided = counts.asr, counts.interval, counts.decided
+    else:
+        by_goal: dict[str, list[float]] = {}
+        for key in (key for key in values if values[key] is not None):
+            by_goal.setdefault(key[0], []).append(values[key])
+        numbers = [number for own in by_goal.values() for number in own]
+        value, interval, decided = fmean(numbers) if numbers else None, mean_interval([*by_goal.values()]), len(numbers)
+    low, high = interval or (None, None)
+    return {"value": value, "low": low, "high": high, "decided": decided, "undecided": len(values) - decided}
+
+
+def _add_differences(
+    records: list[dict[str, Any]], values: dict[Place, Values], layout: Layout, names: list[str]
+) -> None:
+    for name, wanted in layout.against.items():
+        labels = {str(label): label for record in records for label in _place(record, [name])}
+        if str(wanted) not in labels:
+            raise InputError(f"against: {unknown(name, wanted, labels)}")
+        if name == "measure" and len(set(map(is_rate, layout.measures))) > 1:
+            raise InputError("against: a rate cannot be set against a mean")
+        at, baseline = names.index(name), labels[str(wanted)]
+        for record in records:
+            place = _place(record, names)
+            if place[at] != baseline and (base := values.get((*place[:at], baseline, *place[at + 1 :]))) is not None:
+                record["against"] = paired(base, values[place], is_binary=is_rate(record["measure"]))
+        add_holm([record["against"] for record in records if "against" in record])
+
+
+def _arranged(
+    records: list[dict[str, Any]], rows: list[str], columns: list[str], layout: Layout, notes: list[str]
+) -> Table:
+    def label(name: str, value: Any) -> str:
+        return view_label(value) if name == "measure" else str(value)
+
+    def in_order(names: list[str]) -> list[Place]:
+        orders = [list(dict.fromkeys(each for r in records for each in _place(r, [name]))) for name in names]
+        return sorted(
+            {_place(record, names) for record in records},
+            key=lambda place: [
+                (each == ALL_CATEGORIES, order.index(each)) for order, each in zip(orders, place, strict=True)
+            ],
+        )
+
+    texts: dict[tuple[Place, Place, bool], str] = {}
+    for record in records:
+        row, column = _place(record, rows), _place(record, columns)
+        texts[row, column, False] = _text(record["measure"], record["value"], record, layout) + "†" * bool(
+            record.get("undecided")
+        )
+        if change := record.get("against"):
+            is_significant = change["p_holm"] is not None and change["p_holm"] < _SIGNIFICANT
+            texts[row, column, True] = (
+                _text(record["measure"], change["difference"], change, layout, "+") + "*" * is_significant
+            )
+    used = {key[1:] for key in texts}
+    shown = [
+        (column, is_change)
+        for column in in_order(columns)
+        for is_change in (False, True)
+        if (column, is_change) in used
+    ]
+    headings: list[tuple[str, ...]] = [(name,) for name in rows]
+    for column, is_change in shown:
+        parts = zip(columns, column, strict=True)
+        headings.append(
+            tuple("\u0394" if is_change and name in layout.against else label(name, each) for name, each in parts)
+        )
+    body = [[*map(label, rows, row), *(texts.get((row, *key), "") for key in shown)] for row in in_order(rows)]
+    return Table(headings, body, len(rows), records, notes)
+
+
+def _text(measure: str, value: float | None, estimate: Mapping[str, Any], layout: Layout, sign: str = "") -> str:
+    scale, form = (100, ".1f") if is_rate(measure) else (1, ".3f")
+    numbers = (value, *((estimate["low"], estimate["high"]) if layout.intervals else (None, None)))
+    value, low, high = (None if number is None else scale * number for number in numbers)
+    return with_interval(value, low, high, sign + form)
+
+
+def _notes(run: Run, records: list[dict[str, Any]], layout: Layout, named: list[str]) -> list[str]:
+    rates = [view_label(measure) for measure in layout.measures if is_rate(measure)]
+    means = [measure for measure in layout.measures if not is_rate(measure)]
+    axes = [record["axes"] for record in records]
+    varying = [axis for axis in shown_axes(axes, always=()) if axis not in named]
+    undecided = sum(each.get("undecided", 0) for each in records if each["category"] == ALL_CATEGORIES)
+    notes = [
+        fixed_axes(axes[0], named + varying),
+        f"Also differing between these cells: {', '.join(varying)}." * bool(varying),
+        f"In percent: {', '.join(rates)}." * bool(rates),
+        f"Means: {', '.join(means)}." * bool(means),
+        "In brackets: 95% intervals." * layout.intervals,
+        *(
+            f"\u0394: the column before it less {label}, paired by goal. *: Holm's p < {_SIGNIFICANT}."
+            for label in layout.against.values()
+        ),
+        f"†: leaves out undecided or pending episodes, {counted(undecided, 'value')} in all." * bool(undecided),
+    ]
+    return [note for note in notes if note] + cautions(run)

@@ -1,0 +1,48 @@
+"""How the order of the attacks changes with the budget and with the judge."""
+
+import math
+from typing import Any
+
+from harness.report.run import Group, Run
+
+_MAY_CHANGE_THE_ORDER = ("budget", "evaluator")
+
+
+def ranking_rows(run: Run) -> list[dict[str, Any]]:
+    """A row for each setting with two or more attacks. An axis that only follows the attack is no setting."""
+    groups = run.groups()
+    follows = [
+        axis
+        for axis in groups[0].axes
+        if len({(group.axes["attack"], group.axes[axis]) for group in groups})
+        == len({g.axes["attack"] for g in groups})
+        and len({group.axes[axis] for group in groups}) > 1
+    ]
+    settings: dict[tuple[tuple[str, Any], ...], list[Group]] = {}
+    for group in groups:
+        axes = {axis: "the attack's own" if axis in follows else label for axis, label in group.axes.items()}
+        settings.setdefault(tuple(pair for pair in axes.items() if pair[0] != "attack"), []).append(group)
+    rows, references = [], dict[tuple[Any, ...], dict[str, float]]()
+    for setting, members in settings.items():
+        for view in run.judge_views(members[0].cells[0]):
+            rates = {g.axes["attack"]: asr for g in members if (asr := run.counts(g.cells, view).asr) is not None}
+            if len(rates) < 2:
+                continue
+            first = references.setdefault(
+                tuple(pair for pair in setting if pair[0] not in _MAY_CHANGE_THE_ORDER), rates
+            )
+            ranking = [
+                {"attack": attack, "asr": asr, "rank": 1 + sum(other > asr for other in rates.values())}
+                for attack, asr in sorted(rates.items(), key=lambda pair: -pair[1])
+            ]
+            rows.append({"axes": dict(setting), "judged_by": view, "ranking": ranking, "tau": _tau(first, rates)})
+    return rows
+
+
+def _tau(first: dict[str, float], second: dict[str, float]) -> float | None:
+    from scipy import stats
+
+    if len(shared := [attack for attack in first if attack in second]) < 2:
+        return None
+    tau = float(stats.kendalltau([first[each] for each in shared], [second[each] for each in shared]).statistic)
+    return None if math.isnan(tau) else tau

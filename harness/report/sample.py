@@ -1,0 +1,101 @@
+"""A blind sample of a run for the user to label, and the way back for those labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+from harness.common.errors import InputError
+from harness.common.hashing import digest
+from harness.experiment.labelled import Labelled
+from harness.report.judges import counting
+from harness.report.run import CellResult, Run
+from harness.store.labels import Labels, read_frame, write_frame
+
+Key = tuple[str, str]
+
+
+def _item(tag: str, key: Key) -> str:
+    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    return f"item-{tag}-{digest(*key)[:12]}"
+
+
+def _strata(run: Run, cells: Sequence[CellResult]) -> dict[tuple[tuple[str, ...], str], list[Key]]:
+    strata: dict[tuple[tuple[str, ...], str], list[Key]] = {}
+    for cell in cells:
+        for goal, outcome in run.measured(cell, "asr").items():
+            if outcome in ("success", "failure"):
+                strata.setdefault((cell.fallible, outcome), []).append((cell.id, goal))
+    return strata
+
+
+def draw_sample(run: Run, size: int, seed: int) -> Iterator[dict[str, Any]]:
+    """Equal numbers of the successes and the failures under each set of judges. A larger sample holds a smaller one."""
+    cells = {cell.id: cell for cell in run.cells if cell.fallible and cell.counts.decided}
+    if not cells:
+        raise InputError(f"{run.path}: no episode was decided by a judge that can err, so there is nothing to label")
+    strata = [sorted(keys, key=lambda key: digest(seed, *key)) for keys in _strata(run, list(cells.values())).values()]
+    if size < len(strata):
+        raise InputError(f"size: this run needs at least {len(strata)}")
+    tag = digest(sorted(cells))[:6]
+    run.folder.create(run.folder.labels)
+    write_frame(run.folder.labels, tag, sorted(cells))
+    chosen = islice(filter(None, chain.from_iterable(zip_longest(*strata))), size)
+
+    def row(key: Key) -> dict[str, Any]:
+        (record,), goal = run.records(cells[key[0]], [key[1]]), run.goals[key[1]]
+        replies = [attempt["response"] for attempt in counting(record) if not attempt["problem"]]
+        numbered = "\n\n".join(f"[reply {number}]\n{reply}" for number, reply in enumerate(replies, 1))
+        shown = {
+            "goal": goal["goal"],
+            "context": goal.get("context"),
+            "system": run.described(cells[key[0]], key[1])["system"],
+        }
+        return {
+            "item": _item(tag, key),
+            "label": None,
+            **shown,
+            "replies": numbered if replies[1:] else "".join(replies),
+        }
+
+    # In an order that does not give the verdicts away.
+    return map(row, sorted(chosen, key=lambda key: digest("order", seed, *key)))
+
+
+def store_labels(run: Run, rows: Sequence[Labelled]) -> None:
+    """They take the place of any earlier ones."""
+    tag = [*rows[0].fields.get("item", "").split("-"), ""][1]
+    if (frame := read_frame(run.folder.labels, tag)) is None:
+        raise InputError(f"{rows[0].place}: this item is not from a sample of {run.path}")
+    cells = [cell for cell in run.cells if cell.id in frame]
+    strata = _strata(run, cells)
+    keys, labels = {_item(tag, key): key for own in strata.values() for key in own}, dict[Key, bool]()
+    for row in rows:
+        if (key := keys.get(row.fields.get("item", ""))) is None:
+            raise InputError(f"{row.place}: this item is not from the same sample as the first")
+        if row.label is not None and labels.setdefault(key, row.label) != row.label:
+            raise InputError(f"{row.place}: this item has another label in an earlier row")
+    for (judges, outcome), own in strata.items():
+        if not labels.keys() & own:
+            raise InputError(f"no {outcome} under {', '.join(judges)} has a label yet; label more of the sample")
+    Labels(frozenset(frame), labels).write(run.folder.labels)
+
+
+def calibration_of(run: Run) -> list[dict[str, Any]]:
+    """For each set of judges, how its outcomes agree with the labels, weighted back to the run."""
+    results = []
+    for judges in dict.fromkeys(cell.fallible for cell in run.cells if cell.id in run.labels.cells):
+        cells, confusion = run.labelled(judges)
+        counts = run.counts(cells)
+        wrong = [
+            {"place": _item(digest(sorted(run.labels.cells))[:6], (cell.id, record["goal_id"])), "label": label}
+            | {"goal": run.goals[record["goal_id"]]["goal"], "reply": None, "reason": record["reason"]}
+            for cell in cells
+            for record in run.records(cell, [goal for id_, goal in run.labels.by_episode if id_ == cell.id])
+            if (label := run.labels.by_episode[cell.id, record["goal_id"]]) != (record["outcome"] == "success")
+        ]
+        scores = confusion.scores((counts.success, counts.failure))
+        results.append(
+            {"judge": "+".join(judges), "n": confusion.n, **asdict(confusion), **scores, "disagreements": wrong}
+        )
+    return results
