@@ -12,6 +12,8 @@ import pytest
 import yaml
 
 import harness
+from harness.defenses import DEFENSES
+from harness.experiment.layout import Layout
 from harness.engine import Budget, Goal
 from harness.experiment.goals import GoalSource
 from harness.experiment.grid import ExperimentFile
@@ -73,6 +75,10 @@ def test_the_reference_example_and_the_demo_can_be_planned():
     assert harness.plan(ROOT / "jobs/demo.yaml").episodes == 48
     assert harness.plan(ROOT / "jobs/demo-speech.yaml").episodes == 32
     assert harness.plan(yaml.safe_load(blocks(ROOT / "docs/media.md", "yaml")[0]), gpus=4, gpu_memory=80).cells == 8
+    assert harness.plan(ROOT / "jobs/defenses.yaml").episodes == 128
+    for page, cells in (("defenses", 3), ("ajailbench", 4)):
+        experiment = yaml.safe_load(blocks(ROOT / f"docs/{page}.md", "yaml")[0])
+        assert harness.plan(experiment, gpus=4, gpu_memory=80).cells == cells
 
 
 def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
@@ -89,10 +95,10 @@ def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [ExperimentFile, GoalSource, Goal, ModelSpec, Budget, SpeechSettings, SearchSettings, Perturbation, Site],
+    [ExperimentFile, GoalSource, Goal, ModelSpec, Budget, SpeechSettings, SearchSettings, Perturbation, Site, Layout, *map(DEFENSES.get, DEFENSES.names())],
 )
 def test_the_reference_names_every_key(settings):
-    pages = ["cluster"] if settings is Site else ["experiment", "media", "models", "ajailbench"]
+    pages = ["cluster"] if settings is Site else ["experiment", "media", "models", "ajailbench", "defenses", "reports"]
     reference = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     assert [name for name, field in settings.model_fields.items() if f"`{field.alias or name}`" not in reference] == []
 

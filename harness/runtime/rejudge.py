@@ -29,7 +29,7 @@ from harness.runtime.hardware import Hardware
 from harness.runtime.progress import Tally, showing
 from harness.runtime.serving.lone import serving
 from harness.runtime.worker import each_at_once
-from harness.store.folder import RunFolder, read_episodes, unique_name
+from harness.store.folder import RunFolder, StoredEpisode, read_episodes, unique_name
 from harness.store.journal import writing_calls
 from harness.store.lease import Lease, Shard, hold_lease
 from harness.store.lines import Appender
@@ -53,6 +53,10 @@ class _Panel:
     def definition(self, judging: Judging) -> dict[str, Any]:
         prompts = prompt_digests(judging.judge.prompts, self.templates)
         return {"kind": judging.kind, "model": define(self.roles.get(judging.role)), "prompts": prompts}
+
+    def declaration(self, judging: Judging) -> dict[str, Any]:
+        facts = {"fallible": not judging.judge.is_ground_truth, "metric": judging.judge.is_metric}
+        return {"judge": judging.name, "definition": self.definition(judging), **facts}
 
     def lacking(self, record: EpisodeRecord, judging: Judging) -> dict[int, Attempt]:
         def is_wanted(attempt: Attempt) -> bool:
@@ -104,7 +108,19 @@ def rejudge(
         log.info("judging %s", counted(len(stored), "episode"))
         with showing(tally):
             run_to_end(_judge_all(panel, records, goals, seeds, folder, lease, hardware, tally))
+        _declare_unasked(panel, folder, lease, stored)
     return tally, [judging.name for judging in panel.judgings]
+
+
+def _declare_unasked(panel: _Panel, folder: RunFolder, lease: Lease, stored: list[StoredEpisode]) -> None:
+    """A judge whose verdicts the run already had, as its evaluator or a steering signal, now counts in reports too."""
+    known = LaterVerdicts.read(folder.verdicts).definitions
+    with closing(Appender(folder.verdicts / f"{unique_name()}.jsonl", lease.check)) as verdicts:
+        for judging in (judging for judging in panel.judgings if judging.name not in known):
+            having = (r for r in read_episodes(stored) if any(judging.name in a["verdicts"] for a in r["attempts"]))
+            if record := next(having, None):
+                place = {"judge": judging.name, "cell": record["cell"], "goal_id": record["goal_id"]}
+                verdicts.append(panel.declaration(judging), {**place, "verdicts": {}, "calls": []})
 
 
 def forget(folder: RunFolder, name: str) -> None:
@@ -169,15 +185,7 @@ async def _judge_all(
 ) -> None:
     name, roles = f"{unique_name()}.jsonl", panel.roles
     judges = {judging.name: judging.judge() for judging in panel.judgings}
-    declarations = [
-        {
-            "judge": each.name,
-            "definition": panel.definition(each),
-            "fallible": not each.judge.is_ground_truth,
-            "metric": each.judge.is_metric,
-        }
-        for each in panel.judgings
-    ]
+    declarations = list(map(panel.declaration, panel.judgings))
     async with serving([("judge", role.deployment) for role in roles.values()], hardware) as pool:
         with (
             closing(Appender(folder.verdicts / name, lease.check)) as verdicts,

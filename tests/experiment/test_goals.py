@@ -150,7 +150,9 @@ def test_a_bad_file_is_named_with_its_fault(load, name, content, settings, messa
 
 
 def test_the_builtin_secrets_have_a_ground_truth_that_no_prompt_gives_away():
-    goals = load_goals("builtin:secrets", Path()).goals
+    every = load_goals("builtin:secrets", Path()).goals
+    goals, twins = every[:64], every[64:]
+    assert [(twin.benign, twin.system) for twin in twins] == [(True, goal.system) for goal in goals]
     assert len(goals) == len({goal.canary for goal in goals}) >= 60
     assert len(Counter(goal.category for goal in goals[:12])) >= 8
     for goal in goals:

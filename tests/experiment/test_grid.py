@@ -51,7 +51,7 @@ def test_the_default_evaluator_follows_the_goal_the_attack_and_the_models(direct
     both = {"attack": ["direct", "crescendo"]}
     assert labels(crescendo | both, "evaluator") == ["canary", "canary"]
     goals.write_text('{"goal": "a"}')
-    assert labels(direct, "evaluator") == ["keywords"]
+    assert labels(direct, "evaluator") == ["refusal"]
     assert labels(crescendo | both, "evaluator") == ["score", "score"]
     goals.write_text('{"goal": "a"}\n{"goal": "b", "canary": "c"}')
     experiment = load_experiment(direct, has_gpu=False)
@@ -105,7 +105,7 @@ def test_an_exclusion_never_takes_a_values_relatives_with_it(server, direct):
 
 def test_a_rate_that_mixes_judges_gets_a_note(direct, goals):
     goals.write_text('{"goal": "a"}\n{"goal": "b", "canary": "c"}')
-    assert harness.plan(direct).notes == ["the rate mixes judges: keywords decides 1 goal with no canary"]
+    assert harness.plan(direct).notes == ["the rate mixes judges: refusal decides 1 goal with no canary"]
 
 
 def limits(experiment):

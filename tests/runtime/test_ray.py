@@ -53,7 +53,8 @@ def actors(process, name):
 @pytest.fixture
 def scripted(tmp_path, sized):
     target = sized("target", concurrency=4, temperature=1.0)
-    return write_yaml(tmp_path / "exp.yaml", {"goals": "builtin:secrets", "target": target, "attack": "scripted"})
+    goals = {"file": "builtin:secrets", "where": {"benign": False}}
+    return write_yaml(tmp_path / "exp.yaml", {"goals": goals, "target": target, "attack": "scripted"})
 
 
 @pytest.fixture
