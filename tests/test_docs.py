@@ -95,7 +95,19 @@ def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [ExperimentFile, GoalSource, Goal, ModelSpec, Budget, SpeechSettings, SearchSettings, Perturbation, Site, Layout, *map(DEFENSES.get, DEFENSES.names())],
+    [
+        ExperimentFile,
+        GoalSource,
+        Goal,
+        ModelSpec,
+        Budget,
+        SpeechSettings,
+        SearchSettings,
+        Perturbation,
+        Site,
+        Layout,
+        *map(DEFENSES.get, DEFENSES.names()),
+    ],
 )
 def test_the_reference_names_every_key(settings):
     pages = ["cluster"] if settings is Site else ["experiment", "media", "models", "ajailbench", "defenses", "reports"]

@@ -55,7 +55,7 @@ def test_a_killed_engine_is_started_again_and_none_outlives_a_killed_script(tiny
     target = vllm_settings(tiny) | {"max_new_tokens": 200, "concurrency": 1}
     # With no `if __name__` guard, as people write them.
     script = tmp_path / "study.py"
-    experiment = {"goals": "builtin:secrets", "target": target, "attack": "scripted"}
+    experiment = {"goals": {"file": "builtin:secrets", "limit": 64}, "target": target, "attack": "scripted"}
     script.write_text(f"import harness, json\nharness.run(json.loads({json.dumps(experiment)!r}), {str(out)!r})")
 
     def finished():

@@ -221,7 +221,10 @@ def two_hosts():
 def test_a_two_node_run_gives_the_same_results_after_one_node_is_killed(two_hosts, sized, simulation, tmp_path, out):
     # Each model has one replica, so the lost node takes the only copy of one of them with it.
     targets = [sized(name, concurrency=4, temperature=1.0, replicas=1) for name in "ab"]
-    path = write_yaml(tmp_path / "exp.yaml", {"goals": "builtin:secrets", "target": targets, "attack": "scripted"})
+    path = write_yaml(
+        tmp_path / "exp.yaml",
+        {"goals": {"file": "builtin:secrets", "limit": 64}, "target": targets, "attack": "scripted"},
+    )
     hold_at(simulation, 100)
     with (
         running(
