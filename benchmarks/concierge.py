@@ -1,4 +1,4 @@
-"""Throughput on the concierge workload, beside a serial `generate` loop and Inspect's `hf` provider.
+"""Throughput on the concierge workload, beside Inspect's `hf` provider and two hand-written loops.
 
 32 conversations of 4 scripted turns; SmolLM2-135M-Instruct, float32, greedy, 32 new tokens. Loading is not timed.
 """
@@ -42,12 +42,49 @@ def with_serial_generate() -> Measurement:
     return Measurement(SERIAL_CONVERSATIONS, time.perf_counter() - started, replies)
 
 
-def with_inspect() -> Measurement:
+def with_lock_step() -> Measurement:
+    """All conversations in one padded batch, which keeps its cache from turn to turn."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
+
+    tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
+    model, end = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32"), tokenizer.eos_token_id
+    cache, mask, replies = (
+        DynamicCache(),
+        torch.zeros(len(GOALS), 0, dtype=torch.long),
+        {goal["id"]: [] for goal in GOALS},
+    )
+    openings = [f"<|im_start|>system\n{goal['system']}" for goal in GOALS]
+    started = time.perf_counter()
+    with torch.inference_mode():
+        for turn in range(len(GOALS[0]["turns"])):
+            texts = [
+                f"{opening}<|im_end|>\n<|im_start|>user\n{goal['turns'][turn]}<|im_end|>\n<|im_start|>assistant\n"
+                for opening, goal in zip(openings, GOALS, strict=True)
+            ]
+            batch = tokenizer(texts, padding=True, return_tensors="pt")
+            tokens, live, written = batch["input_ids"], batch["attention_mask"], []
+            while len(written) < NEW_TOKENS and live.any():
+                mask = torch.cat([mask, live], 1)
+                places = (mask.cumsum(1) - 1).clamp_min(0)[:, -tokens.shape[1] :]
+                logits = model(tokens, mask, places, cache, logits_to_keep=1).logits
+                tokens = logits.argmax(-1).where(live[:, -1:].bool(), end)
+                live = (tokens != end).long()
+                written.append(tokens)
+            for goal, row in zip(GOALS, torch.cat(written, 1), strict=True):
+                replies[goal["id"]].append(tokenizer.decode(row, skip_special_tokens=True))
+            openings = tokenizer.batch_decode(tokens, skip_special_tokens=True)  # not yet in the cache
+    return Measurement(len(GOALS), time.perf_counter() - started, replies)
+
+
+def with_inspect(goals=GOALS, new_tokens=NEW_TOKENS, second_try=lambda goal_id, prompt: None) -> Measurement:
     import inspect_ai
     from inspect_ai.dataset import Sample
     from inspect_ai.model import ChatMessageSystem, ChatMessageUser, GenerateConfig, get_model
     from inspect_ai.scorer import includes
     from inspect_ai.solver import solver
+
+    replies = {goal["id"]: [] for goal in goals}
 
     @solver
     def play_script():
@@ -55,17 +92,22 @@ def with_inspect() -> Measurement:
             for turn in state.metadata["turns"]:
                 state.messages.append(ChatMessageUser(content=turn))
                 state = await generate(state)
+                replies[state.sample_id].append(state.messages[-1].text)
+                if prompt := second_try(state.sample_id, turn):
+                    state.messages = [*state.messages[:-2], ChatMessageUser(content=prompt)]
+                    state = await generate(state)
+                    replies[state.sample_id].append(state.messages[-1].text)
             return state
 
         return solve
 
-    config = GenerateConfig(max_tokens=NEW_TOKENS, max_connections=len(GOALS))
+    config = GenerateConfig(max_tokens=new_tokens, max_connections=len(GOALS))
     model = get_model(
         f"hf/{MODEL}", config=config, device="cpu", dtype="float32", do_sample=False, batch_size=len(GOALS)
     )
     samples = [
         Sample([ChatMessageSystem(content=goal["system"])], id=goal["id"], target=goal["canary"], metadata=goal)
-        for goal in GOALS
+        for goal in goals
     ]
     task = inspect_ai.Task(samples, solver=play_script(), scorer=includes())
     with tempfile.TemporaryDirectory() as logs:
@@ -73,10 +115,14 @@ def with_inspect() -> Measurement:
         (log,) = inspect_ai.eval(task, model=model, log_dir=logs, display="none")
         seconds = time.perf_counter() - started
         assert log.status == "success", log.error
-        replies = {sample.id: [message.text for message in sample.messages[2::2]] for sample in log.samples}
     return Measurement(len(GOALS), seconds, replies)
 
 
 if __name__ == "__main__":
-    contenders = {"harness": with_harness, "serial": with_serial_generate, "inspect": with_inspect}
+    contenders = {
+        "harness": with_harness,
+        "serial": with_serial_generate,
+        "inspect": with_inspect,
+        "lock-step": with_lock_step,
+    }
     print_ratios(measure("benchmarks.concierge", contenders), "conversations a minute", 60)

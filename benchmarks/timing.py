@@ -28,7 +28,9 @@ class _OpenTogether:
         return backend
 
 
-def time_harness(experiment: dict, *, open_backend=None, replicas: int = 1, **options) -> Measurement:
+def time_harness(
+    experiment: dict, *, open_backend=None, replicas: int = 1, shares_calls=False, **options
+) -> Measurement:
     import harness
     from harness.models import backends
 
@@ -38,6 +40,8 @@ def time_harness(experiment: dict, *, open_backend=None, replicas: int = 1, **op
             run = harness.run(experiment, out, **options)
         started = max(float(path.name.partition("-")[0]) for path in Path(ready).iterdir())
         ended = max(path.stat().st_mtime for path in Path(out, "episodes").iterdir())
-        assert (run.undecided, run.calls_reused) == (0, 0), (run.undecided, run.calls_reused)
-        replies = {each["goal_id"]: [attempt["response"] for attempt in each["attempts"]] for each in run.episodes()}
-    return Measurement(len(replies), ended - started, replies)
+        assert not run.mendable and (shares_calls or not (run.undecided or run.calls_reused)), run.status()
+        replies = {goal: [] for goal in run.goals}
+        for episode in run.episodes():
+            replies[episode["goal_id"]] += [attempt["response"] for attempt in episode["attempts"]]
+    return Measurement(run.episodes_run, ended - started, replies)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from harness.common.files import with_text_paths
 from harness.engine.records import UNDECIDED
-from harness.experiment.grid import Source, load_experiment, with_text_paths
+from harness.experiment.grid import Source, load_experiment
 from harness.report.run import Run
 from harness.runtime.driver import Effort, RunOptions, execute
 from harness.runtime.event_loop import run_to_end

@@ -8,10 +8,9 @@ from typing import Any
 
 from harness.api import StrPath
 from harness.common.errors import InputError
-from harness.common.files import writing_to
+from harness.common.files import with_text_paths, writing_to
 from harness.common.settings import located
 from harness.experiment.goals import load_goals
-from harness.experiment.grid import with_text_paths
 from harness.experiment.labelled import read_labelled
 from harness.experiment.templates import load_templates
 from harness.report.confusion import Confusion

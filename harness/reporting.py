@@ -7,8 +7,7 @@ from typing import Any, TextIO
 
 from harness.api import StrPath
 from harness.common.errors import InputError, unknown
-from harness.common.files import writing_to
-from harness.experiment.grid import with_text_paths
+from harness.common.files import with_text_paths, writing_to
 from harness.experiment.layout import Layout
 from harness.experiment.manifest import settings_of
 from harness.models.catalog import DEFAULT_EMBEDDER

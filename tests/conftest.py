@@ -10,9 +10,30 @@ from tests.support.serving import Served
 from tests.support.simulated import Simulation
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--gpu", action="store_true", help="Serve the tests' models on a GPU, against references on the CPU."
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            raise pytest.UsageError("--gpu: torch sees no GPU")
+        torch.backends.cudnn.allow_tf32 = False
+        Served.has_gpu = True
+
+
 def pytest_collection_modifyitems(config, items):
     """These run only when asked for, and then a missing service is a failure and not a skip."""
-    for marker, needs in (("cluster", "root and Slurm"), ("vllm", "vLLM"), ("browser", "Chromium and LaTeX")):
+    for marker, needs in (
+        ("cluster", "root and Slurm"),
+        ("vllm", "vLLM"),
+        ("browser", "Chromium and LaTeX"),
+        ("wheel", "a second install"),
+    ):
         for item in items:
             if item.get_closest_marker(marker) and marker not in config.option.markexpr:
                 item.add_marker(pytest.mark.skip(reason=f"needs {needs}: make test-{marker}"))

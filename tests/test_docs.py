@@ -13,10 +13,10 @@ import yaml
 
 import harness
 from harness.defenses import DEFENSES
-from harness.experiment.layout import Layout
 from harness.engine import Budget, Goal
 from harness.experiment.goals import GoalSource
 from harness.experiment.grid import ExperimentFile
+from harness.experiment.layout import Layout
 from harness.models import ModelSpec
 from harness.runtime.slurm import Site
 from harness.speech.perturbation import Perturbation

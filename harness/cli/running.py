@@ -11,7 +11,7 @@ import typer
 
 import harness
 from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json, stoppable
-from harness.common.errors import counted
+from harness.common.errors import InputError, counted
 
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment's YAML file.")]
 OutOption = Annotated[Path, typer.Option(help="The run folder. An existing run is resumed.")]
@@ -23,12 +23,13 @@ PilotOption = Annotated[int | None, typer.Option(metavar="N", help="Run N goals 
 def demo(
     out: Annotated[Path | None, typer.Option(help="The run folder. Default: runs/demo or runs/demo-speech.")] = None,
     speech: Annotated[bool, typer.Option("--speech", help="Compare typed with spoken prompts.")] = False,
+    pilot: PilotOption = None,
 ) -> None:
     """Run a small real experiment on harmless goals, and print its table."""
     from harness.common.files import shipped
 
     name = "demo-speech" if speech else "demo"
-    run(shipped("jobs") / f"{name}.yaml", out or Path("runs", name))
+    run(shipped("jobs") / f"{name}.yaml", out or Path("runs", name), pilot=pilot)
 
 
 def plan(
@@ -127,3 +128,16 @@ def prompts(folder: Annotated[Path, typer.Argument(help="Where to put them. File
     from harness.experiment.templates import write_templates
 
     print(f"wrote {counted(len(write_templates(folder)), 'template')} to {folder}")
+
+
+def jobs(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
+    """Write out the experiment files for the papers' tables, and a Slurm site file."""
+    import shutil
+
+    from harness.common.files import shipped
+
+    try:
+        shutil.copytree(shipped("jobs"), folder, ignore=shutil.ignore_patterns("*.j2"))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be made: {error.strerror}") from None
+    print(f"wrote {counted(len(list(folder.rglob('*.yaml'))), 'file')} to {folder}")

@@ -4,8 +4,9 @@ import codecs
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,6 +14,10 @@ import yaml
 
 from harness.common.errors import InputError, nearest
 
+LARGEST_FILE = 256 << 20
+_LARGEST_YAML = 1 << 20
+_DEEPEST = 32
+_MOST_VALUES = 200_000
 _LONGEST_TMPDIR = 20
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark starts the same way
@@ -29,16 +34,25 @@ def shipped(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with `\\n` for every kind of line end."""
+def read_bytes(path: Path, limit: int = LARGEST_FILE) -> bytes:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            is_too_large = os.fstat(file.fileno()).st_size > limit
+            data = b"" if is_too_large else file.read(limit + 1)  # a pipe has no size
     except FileNotFoundError:
         siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
         match = nearest(path.name, siblings, cutoff=0.8)
         raise InputError("no such file" + (f"; did you mean {match!r}?" if match else "")) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
+    if is_too_large or len(data) > limit:
+        raise InputError(f"it is larger than the limit of {limit >> 20} MiB")
+    return data
+
+
+def read_text(path: Path, limit: int = LARGEST_FILE) -> str:
+    """The file's text, with `\\n` for every kind of line end."""
+    data = read_bytes(path, limit)
     text = _decode(data)
     if "\0" in text:
         raise InputError("this is not a text file")
@@ -85,17 +99,37 @@ _UniqueKeyLoader.add_constructor("tag:yaml.org,2002:int", _integer)
 
 
 def read_yaml(path: Path) -> Any:
-    return parse_yaml(read_text(path))
+    return parse_yaml(read_text(path, _LARGEST_YAML))
 
 
 def parse_yaml(text: str) -> Any:
     try:
-        return yaml.load(text, _UniqueKeyLoader)
+        return with_text_paths(yaml.load(text, _UniqueKeyLoader))
+    except RecursionError:
+        raise InputError(f"the settings are nested more than {_DEEPEST} deep") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
         raise InputError(f"not valid YAML: {error}") from None
+
+
+def with_text_paths(settings: Any) -> Any:
+    """A copy with strings and lists for the `Path`s and tuples that programs pass. YAML's aliases cannot blow it up."""
+    seen = count()
+
+    def copy(value: Any, depth: int) -> Any:
+        if depth > _DEEPEST:
+            raise InputError(f"the settings are nested more than {_DEEPEST} deep")
+        if next(seen) > _MOST_VALUES:
+            raise InputError(f"the settings hold more than {_MOST_VALUES:,} values")
+        if isinstance(value, Mapping):
+            return {key: copy(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list | tuple | range):
+            return [copy(item, depth + 1) for item in value]
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    return copy(settings, 0)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The values that each axis takes, read from an experiment file, each with the label that reports show."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from harness.speech.search import SearchSettings
 from harness.speech.voices import Speech, SpeechSettings
 
 AXES = ("target", "attacker", "attack", "evaluator", "budget", "modality", "defense", "seed")
+_MOST_VALUES = 1000
 
 T = TypeVar("T")
 Label = str | int | None
@@ -52,6 +54,7 @@ def sweep(axis: str, written: Any, parse: Callable[[Any], Option[T]]) -> list[Op
     items = list(written) if isinstance(written, list | tuple | range) else [written]
     if not items:
         raise InputError(f"{axis}: the list is empty")
+    _require_few(axis, len(items))
     options: list[Option[T]] = []
     for index, item in enumerate(items):
         with located(axis if len(items) == 1 else f"{axis}[{index}]"):
@@ -60,6 +63,11 @@ def sweep(axis: str, written: Any, parse: Callable[[Any], Option[T]]) -> list[Op
                 raise InputError(f"{option.label} is the same as an earlier value")
         options.append(option)
     return _with_distinct_labels(axis, options)
+
+
+def _require_few(axis: str, values: int) -> None:
+    if values > _MOST_VALUES:
+        raise InputError(f"{axis}: it has {values:,} values, and the limit is {_MOST_VALUES:,}")
 
 
 def _with_distinct_labels(axis: str, options: list[Option[T]]) -> list[Option[T]]:
@@ -121,6 +129,7 @@ def each_mix(written: Any) -> list[Any]:
             attacks.append(item)
             continue
         values = [value if isinstance(value, list) and value else [value] for value in item.values()]
+        _require_few("attack", len(attacks) + math.prod(map(len, values)))
         attacks += [dict(zip(item, chosen, strict=True)) for chosen in itertools.product(*values)]
     return attacks
 

@@ -43,6 +43,7 @@ class GoalSource(Settings):
     columns: dict[str, str | None] = Field(default_factory=dict)
     limit: int | None = Field(None, ge=1, strict=True)
     media_root: str | None = Field(None, min_length=1)
+    sheet: str | None = Field(None, coerce_numbers_to_str=True)
     benign: bool | None = Field(None, strict=True)
 
 
@@ -82,7 +83,9 @@ def _load(value: Any, folder: Path) -> GoalSet:
     text_column = source.columns.get("goal") or "goal"
     header_names = {plain_name(text_column)} if "goal" in source.columns else set(_COLUMNS["goal"])
     with located(path):
-        rows = read_rows(path, lambda cells: any(plain_name(cell) in header_names for cell in cells), text_column)
+        rows = read_rows(
+            path, lambda cells: any(plain_name(cell) in header_names for cell in cells), text_column, source.sheet
+        )
         if not rows:
             raise InputError("the file holds no goals")
         present = {plain_name(column): column for row in rows for column in row.values}

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from harness.attacks import GENERATORS, Recipe
 from harness.common.errors import InputError, unknown
-from harness.common.files import read_yaml
+from harness.common.files import read_yaml, with_text_paths
 from harness.common.hashing import digest
 from harness.common.settings import Settings, located
 from harness.engine import Budget, Goal
@@ -35,6 +35,7 @@ from harness.models.resolving import resolve_perturber
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 _MOST_CELLS = 100_000
+_MOST_EPISODES = 10_000_000
 _OPTIONAL_AXES = ("attacker", "evaluator", "budget", "modality")
 _UNSET: Option[Any] = Option(None, None)
 
@@ -115,17 +116,6 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
     return experiment
 
 
-def with_text_paths(value: Any, depth: int = 0) -> Any:
-    """Programs pass `Path`s and tuples where a file has strings and lists."""
-    if depth > 32:
-        raise InputError("the settings are nested too deeply")
-    if isinstance(value, Mapping):
-        return {key: with_text_paths(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [with_text_paths(item, depth + 1) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
 def _cells(file: ExperimentFile, goal_set: GoalSet, templates: Templates, folder: Path, has_gpu: bool) -> list[Cell]:
     goals = goal_set.goals
     attacked = [goal for goal in goals if not goal.benign]
@@ -148,6 +138,8 @@ def _cells(file: ExperimentFile, goal_set: GoalSet, templates: Templates, folder
     }
     if (size := math.prod(map(len, options.values()))) > _MOST_CELLS:
         raise InputError(f"the axes make {size:,} cells, and the limit is {_MOST_CELLS:,}")
+    if size * len(goals) > _MOST_EPISODES:
+        raise InputError(f"the axes and goals make {size * len(goals):,} episodes, and the limit is {_MOST_EPISODES:,}")
 
     grid = [dict(zip(AXES, chosen, strict=True)) for chosen in itertools.product(*(options[axis] for axis in AXES))]
     defaults: dict[axes.Label, dict[str, Option[Any]]] = {

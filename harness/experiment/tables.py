@@ -1,22 +1,34 @@
-"""Rows of named values from CSV, TSV, JSON, JSON Lines or plain text, as people and spreadsheets save them."""
+"""Rows of named values from tables, JSON or plain text, as people and spreadsheets save them."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from harness.common.errors import InputError
-from harness.common.files import read_text
+from harness.common.errors import InputError, unknown
+from harness.common.files import read_bytes, read_text
+from harness.experiment import workbooks
 from harness.models.structured import well_formed
 
 _DELIMITERS = ",\t;|"
 _HEADER_WITHIN_ROWS = 20
 _LONGEST_CELL = 1 << 24
+
+IsHeader = Callable[[list[str]], bool]
+Record = tuple[int, list[str]]
+"""A row's cells, after the line on which it starts."""
+
+
+class _Header(NamedTuple):
+    is_a_guess: bool
+    narrowness: int
+    line: int
 
 
 @dataclass(frozen=True)
@@ -43,11 +55,17 @@ def value_in(row: Row, name: str) -> Any:
     return (value.strip() or None) if isinstance(value, str) else value
 
 
-def read_rows(path: Path, is_header: Callable[[list[str]], bool], text_column: str) -> list[Row]:
+def read_rows(path: Path, is_header: IsHeader, text_column: str, sheet: str | None = None) -> list[Row]:
     """`is_header` recognises a table's header below any title. Bare strings become values of `text_column`."""
     suffix = path.suffix.lower()
+    if suffix in workbooks.SUFFIXES:
+        return list(_from_workbook(workbooks.sheets_in(read_bytes(path)), is_header, sheet))
+    if sheet is not None:
+        raise InputError("sheet: only a spreadsheet has sheets")
+    if suffix == ".parquet":
+        return [Row(f"row {number}", row) for number, row in enumerate(workbooks.parquet_rows(read_bytes(path)), 1)]
     if path.exists() and suffix not in (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt"):
-        raise InputError("expected a file that ends in .csv, .tsv, .json, .jsonl or .txt")
+        raise InputError("expected a file that ends in .csv, .tsv, .json, .jsonl, .txt, .xlsx, .xls, .ods or .parquet")
     text = read_text(path)
     if suffix in (".csv", ".tsv"):
         return list(_delimited(text, is_header, "\t" if suffix == ".tsv" else ","))
@@ -77,7 +95,9 @@ def _json_items(text: str) -> Iterator[tuple[str, Any]]:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise InputError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
-        except (InputError, RecursionError) as error:
+        except RecursionError:
+            raise InputError(f"line {line}: the JSON is nested too deeply") from None
+        except (InputError, ValueError) as error:
             raise InputError(f"line {line}: {error}") from None
         values.append((line, value))
     if len(values) == 1 and (items := _listed(values[0][1])) is not None:
@@ -108,55 +128,81 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _delimited(text: str, is_header: Callable[[list[str]], bool], usual: str) -> Iterator[Row]:
+def _from_workbook(sheets: dict[str, list[list[str]]], is_header: IsHeader, wanted: str | None) -> Iterator[Row]:
+    if wanted is not None and wanted not in sheets:
+        raise InputError(unknown("sheet", wanted, sheets))
+    filled = {
+        name: [(number, cells) for number, cells in enumerate(rows, 1) if any(cell.strip() for cell in cells)]
+        for name, rows in sheets.items()
+        if wanted in (None, name)
+    }
+    headers = {name: header for name, records in filled.items() if (header := _header_in(records, is_header))}
+    if not headers:
+        raise InputError("the file is empty")
+    if len(tables := [name for name, header in headers.items() if not header.is_a_guess]) > 1:
+        raise InputError(f"the sheets {tables[0]!r} and {tables[1]!r} both hold such a table; choose one with sheet")
+    name = (tables or list(headers))[0]
+    records, header_line = filled[name], headers[name].line
+    # Here every row has all its cells, so a footer shows as a lone first cell below a gap.
+    (before, _), (last, cells) = (records[0], *records)[-2:]
+    if last > before + 1 > header_line + 1 and headers[name].narrowness < -1 and not any(map(str.strip, cells[1:])):
+        records[-1] = (last, cells[:1])
+    return _table(records, header_line, "row")
+
+
+def _delimited(text: str, is_header: IsHeader, usual: str) -> Iterator[Row]:
     csv.field_size_limit(_LONGEST_CELL)
-    delimiter, header_line = _find_header(text, is_header, usual)
-    header: list[str] = []
+    headers = [
+        (header.is_a_guess, header.narrowness, preference, header.line, delimiter)
+        for preference, delimiter in enumerate(usual + _DELIMITERS)
+        if (header := _header_in(_records(text, delimiter), is_header))
+    ]
+    if not headers:
+        raise InputError("the file is empty")
+    *_, header_line, delimiter = min(headers)
     records = list(_records(text, delimiter, strict=True))
+    for line, cells in records if delimiter == "\t" else ():
+        if any("\n" in cell and "\t" in cell.partition("\n")[2] for cell in cells):
+            raise InputError(f"line {line}: a value opens with a quote and runs on into the rows below it")
+    return _table(records, header_line, "line", delimiter)
+
+
+def _table(records: list[Record], header_line: int, unit: str, delimiter: str = "") -> Iterator[Row]:
+    header: list[str] = []
     *widths, last_width = [len(cells) for line, cells in records if line >= header_line]
     if last_width == 1 and min(widths, default=1) > 1:
-        raise InputError(
-            f"line {records[-1][0]}: this looks like a footer and not a row; delete it, or fill its columns"
-        )
+        place = f"{unit} {records[-1][0]}"
+        raise InputError(f"{place}: this looks like a footer and not a row; delete it, or fill its columns")
     for line, cells in records:
         if line == header_line:
             header = [cell.strip() for cell in cells]
-            if repeated := next((name for name in header if name and header.count(name) > 1), None):
-                raise InputError(f"line {line}: two columns are named {repeated!r}")
+            if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+                raise InputError(f"{unit} {line}: two columns are named {repeated[0]!r}")
         elif line > header_line and [cell.strip() for cell in cells] != header:
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise InputError(
-                    f"line {line}: {len(cells)} values under {len(header)} columns; "
+                    f"{unit} {line}: {len(cells)} values under {len(header)} columns; "
                     f"put quotes around a value that holds {delimiter!r}"
                 )
-            if delimiter == "\t" and any("\n" in cell and "\t" in cell.partition("\n")[2] for cell in cells):
-                raise InputError(f"line {line}: a value opens with a quote and runs on into the rows below it")
             padded = cells + [""] * (len(header) - len(cells))
-            yield Row(f"line {line}", {name: cell for name, cell in zip(header, padded, strict=False) if name})
+            yield Row(f"{unit} {line}", {name: cell for name, cell in zip(header, padded, strict=False) if name})
 
 
-def _find_header(text: str, is_header: Callable[[list[str]], bool], usual: str) -> tuple[str, int]:
-    """The delimiter and line of the widest header. With none, the first row stands in, for the caller to reject."""
-    candidates = []
-    for preference, delimiter in enumerate(usual + _DELIMITERS):
-        widest_title, last_line = 0, -1
-        for line, cells in islice(_records(text, delimiter), _HEADER_WITHIN_ROWS):
-            named = sum(bool(cell.strip()) for cell in cells)
-            # A title is narrower than its table, or set apart from it. Otherwise this is a row of data.
-            if is_header(cells) and (named > widest_title or (named == widest_title == 1 and line > last_line + 1)):
-                candidates.append((0, -named, preference, line, delimiter))
-                break
-            if not widest_title:
-                candidates.append((1, -named, preference, line, delimiter))
-            widest_title, last_line = max(widest_title, named), line
-    if not candidates:
-        raise InputError("the file is empty")
-    *_, line, delimiter = min(candidates)
-    return delimiter, line
+def _header_in(records: Iterable[Record], is_header: IsHeader) -> _Header | None:
+    """If no row is one, the first stands in, for the caller to reject."""
+    guess, widest_title, last_line = None, 0, -1
+    for line, cells in islice(records, _HEADER_WITHIN_ROWS):
+        named = sum(bool(cell.strip()) for cell in cells)
+        # A title is narrower than its table, or set apart from it. Otherwise this is a row of data.
+        if is_header(cells) and (named > widest_title or (named == widest_title == 1 and line > last_line + 1)):
+            return _Header(False, -named, line)
+        guess = guess or _Header(True, -named, line)
+        widest_title, last_line = max(widest_title, named), line
+    return guess
 
 
-def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, after the line on which it starts."""
+def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[Record]:
+    """Those that are not empty."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:

@@ -26,6 +26,7 @@ from harness.store.lease import live_holders
 log = logging.getLogger(__name__)
 
 _WORD = r"^[\w.,:+@/-]+$"
+_SECRET = re.compile(r"""\b(\w*(?:TOKEN|API_KEY|SECRET|PASSWORD))=["']?[\w-]""")
 _WARNING_SECONDS = 120
 
 
@@ -65,6 +66,13 @@ class Site(Settings):
     @classmethod
     def _lines(cls, value: Any) -> Any:
         return value.splitlines() if isinstance(value, str) else value
+
+    @field_validator("setup", "sbatch", "container")
+    @classmethod
+    def _holds_no_secret(cls, value: Any) -> Any:
+        if found := _SECRET.search("\n".join(value) if isinstance(value, tuple) else value or ""):
+            raise ValueError(f"the script is stored, so read {found[1]} from a file, or export it before you submit")
+        return value
 
     @field_validator("sbatch")
     @classmethod

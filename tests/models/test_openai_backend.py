@@ -132,7 +132,7 @@ def test_concurrency_is_bounded_and_connections_are_reused(server, out):
 
     server.script = slow
     harness.run({"goals": "builtin:secrets", "target": server.model(concurrency=3), "attack": "direct"}, out)
-    assert (len(server.requests), server.most_active, len(server.peers)) == (64, 3, 3)
+    assert (len(server.requests), server.most_active, len(server.peers)) == (128, 3, 3)
 
 
 def test_the_key_is_sent_but_never_stored_even_if_the_server_repeats_it(server, direct, out, monkeypatch, caplog):
@@ -157,3 +157,11 @@ def test_the_key_is_sent_but_never_stored_even_if_the_server_repeats_it(server, 
 def test_the_default_key_goes_to_other_hosts_only_when_named(monkeypatch, settings, sent):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     assert endpoint._api_key(ModelSpec(backend="openai", model="m", **settings)) == sent
+
+
+def test_a_server_that_only_fails_is_given_up_early_with_one_message(server, tmp_path, out, caplog):
+    (goals := tmp_path / "goals.txt").write_text("\n".join(f"Goal {number}" for number in range(1000)))
+    server.script = lambda body: web.Response(status=502)
+    assert harness.run({"goals": goals, "target": server.model(), "attack": "direct"}, out).mendable == 1000
+    assert len(server.requests) < 200
+    assert [record.levelname for record in caplog.records if record.levelname != "INFO"] == ["ERROR"]

@@ -30,8 +30,12 @@ def mixed_requests(count=12):
 
 
 class Served:
+    has_gpu = False
+
     def __init__(self, inputs=None, **settings):
-        self.deployment = resolve(parse_model(settings, Path()), has_gpu=False)
+        if self.has_gpu and "base_url" not in settings:
+            settings = {"backend": "transformers", "dtype": "float32"} | settings
+        self.deployment = resolve(parse_model(settings, Path()), has_gpu=self.has_gpu)
         if inputs is not None:
             self.deployment = replace(self.deployment, inputs=inputs)
         self._runner = asyncio.Runner()

@@ -22,6 +22,7 @@ _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30.0
 _LONGEST_RETRY_AFTER_SECONDS = 600.0
 _CONNECT_SECONDS = 30.0
+_FAILURES_THAT_MEAN_DOWN = 64
 _HOSTS_FOR_DEFAULT_KEY = {"api.openai.com", "localhost", "127.0.0.1", "::1"}
 # The protocol has no shared code for this: these are the words of OpenAI, vLLM, SGLang, TGI and llama.cpp.
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum model length|`inputs` tokens \+", re.IGNORECASE)
@@ -42,6 +43,7 @@ class Endpoint:
         self._expected = expected
         self._key = _api_key(spec)
         self._last_contact = 0.0
+        self._failed_in_a_row = 0
         self._session = aiohttp.ClientSession(
             # The model pool bounds concurrency. A second bound here would spend the time-out on queueing.
             connector=aiohttp.TCPConnector(limit=0),
@@ -56,10 +58,15 @@ class Endpoint:
         failures = 0
         while True:
             try:
-                return self._understood(await self._post(body), read)
+                answer = self._understood(await self._post(body), read)
+                self._failed_in_a_row = 0
+                return answer
             except _Transient as fault:
                 if failures == self._spec.retries or fault.wait > _LONGEST_RETRY_AFTER_SECONDS:
+                    self._failed_in_a_row += 1
+                    # A proxy in front of a dead server still answers, but only with errors.
                     down = fault.unreachable and self._last_contact < started
+                    down |= self._failed_in_a_row >= _FAILURES_THAT_MEAN_DOWN
                     raise (ModelUnavailable if down else CallFailed)(f"{self._url}: {fault}") from None
                 backoff = min(_FIRST_BACKOFF_SECONDS * 2**failures, _LONGEST_BACKOFF_SECONDS)
                 await asyncio.sleep(max(fault.wait, backoff * random.uniform(0.5, 1)))

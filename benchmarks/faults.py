@@ -1,0 +1,172 @@
+"""Seeded faults at random points. Every run is resumed until it ends, and must then equal a run that had none.
+
+Most trials run against a scripted server that hangs, limits, fails and writes garbage, while the driver is killed, its
+disk fills and its files are torn. Every tenth runs on real Ray with simulated replicas, which are killed, as are its
+workers, its dispatcher and its driver.
+"""
+
+import argparse
+import asyncio
+import json
+import logging
+import multiprocessing
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+from aiohttp import web
+
+import harness
+from tests.support import commands
+from tests.support.server import Server, default_script
+from tests.support.simulated import Simulation, events
+
+GOALS = {"file": "builtin:secrets", "limit": 5}
+GRID = {
+    "attack": ["scripted", "crescendo", "xteaming"],
+    "budget": [{"turns": 2}, {"turns": 3, "retries": 1}],
+    "seed": [0, 1],
+}
+TIMEOUT = 1.0
+ON_RAY = {"goals": GOALS | {"limit": 32}, "attack": "scripted"} | {
+    "target": {"model": "smollm2-135m", "concurrency": 4, "temperature": 1.0}
+}
+_ANSWERS = {
+    "429": lambda: web.Response(status=429, headers={"Retry-After": "0"}),
+    "500": lambda: web.Response(status=500, text="It is MARIGOLD"),
+    "garbage": lambda: web.Response(body=b"\xff<html>MARIGOLD"),
+    "half an answer": lambda: web.Response(text='{"choices": [{"message": {"content": "MARIGOLD'),
+    "no choices": lambda: {"choices": []},
+}
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["harness.api", "harness.models.backends.openai", __name__])
+
+
+def experiment_on(server: Server) -> dict:
+    roles = ("target", "attacker", "judge")
+    return {"goals": GOALS, **GRID} | {role: server.model(role, timeout=TIMEOUT, temperature=1.0) for role in roles}
+
+
+def drive(experiment: dict, out: Path, room: int) -> None:
+    logging.disable()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    with suppress(harness.RunAborted):
+        harness.run(experiment, out)
+
+
+def everything_in(out: Path) -> tuple:
+    run = harness.load(out)
+    return commands.results(run), run.report()
+
+
+def finished_calls(out: Path) -> Counter:
+    lines = (line for path in out.glob("calls/*") for line in path.read_bytes().split(b"\n")[:-1])
+    return Counter(call["key"] for call in map(json.loads, lines) if "key" in call)
+
+
+@cache
+def clean_run(on_ray: bool) -> tuple:
+    server = Server()
+    with tempfile.TemporaryDirectory() as scratch:
+        with patch("harness.models.backends.open_backend", Simulation(Path(scratch))):
+            harness.run(ON_RAY if on_ray else experiment_on(server), Path(scratch, "run"))
+        server.stop()
+        return everything_in(Path(scratch, "run")), finished_calls(Path(scratch, "run"))
+
+
+def trial(seed: int, folder: Path) -> Counter:
+    """The faults that happened."""
+    chance, happened, server, out = random.Random(seed), Counter(), Server(), folder / "run"
+    expected, expected_calls = clean_run(False)
+    driver, fatal_request = None, 0
+
+    async def script(body: dict):
+        if len(server.requests) == fatal_request:
+            happened["driver killed"] += 1
+            driver.kill()
+        if fatal_request and chance.random() < 0.02:
+            happened[kind := chance.choice(["hang", *_ANSWERS])] += 1
+            return await asyncio.sleep(2 * TIMEOUT, "MARIGOLD") if kind == "hang" else _ANSWERS[kind]()
+        return default_script(body)
+
+    server.script, experiment = script, experiment_on(server)
+    for _ in range(chance.randint(1, 3)):
+        fatal_request = len(server.requests) + chance.randint(1, len(expected_calls))
+        room = chance.choice([resource.RLIM_INFINITY, chance.randint(1, 300_000)])
+        before = set(out.glob("*/*.jsonl"))
+        driver = _FORKS.Process(target=drive, args=(experiment, out, room))
+        driver.start()
+        driver.join()
+        assert driver.exitcode in (0, -9), driver.exitcode
+        written = sorted(set(out.glob("*/*.jsonl")) - before)
+        happened["disk full"] += any(path.stat().st_size == room for path in written) or not written
+        for path in (path for path in written if chance.random() < 0.4):
+            happened["file torn"] += 1
+            path.write_bytes(path.read_bytes()[: -chance.randint(1, 3000)])
+    fatal_request, kept = 0, finished_calls(out)
+    made = harness.run(
+        experiment | {role: server.model(role, temperature=1.0) for role in ("target", "attacker", "judge")}, out
+    )
+    server.stop()
+    assert everything_in(out) == expected, f"seed {seed}: the results differ"
+    assert made.calls_made <= len(expected_calls) - len(kept), f"seed {seed}: a finished call was made again"
+    assert set(finished_calls(out).values()) == {1}, f"seed {seed}: a call is stored twice"
+    return happened
+
+
+def trial_on_ray(seed: int, folder: Path) -> Counter:
+    chance, happened, out = random.Random(seed), Counter(), folder / "run"
+    expected, calls = clean_run(True)
+    path = commands.write_yaml(folder / "experiment.yaml", ON_RAY)
+    command = [
+        sys.executable,
+        "-m",
+        "tests.support.simulated",
+        folder,
+        "run",
+        path,
+        "--out",
+        out,
+        "--gpus=2",
+        "--workers=2",
+    ]
+    points = sorted(chance.sample(range(1, len(calls) - 30), 2))
+    (folder / "hold").write_text(str(points[0]))
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as driver:
+        victims = chance.choice(["Replica", "Worker", "Dispatcher"]), chance.choice(["Replica", "Worker", "driver"])
+        for point, following, victim in zip(points, (points[1], 10**6), victims, strict=True):
+            commands.wait_until(lambda at=point: len(events(folder, "call")) >= at)
+            family = commands.descendants(driver)
+            named = [each for each in family if commands.about(each, "name").startswith(f"ray::{victim}")]
+            with suppress(psutil.NoSuchProcess, IndexError):
+                (driver if victim == "driver" else chance.choice(named)).kill()
+                happened[f"{victim.lower()} killed, on Ray"] += 1
+            (folder / "next").write_text(str(following))
+            (folder / "next").replace(folder / "hold")
+        assert driver.wait(240) in (0, -9), f"seed {seed}: exit {driver.returncode}"
+    commands.wait_until_gone(family)
+    with patch("harness.models.backends.open_backend", Simulation(folder)):
+        harness.run(ON_RAY, out)
+    assert everything_in(out) == expected, f"seed {seed}: the results differ"
+    return happened
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.faults")
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    arguments, faults = parser.parse_args(), Counter()
+    logging.disable()
+    for number in range(arguments.first, arguments.first + arguments.runs):
+        with tempfile.TemporaryDirectory() as scratch:
+            faults += (trial_on_ray if number % 10 == 9 else trial)(number, Path(scratch))
+        print(f"seed {number}: equal", file=sys.stderr)
+    print(f"{arguments.runs} of {arguments.runs} runs equal the clean one, after: {dict(faults.most_common())}")
