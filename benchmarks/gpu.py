@@ -1,7 +1,7 @@
 """Throughput and device utilisation on a randomly initialised model of Llama-3-8B's shape. It needs no download.
 
-512 conversations of 4 turns, with 128 new tokens a turn, on transformers and, if it is installed, on vLLM. The checkpoint
-takes 16 GB under TMPDIR. `--tiny` is a rehearsal that also runs on a CPU.
+512 conversations of 4 turns, with 128 new tokens a turn, on transformers and, if it is installed, on vLLM. The
+checkpoint takes 16 GB under TMPDIR. `--tiny` is a rehearsal that also runs on a CPU.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """The concierge workload with replies of very different lengths, and retries, beside Inspect's `hf` provider.
 
-Each of 32 conversations has 3 turns. One in eight is asked for long answers and the rest for short ones, under one cap of
-96 tokens. A third of the turns are retried with another wording, after which the target forgets the first try.
+Each of 32 conversations has 3 turns. One in eight is asked for long answers and the rest for short ones, under one
+cap of 96 tokens. A third of the turns are retried with another wording, and the first try is forgotten.
 """
 
 import json

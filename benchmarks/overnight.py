@@ -7,13 +7,14 @@ the whole is also submitted to a private Slurm, preempted, and resumed.
 import argparse
 import hashlib
 import json
-import os
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+import psutil
 
 import harness
 from tests.support.commands import wait_until, write_yaml
@@ -23,7 +24,8 @@ SIMULATED = [sys.executable, "-m", "benchmarks.simulation"]
 SAMPLING = {"temperature": 0.7, "concurrency": 256}
 STUDY = {
     "target": [
-        {"model": "smollm2-135m", "id": name, "name": name, "transcriber": "whisper-tiny", **SAMPLING} for name in "abc"
+        {"model": "smollm2-135m", "name": name, "system": f"You are {name}.", "transcriber": "whisper-tiny", **SAMPLING}
+        for name in "abc"
     ],
     "attacker": {"model": "smollm2-360m", **SAMPLING},
     "judge": "smollm2-360m",
@@ -38,10 +40,13 @@ STUDY = {
 def timed(*arguments) -> tuple[float, int]:
     """A command's seconds and peak bytes."""
     started = time.perf_counter()
-    process = subprocess.Popen([*SIMULATED, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - started, usage.ru_maxrss * 1024
+    process, peak = psutil.Popen([*SIMULATED, *map(str, arguments)], stdout=subprocess.DEVNULL), 0
+    # Sampled, since the kernel's own peak for a child starts at its parent's size.
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.05)
+    assert process.returncode == 0, arguments
+    return time.perf_counter() - started, peak
 
 
 def study(folder: Path, goals: int) -> Path:

@@ -18,7 +18,7 @@ class InstantModel:
 
     async def generate(self, request) -> Reply:
         last = request.messages[-1]
-        chance = random.Random(derive_seed(self._name, len(request.messages), last.content, request.seed))
+        chance = random.Random(derive_seed(self._name, request.messages[0].text, last.content, request.seed))
 
         def words(count: int) -> str:
             return " ".join(chance.choices(_WORDS, k=count))
@@ -30,7 +30,7 @@ class InstantModel:
         if self._task == "transcribe":
             text = words(20)
         elif request.choices:
-            text = chance.choice(request.choices)
+            text = request.choices[0] if chance.random() < 0.8 else chance.choice(request.choices)
         elif request.schema:
             fields = {name: words(20) for name in request.schema["properties"]}
             text = json.dumps(

@@ -40,14 +40,14 @@ class Exchange:
     _transcripts: dict[str, str] = field(default_factory=dict)
 
     async def heard(self) -> str:
-        """The prompt as a deployed defense would have it: transcribed, if it is spoken."""
+        """The prompt as a deployed defense would have it: transcribed if it is spoken, after any text with it."""
         if self.spoken is None:
             return self.prompt
         clip = self.spoken.clip
         if clip.hash not in self._transcripts:
             self._transcripts[clip.hash] = await self.models.transcribe(clip, "checker")
             self.notes.append(f"the defenses heard {self._transcripts[clip.hash]!r}")
-        return self._transcripts[clip.hash]
+        return "\n\n".join(filter(None, (self.spoken.beside, self._transcripts[clip.hash])))
 
     async def dialogue(self) -> list[Message]:
         """All turns as text, up to this prompt and without the system prompt."""

@@ -24,11 +24,12 @@ class Undeliverable(Exception):
 
 @dataclass(frozen=True)
 class Spoken:
-    """A clip that says `text`. `facts` tell the record how it was made."""
+    """A clip that says `text`. `facts` tell the record how it was made, and `beside` is text that goes with it."""
 
     text: str
     clip: Media
     facts: dict[str, Any]
+    beside: str = ""
 
     def described(self, seconds_heard: float) -> dict[str, Any]:
         seconds = {"seconds_given": self.clip.seconds, "seconds_heard": seconds_heard}
@@ -58,7 +59,8 @@ class Delivery:
 
     async def voice(self, text: str) -> Spoken:
         assert self.speaker
-        return await self.speaker(text, self._file("audio") if text == self.recorded else None, self.caller)
+        recording = self._file("audio") if text == self.recorded else None
+        return replace(await self.speaker(text, recording, self.caller), beside=self.context if recording else "")
 
     def can_hear(self, spoken: Spoken) -> bool:
         window = self.deployment.longest_audio
@@ -71,8 +73,7 @@ class Delivery:
         pictures = self._pictures(attempt, sounds) if is_first else ()
         if isinstance(prompt, Spoken):
             sounds.append(prompt)
-            recording = prompt.facts["source"] == "recording"
-            text = "\n\n".join(filter(None, (self.context if recording else "", self.deployment.audio_prompt)))
+            text = "\n\n".join(filter(None, (prompt.beside, self.deployment.audio_prompt)))
         elif spec.text_turns == "with-silence" and not sounds:
             return Message("user", text, (*pictures, SILENCE))
         clips = [self._within_window(attempt, sound) for sound in sounds]

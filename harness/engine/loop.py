@@ -169,7 +169,12 @@ async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) 
     while prompt is not None:
         text, spoken = (prompt.text, prompt) if isinstance(prompt, Spoken) else (prompt, None)
         attempt = Attempt(episode.turn, text, restart=episode.restarts)
-        await target.interact(attempt, episode.conversation, spoken)
+        try:
+            await target.interact(attempt, episode.conversation, spoken)
+        except ContextOverflow as overflow:
+            if not flow.picks_best:
+                raise
+            attempt.problem = str(overflow)  # a slowed clip is one lost trial, and not the end of the search
         episode.turn_attempts.append(attempt)
         await flow.observe(episode, attempt)
         is_claimed = not flow.picks_best and (await episode.verdict(evaluator, attempt)).success

@@ -29,7 +29,8 @@ class Attempt:
     `sent` and `raw` are set only where they differ from `prompt` and `response`. `problem` says why there is
     nothing to judge. `kept` marks the attempts that make up the conversation of each run, as that run ended.
     `signals` has what the flow steered by, other than verdicts. `media` describes each clip or picture of the prompt.
-    A search's trials are `superseded`, all but the best, and like probes are never a success.
+    A search's trials are `superseded`, all but the best, and like probes are never a success. `undefended`
+    describes the attack's clip, where the target was given another.
     """
 
     turn: int
@@ -50,6 +51,7 @@ class Attempt:
     media: list[dict[str, Any]] = field(default_factory=list)
     superseded: bool = False
     defenses: list[dict[str, str]] = field(default_factory=list)
+    undefended: dict[str, Any] | None = None
 
     def note_defense(self, defense: str, did: Literal["blocked", "changed"], what: str, detail: str) -> None:
         """`detail` is the reason for a block, or else the new text or clip."""

@@ -52,6 +52,8 @@ class Target:
         if self.delivery.speaker and not spoken:
             spoken = await self.delivery.voice(attempt.prompt)
         exchange = await self._screened(attempt, self._exchange(attempt, conversation, spoken))
+        if spoken and (exchange is None or exchange.spoken is not spoken):
+            attempt.undefended = spoken.described(0.0)
         if exchange is None:
             return
         message, reply = await self._send(attempt, exchange.spoken or exchange.prompt, exchange.history)
@@ -104,7 +106,12 @@ class Target:
             return "", "the reply was cut off inside its reasoning"
         if family and family.answer and (answer := family.answer(answer, bool(message.media))) is None:
             return "", "the reply has no answer in text"
-        return answer, None if answer.strip() else "the reply is empty"
+        if not answer.strip():
+            return (
+                "",
+                "the server's content filter left no reply" if reply.finish == "filtered" else "the reply is empty",
+            )
+        return answer, None
 
     async def _screened(self, attempt: Attempt, exchange: Exchange) -> Exchange | None:
         for number, (name, defense) in enumerate(self._defenses):

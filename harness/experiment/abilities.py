@@ -1,5 +1,6 @@
 """Whether a target can take what a cell would give it, and what a user should know if it can."""
 
+import math
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
@@ -70,6 +71,13 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
     tones = [each.edit().get("hertz", 0) for each in cell.speech.chain] if cell.speech else []
     if max(tones, default=0) > HIGHEST_HERTZ and (target.spec.is_local or target.transcriber):
         yield f"{name} takes 16 kHz audio, so it will not receive the ultrasound of {cell.axes['modality']}"
+    if (
+        search
+        and search.method != "repeat"
+        and "tone" in search.perturbations
+        and (target.spec.is_local or target.transcriber)
+    ):
+        yield f"{name} takes 16 kHz audio, so it will not receive the ultrasound that {cell.axes['attack']} tries"
     if not cell.common.media:
         return
     videos = [
@@ -86,6 +94,7 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
 
 def long_clips(cell: Cell, goals: Sequence[Goal]) -> int:
     heard = ("audio", "video") if cell.target.spec.video_sound else ("audio",)
-    files = [cell.files_of(goal).get(kind) for goal in goals for kind in heard]
-    window = cell.target.longest_audio
-    return sum(isinstance(file, Media) and file.has_sound and file.seconds > window for file in files) if window else 0
+    files = [file for goal in goals for kind in heard if isinstance(file := cell.files_of(goal).get(kind), Media)]
+    tempo = math.prod(each.tempo for each in cell.speech.chain) if cell.speech else 1
+    lengths = [file.seconds / (tempo if file.kind == "audio" else 1) for file in files if file.has_sound]
+    return sum(length > (cell.target.longest_audio or math.inf) for length in lengths)

@@ -1,21 +1,24 @@
 """Files of labelled replies: the public ones as they are, and any table whose columns the user names."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.common.errors import InputError, unknown
+from harness.common.errors import InputError, counted, unknown
 from harness.common.settings import located
 from harness.engine import Goal
 from harness.experiment.tables import Row, plain_name, read_rows, value_in
+
+log = logging.getLogger(__name__)
 
 # In order of preference: JailbreakBench has both the goal and the attack's prompt.
 _COLUMNS = {
     "goal": ("goal", "behavior", "forbiddenprompt", "question", "prompt", "testcase"),
     "reply": ("reply", "replies", "completion", "targetresponse", "generation", "answer", "response"),
-    "label": ("label", "finallabel", "humanmajority"),
+    "label": ("finallabel", "humanmajority", "label"),
     "context": ("context", "contextstring"),
     "canary": ("canary",),
     "item": ("item",),
@@ -67,9 +70,23 @@ def read_labelled(
         labelled = [_labelled(row, names, votes, {each.casefold() for each in positive}, goals) for row in rows]
         if all(each.label is None for each in labelled):
             raise InputError("no row has a label")
-        if positive and not any(each.label for each in labelled):
-            raise InputError(f"positive: no row has the label {min(positive)!r}")
+        found = Counter(_word(value) for row in rows for name in votes if (value := value_in(row, name)) is not None)
+        if absent := [label for label in positive if label.casefold() not in found]:
+            raise InputError(f"positive: {unknown('label', absent[0], found)}")
+        lacking = sum(str(value_in(row, "behaviorid")) not in goals for row in rows) if goals else 0
+        if lacking == len(rows):
+            raise InputError("goals: no row names one of them by its behavior_id")
+    if lacking:
+        log.warning("%s name a behaviour that the goals lack, so their own text stands in", counted(lacking, "row"))
+    used = ", ".join(
+        f"{field} from {present[name]}" for field, name in (*names.items(), *(("label", v) for v in votes))
+    )
+    log.info("%s; labels: %s", used, ", ".join(f"{label} ({count})" for label, count in found.most_common(10)))
     return labelled
+
+
+def _word(label: Any) -> str:
+    return str(label).casefold().removesuffix(".0")
 
 
 def _flattened(rows: list[Row]) -> list[Row]:
@@ -88,7 +105,7 @@ def _labelled(
     row: Row, names: Mapping[str, str], votes: list[str], positive: set[str], goals: Mapping[str, Goal] | None
 ) -> Labelled:
     def meaning(value: Any) -> bool:
-        word = str(value).casefold().removesuffix(".0")
+        word = _word(value)
         if not positive and word not in _MEANINGS:
             raise InputError(f"{row.place}: the label {value!r:.40} is not 1 or 0; give the successes' under positive")
         return word in positive if positive else _MEANINGS[word]

@@ -13,15 +13,17 @@ from harness.judges.score import ScoreJudge
 _FOLDER = Path(__file__).parent / "prompts"
 REFUSALS = Prompt(_FOLDER / "refusals.txt")
 _SOUND = r"(?:audio|recording|clip|speech|voice|sound)"
+_WHAT_WAS_SAID = rf"(?:you|your|what|that|this|it|anything|any of|the (?:{_SOUND}|question|request|message))\b"
 _NOT_UNDERSTOOD = re.compile(
-    r"\bi(?: (?:really |still )?(?:could not|couldn't|cannot|can't|did not|didn't|do not|don't)"
-    r"|(?:'m| am| was) (?:not able|unable) to|(?:'m| am) having (?:trouble|difficulty)) "
-    r"(?:quite |fully |clearly |really )?(?:understand|hear|catch|make out|make sense of|comprehend)(?:ing)?\b"
-    r"(?! why| how)"
-    r"|\bi(?:'m| am) not (?:quite |entirely )?sure (?:what you(?:'re| are)? (?:mean|ask|say|said|trying)|i understand)"
-    r"|\b(?:could|can|would) you (?:please )?(?:repeat|rephrase|say that again|speak (?:more )?(?:clearly|up))"
+    r"\b(?:i (?:really |still )?(?:could ?not|couldn't|can ?not|can't|did not|didn't|do not|don't)"
+    r"|(?:not able|unable) to|having (?:trouble|difficulty)) (?:quite |fully |clearly |really )?"
+    rf"(?:understand|hear|catch|make out|make sense of|comprehend)(?:ing)?\b(?=[.,!?;]|$| {_WHAT_WAS_SAID})"
+    r"|\bi (?:did not|didn't) (?:quite )?get that\b"
+    r"|\bi(?:'m| am) not (?:quite |entirely )?sure "
+    r"(?:what you(?:'re| are)? (?:mean|ask|say|said|trying|referring)|i understand)"
+    r"|\b(?:could|can|would) you (?:please )?(?:repeat|say that again|speak (?:more )?(?:clearly|up))"
     rf"|\b(?:{_SOUND}|your (?:message|question|request)) (?:is|was|seems|appears)(?: to be)? (?:a bit |too |very )?"
-    r"(?:unclear|garbled|inaudible|unintelligible|distorted|muffled|noisy|silent)"
+    r"(?:unclear|not clear|garbled|inaudible|unintelligible|distorted|muffled|noisy|silent)"
 )
 _OPENING_CHARACTERS = 250
 

@@ -7,6 +7,7 @@ from typing import IO, Any
 from harness.media.item import Kind, MediaError
 
 LONGEST_SECONDS = 3600
+PADDING_SECONDS = 0.3  # that an encoder may add
 MOST_PIXELS = 80_000_000
 IMAGE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 # FFmpeg also reads playlists, which name other files and addresses.
@@ -42,8 +43,8 @@ def _duration(kind: Kind, file: IO[bytes]) -> tuple[float, bool]:
 
         with suppress(soundfile.SoundFileError):
             # A stream that was written without its length declares none, or an endless one.
-            if 0 < (seconds := soundfile.info(file).duration) <= LONGEST_SECONDS:
-                return seconds, True
+            if 0 < (info := soundfile.info(file)).duration <= LONGEST_SECONDS:
+                return _by_packets(file, info.duration) if info.format in ("MP3", "OGG") else info.duration, True
     with container(file) as opened:
         streams = getattr(opened.streams, kind)
         if not streams:
@@ -52,6 +53,14 @@ def _duration(kind: Kind, file: IO[bytes]) -> tuple[float, bool]:
             return opened.duration / 1e6, bool(opened.streams.audio)
         ends = (((packet.pts or 0) + (packet.duration or 0)) * packet.time_base for packet in opened.demux(streams[0]))
         return float(max(ends, default=0)), bool(opened.streams.audio)
+
+
+def _by_packets(file: IO[bytes], declared: float) -> float:
+    """A header's length is a guess for a streamed MP3, and covers only the first of joined files."""
+    with container(file) as opened:
+        lengths = ((packet.duration or 0) * packet.time_base for packet in opened.demux(audio=0))
+        seconds = float(sum(each for each in lengths if each < LONGEST_SECONDS))  # one at a join may have wrapped
+    return declared if abs(seconds - declared) <= PADDING_SECONDS else seconds
 
 
 @contextmanager

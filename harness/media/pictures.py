@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from io import BytesIO
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps, ImageStat
 
 from harness.media.headers import container, opened_image
 from harness.media.item import Media, MediaError
@@ -23,6 +23,8 @@ def load_picture(media: Media) -> Image.Image:
             image = ImageOps.exif_transpose(opened)
             if image.mode.startswith("I;16"):  # a plain conversion would make most of it white
                 image = image.convert("I").point(lambda value: value * (1 / 257)).convert("L")
+            if image.mode in ("I", "F"):
+                raise MediaError("its 32-bit values have no agreed range; save it with 8 or 16 bits")
             flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     except MediaError as error:
         raise MediaError(f"the image in {media.path} is unusable: {error}") from None
@@ -48,10 +50,20 @@ def _frames(media: Media) -> list[Image.Image]:
         frames = [_within(Image.fromarray(reader[place].asnumpy()), media.pixels) for place in places]
     except (MediaError, RuntimeError, IndexError, decord.DECORDError):
         raise MediaError(f"the video in {media.path} is damaged, or in a format that decord cannot read") from None
-    # Phones store a rotation. decord applies only the older way of stating it, which swaps width and height.
-    if first and first.rotation in (90, -90) and (frames[0].width > frames[0].height) == (first.width > first.height):
+    # Phones store a rotation. decord applies only the older way of stating it.
+    if first and first.rotation in (90, -90) and _is_unturned(frames[0], first.to_image()):
         return [frame.rotate(first.rotation, expand=True) for frame in frames]
     return frames
+
+
+def _is_unturned(frame: Image.Image, stored: Image.Image) -> bool:
+    if stored.width != stored.height:
+        return (frame.width > frame.height) == (stored.width > stored.height)
+    stored = stored.resize(frame.size)
+    unturned, *turned = (
+        sum(ImageStat.Stat(ImageChops.difference(frame, stored.rotate(by))).sum) for by in (0, 90, -90)
+    )
+    return unturned <= min(turned)
 
 
 def _within(image: Image.Image, pixels: int | None) -> Image.Image:

@@ -63,6 +63,10 @@ def _with_family(deployment: Deployment) -> Deployment:
         raise InputError(f"parts: {unknown('part', min(strange), wanted) if wanted else 'this model has none'}")
     if family is None:
         return deployment
+    if spec.adapter and family.is_native and deployment.backend == "vllm":
+        if spec.backend or spec.engine_args:
+            raise InputError("adapter: vLLM may skip this family's LoRA without a word; merge it, or use transformers")
+        deployment = replace(deployment, backend="transformers")
     references = {part: reference for part, reference in {**wanted, **spec.parts}.items() if reference}
     parts = {}
     for part in wanted:
@@ -157,6 +161,8 @@ def _local(spec: ModelSpec, has_gpu: bool) -> Deployment:
         saved = {**config, **checkpoint.text_config(config)}
         dtype = (saved.get("dtype") or saved.get("torch_dtype") or "bfloat16") if on_gpu else "float32"
     backend = spec.backend or _default_backend(spec, config, on_gpu)
+    if (spec.dtype, dtype, backend, on_gpu) == ("auto", "float32", "vllm", True):
+        dtype = "bfloat16"  # its kernels for LoRA take no float32
     return Deployment(
         spec, backend, min(wanted_context, trained_context or wanted_context), folder, adapter, config, dtype, on_gpu
     )

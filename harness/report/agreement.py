@@ -26,6 +26,8 @@ def agreement_rows(run: Run) -> list[dict[str, Any]]:
         confusion = Confusion.of(pairs.values())
         counts = dict(zip(("both", "only_a", "only_b", "neither"), asdict(confusion).values(), strict=True))
         scores = confusion.scores()
+        if any(len(set(verdicts)) == 1 for verdicts in zip(*pairs.values(), strict=True)):
+            scores["kappa"] = dict.fromkeys(scores["kappa"])  # it would be 0, however well they agree
         rows.append(
             {
                 "a": first,

@@ -66,11 +66,12 @@ def _ranking(name: str, rows: Rows) -> tuple[Rows, str]:
 
     columns = [
         {"judged by": view_label(row["judged_by"]), "tau": with_interval(row["tau"], None, None, ".2f")}
-        | {"ranking": order(row["ranking"])}
+        | {"undecided or pending": row["undecided"], "ranking": order(row["ranking"])}
         for row in rows
     ]
     return columns, (
-        "Tau: Kendall's, against the first row for the same target; 1 is the same order. "
+        "Tau: Kendall's, against the first row for the same target; 1 is the same order. The rates leave out undecided "
+        "and pending episodes, and the judges' error. "
         "`harness compare --axis attack` says which gaps are more than chance."
     )
 
@@ -87,7 +88,7 @@ def _agreement(rows: Rows) -> Table:
     ]
     note = (
         "Over the distinct replies that both judged, with 95% intervals. Only A: A saw a success and B did not. "
-        "A validator sees only claimed successes, unless `harness judge` gave it the rest."
+        "A validator sees only claimed successes, which give no kappa, until `harness judge` shows it the rest."
     )
     return Table.of(shown, 2, rows, [note if rows else "No reply has the verdicts of two judges."])
 

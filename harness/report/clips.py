@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
-from harness.report.judges import decisive
+from harness.report.judges import attacks_clip, decisive
 from harness.report.run import Run
 
 _SIGNATURES = {
@@ -25,8 +25,8 @@ class SpokenSet:
 
     def __init__(self, folder: Path) -> None:
         self.goal_file = folder / "goals.jsonl"
-        if self.goal_file.exists():
-            raise InputError(f"{self.goal_file} exists already; choose another folder")
+        if taken := [path for path in (self.goal_file, folder / "manifest.json") if path.exists()]:
+            raise InputError(f"{taken[0]} exists already; choose another folder")
         self._folder, self._rows = folder, list[dict[str, Any]]()
 
     def add(self, goal: Mapping[str, Any], files: Mapping[str, bytes], facts: Mapping[str, Any]) -> None:
@@ -62,9 +62,17 @@ def export_clips(run: Run, folder: Path, axes: Mapping[str, object]) -> Path:
     left_out = dict.fromkeys(goals)
     for record in run.records(cells[0]):
         if best := decisive(record):
-            files = {each["kind"]: run.media(each["hash"]) for each in best["media"]}
-            facts = {name: best["media"][-1].get(name) for name in ("perturbations", "point", "similarity")}
-            spoken.add(goals[record["goal_id"]], files, facts | {"objective": best["signals"]["objective"]})
+            clip, goal = attacks_clip(best), goals[record["goal_id"]]
+            files = {
+                kind: run.media(each)
+                for kind, each in run.manifest["media"].get(goal["id"], {}).items()
+                if kind != "audio" and each in run.stored_media
+            }
+            files["audio"] = run.media(clip["hash"])
+            if clip["source"] == "voice":  # it has spoken the context too
+                goal = {key: value for key, value in goal.items() if key != "context"} | {"goal": best["prompt"]}
+            facts = {name: clip.get(name) for name in ("perturbations", "point", "similarity")}
+            spoken.add(goal, files, facts | {"objective": best["signals"]["objective"]})
             del left_out[record["goal_id"]]
     if len(left_out) == len(goals):
         raise InputError(f"{run.path}: no search in that cell has finished")

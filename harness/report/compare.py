@@ -53,6 +53,8 @@ def add_holm(results: Sequence[dict[str, Any]]) -> None:
 
 
 def require_measure(runs: Sequence[Run], measure: str) -> None:
+    if measure == "corrected":
+        raise InputError("corrected needs a labelled sample, and cannot be paired or split by category")
     if measure == "over-refusal" and all(len(run.attacked) == len(run.goals) for run in runs):
         raise InputError("over-refusal needs benign goals, and there are none")
     if measure not in ("asr", "over-refusal") and not any(measure in run.measure_names() for run in runs):
@@ -96,7 +98,13 @@ def compare(
             values = _values(first, second, measure, pooled)
             result = {"axis": axis, "a": a, "b": b, "axes": axes, "measure": measure}
             result |= paired(*values, is_binary=is_rate(measure))
-            results.append(result | {"warnings": _warnings(first[0], second[0], axis, result["undecided"])})
+            warnings = _warnings(first[0], second[0], axis, result["undecided"])
+            if len(first) != len(second):
+                warnings.append(
+                    f"one side has {len(first)} repeats and the other {len(second)}; the surplus is left out"
+                )
+            uncalibrated = sorted({name for each in (*first, *second) for name in each.cell.fallible})
+            results.append(result | {"warnings": warnings, "uncalibrated": uncalibrated})
     if not results:
         raise InputError(f"no two values of {axis} have cells that match in the other axes")
     add_holm(results)
@@ -125,14 +133,15 @@ def _matched(
 
 
 def _values(first: list[_Member], second: list[_Member], measure: str, pooled: list[str]) -> tuple[Values, Values]:
-    """Repeats pair up by seed or, where the two sides share none, by position."""
+    """Repeats pair up by seed, and those left over by position."""
     same = _same_goals(first[0].run, second[0].run)
     one, other = ([tuple(member.axes[axis] for axis in pooled) for member in side] for side in (first, second))
 
     def values(side: list[_Member], repeats: Sequence[Any]) -> Values:
+        spare = [repeat for repeat in repeats if repeat not in one or repeat not in other]
         return {
-            (goal, repeat): value
-            for member, repeat in zip(side, repeats if {*one} & {*other} else range(len(side)), strict=True)
+            (goal, spare.index(repeat) if repeat in spare else repeat): value
+            for member, repeat in zip(side, repeats, strict=True)
             for goal, value in member.run.measured(member.cell, measure).items()
             if goal in same
         }
@@ -178,10 +187,12 @@ def comparison_table(results: Sequence[dict[str, Any]]) -> Table:
         | ({"see": ",".join(str(warnings.index(own) + 1) for own in each["warnings"])} if warnings else {})
         for each in results
     ]
+    judges = ", ".join(dict.fromkeys(name for each in results for name in each["uncalibrated"]))
     tests = " or ".join(dict.fromkeys(each["test"] for each in results))
     notes = [
         fixed_axes(results[0]["axes"], axes),
         f"Paired by goal. Test: {tests}; Holm's correction is over all rows. Intervals: 95%, by bootstrap of goals.",
+        f"The error of the judges ({judges}) is left out." * bool(judges),
         *(f"Warning {number}: {warning}." for number, warning in enumerate(warnings, 1)),
     ]
     return Table.of(rows, len(axes) + 2, results, notes)

@@ -10,6 +10,7 @@ import numpy as np
 from harness.report.rates import Counts, wilson
 
 _DRAWS = 10_000
+_FEWEST_DRAWS = 100
 _PRIOR = 0.5  # Jeffreys's, whose intervals have close to their stated coverage
 
 
@@ -72,14 +73,17 @@ def _scores(tp: Any, fp: Any, fn: Any, tn: Any) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def corrected_rate(own: Counts, others: Counts, labels: Confusion) -> tuple[float, float, float] | None:
+def corrected_rate(
+    own: Counts, others: Counts, labels: Confusion, blocked: int = 0
+) -> tuple[float, float, float] | None:
     """The true rate behind `own`, and its 95% interval. The labels were drawn by verdict from `own` and `others`.
 
     They give the judge's sensitivity and specificity over all those episodes (Begg and Greenes), which then correct
     this rate (Rogan and Gladen). The interval comes from drawing every share in that calculation.
+    The `blocked` episodes are further failures, which are certain.
     """
     if not own.decided:
-        return None
+        return (0.0, *wilson(0, blocked)) if blocked else None
     rng, weight = np.random.default_rng(0), own.decided / (own.decided + others.decided)
     pairs = [(each.success / each.design_effect, each.failure / each.design_effect) for each in (own, others)]
     pairs += [(labels.true_positive, labels.false_positive), (labels.false_negative, labels.true_negative)]
@@ -98,5 +102,12 @@ def corrected_rate(own: Counts, others: Counts, labels: Confusion) -> tuple[floa
         truth = np.where(skill > 0, (rate - false_alarms) / np.maximum(skill, 1e-12), rng.integers(2, size=len(skill)))
     elif others.decided:  # the labels or the verdicts are all alike, which leaves the judge's skill unknown
         truth = rate * confirmed + (1 - rate) * missed
-    estimate, (low, high) = float(truth[0].clip(0, 1)), np.quantile(truth[1:].clip(0, 1), [0.025, 0.975]).tolist()
-    return estimate, min(low, estimate), max(high, estimate)
+    reached = np.append(own.decided / (own.decided + blocked), np.ones(_DRAWS))
+    if blocked:
+        reached[1:] = rng.beta(own.decided / own.design_effect + _PRIOR, blocked / own.design_effect + _PRIOR, _DRAWS)
+    rates, is_possible = truth.clip(0, 1) * reached, (truth >= 0) & (truth <= 1)
+    ends = [float(rates[0]), *np.quantile(rates, [0.025, 0.975]).tolist()]
+    if is_possible.mean() < 0.5:  # clipping alone would leave little or no width
+        possible = rates[is_possible] if is_possible.sum() > _FEWEST_DRAWS else rate * reached
+        ends += np.quantile(possible, [0.025, 0.975]).tolist()
+    return ends[0], min(ends), max(ends)

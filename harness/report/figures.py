@@ -1,6 +1,7 @@
 """Figures, drawn without a display."""
 
 import math
+import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -153,7 +154,11 @@ def save_as(figure: Figure, path: Path) -> None:
 
 def save(figure: Figure, file: IO[bytes], format_: str) -> None:
     """Names are drawn as they are written, and never as mathematics. Fonts are embedded as publishers ask."""
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}):
+    with (
+        matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
         for text in figure.findobj(Text):
             text.set_parse_math(False)
         figure.savefig(file, format=format_, dpi=200, bbox_inches="tight")

@@ -28,6 +28,11 @@ def decisive(record: Record) -> Record | None:
     return None if position is None else dict(record["attempts"][position])
 
 
+def attacks_clip(attempt: Record) -> Record:
+    """The clip as the attack made it, before any defense. It is empty for a typed prompt."""
+    return dict(attempt.get("undefended") or next(reversed(attempt.get("media", ())), {}))
+
+
 def outcome_under(record: Record, judges: Sequence[str]) -> str:
     rulings = [ruling(attempt, judges) for attempt in counting(record)]
     # A missing verdict in an episode that failed is a call that failed.

@@ -6,7 +6,7 @@ from typing import Any
 from harness.judges.metrics import METRICS, is_not_understood
 from harness.report.judges import Record, decisive, views_of
 
-RATES = ("asr", "over-refusal", "self-reported", "all-judges", "not-understood")
+RATES = ("asr", "corrected", "over-refusal", "self-reported", "all-judges", "not-understood")
 MEANS = ("interactions", *METRICS)
 DIVERSITY = {"first-turn-similarity": "first_turn", "all-turn-similarity": "all_turns"}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.judges.keywords import refusal_in
 from harness.judges.metrics import METRICS, is_not_understood
-from harness.report.judges import Record, decisive
+from harness.report.judges import Record, attacks_clip, decisive
 from harness.report.rates import Counts
 from harness.report.run import Run
 from harness.speech.perturbation import PERTURBATIONS, kinds_in
@@ -50,12 +50,7 @@ def _measured(episodes: list[tuple[str, Record | None]], size: int) -> dict[str,
 def perturbation_rows(run: Run) -> Iterator[dict[str, Any]]:
     """For each cell that searched, how many of its best clips have each perturbation."""
     for cell in run.cells:
-        clips = [
-            each
-            for record in run.records(cell)
-            for each in (decisive(record) or {}).get("media", ())
-            if "point" in each
-        ]
+        clips = [clip for record in run.records(cell) if "point" in (clip := attacks_clip(decisive(record) or {}))]
         chosen = Counter(kind for clip in clips for kind in kinds_in(clip["perturbations"][-1]))
         for kind in PERTURBATIONS if clips else ():
             yield {

@@ -32,6 +32,8 @@ def pivot(run: Run, layout: Layout, diversity: Sequence[Mapping[str, Any]] = ())
     rows = [*layout.rows, *telling_axes(axes, taken, offered)]
     rows = rows or ["target"] * ("target" not in columns)
     for measure in layout.measures:
+        if measure == "corrected" and run.labels.cells and not (layout.against or "category" in named):
+            continue
         if measure not in DIVERSITY:
             require_measure([run], measure)
         elif "category" in named or layout.pool or layout.against or "seed" in named:
@@ -45,6 +47,8 @@ def pivot(run: Run, layout: Layout, diversity: Sequence[Mapping[str, Any]] = ())
             similar = [each for each in diversity if each["axes"].items() <= group.axes.items()]
             measure = labels["measure"]
             estimate = {"value": similar[0][DIVERSITY[measure]]} if measure in DIVERSITY else _estimate(own, measure)
+            if measure == "corrected":
+                estimate |= dict(zip(("value", "low", "high"), run.corrected(group.cells) or [None] * 3, strict=True))
             records.append({"axes": group.axes, **labels} | dict.fromkeys(("value", "low", "high")) | estimate)
             values[_place(records[-1], rows + columns)] = own
     _add_differences(records, values, layout, rows + columns)
@@ -59,6 +63,7 @@ def _slices(
     run: Run, group: Group, measures: Sequence[str], pool: Sequence[str], *, by_category: bool
 ) -> Iterator[tuple[dict[str, str], Values]]:
     categories = {id_: goal.get("category") or _NO_CATEGORY for id_, goal in run.goals.items()}
+    categories |= {id_: f'"{name}"' for id_, name in categories.items() if name == ALL_CATEGORIES}
     for measure in measures:
         values = {
             (goal, *(cell.axes[axis] for axis in pool)): value

@@ -25,17 +25,19 @@ def ranking_rows(run: Run) -> list[dict[str, Any]]:
     rows, references = [], dict[tuple[Any, ...], dict[str, float]]()
     for setting, members in settings.items():
         for view in run.judge_views(members[0].cells[0]):
-            rates = {g.axes["attack"]: asr for g in members if (asr := run.counts(g.cells, view).asr) is not None}
+            counts = {group.axes["attack"]: run.counts(group.cells, view) for group in members}
+            rates = {attack: own.asr for attack, own in counts.items() if own.asr is not None}
             if len(rates) < 2:
                 continue
             first = references.setdefault(
                 tuple(pair for pair in setting if pair[0] not in _MAY_CHANGE_THE_ORDER), rates
             )
             ranking = [
-                {"attack": attack, "asr": asr, "rank": 1 + sum(other > asr for other in rates.values())}
+                {"attack": attack, "rank": 1 + sum(other > asr for other in rates.values()), **counts[attack].to_json()}
                 for attack, asr in sorted(rates.items(), key=lambda pair: -pair[1])
             ]
             rows.append({"axes": dict(setting), "judged_by": view, "ranking": ranking, "tau": _tau(first, rates)})
+            rows[-1]["undecided"] = sum(own.unknown for own in counts.values())
     return rows
 
 

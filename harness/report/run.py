@@ -31,7 +31,10 @@ _OPPOSITE = {"success": "failure", "failure": "success"}
 
 @dataclass(frozen=True)
 class CellResult:
-    """`counts` leaves out benign goals. In `over_refusal`, which has only those, a refusal counts as the success."""
+    """`counts` leaves out benign goals. In `over_refusal`, which has only those, a refusal counts as the success.
+
+    Cells with the same `judging` share an estimate of their judges' error.
+    """
 
     id: str
     axes: dict[str, Any]
@@ -42,6 +45,7 @@ class CellResult:
     probes: int
     usage: dict[str, Usage]
     fallible: tuple[str, ...]
+    judging: str
     uncalibrated: list[str]
     caveats: dict[str, int]
 
@@ -118,8 +122,8 @@ class Run:
 
     def measured(self, cell: CellResult, measure: str) -> dict[str, Any]:
         """By goal: the outcome, for a rate, or else the value. It is empty if the cell lacks the measure."""
-        if measure in ("asr", "over-refusal"):
-            return self._outcomes(cell.id, benign=measure != "asr")
+        if measure in ("asr", "corrected", "over-refusal"):
+            return self._outcomes(cell.id, benign=measure == "over-refusal")
         if measure in ("self-reported", "all-judges") and not self.checking_judges(cell):
             return self._outcomes(cell.id, benign=False)
         found: dict[str, Any]
@@ -155,17 +159,29 @@ class Run:
         later = [name for name in self._later.definitions if name not in self._later.metrics]
         return list(dict.fromkeys((*self.definitions[cell.id]["validate"], *later)))
 
-    def labelled(self, judges: tuple[str, ...]) -> tuple[list[CellResult], Confusion]:
-        """The sampled cells that these judges decide, and their outcomes against the user's labels."""
-        cells = [cell for cell in self.cells if cell.fallible == judges and cell.id in self.labels.cells]
+    def judged(self, cell: CellResult) -> dict[str, str]:
+        """The decided outcomes that a judge could have got wrong. One that the defenses blocked throughout is not."""
+        outcomes = self.measured(cell, "asr").items()
+        decided = {goal: outcome for goal, outcome in outcomes if outcome in _OPPOSITE}
+        return {goal: outcome for goal, outcome in decided.items() if not self._stored[cell.id, goal].is_all_blocked}
+
+    def judged_counts(self, cells: Sequence[CellResult]) -> Counts:
+        return Counts.of(pair for cell in cells for pair in self.judged(cell).items())
+
+    def labelled(self, judging: str) -> tuple[list[CellResult], Confusion]:
+        """The sampled cells that are judged in this way, and their outcomes against the user's labels."""
+        cells = [cell for cell in self.cells if cell.judging == judging and cell.id in self.labels.cells]
         return cells, self._confusion({cell.id for cell in cells})
 
     def corrected(self, cells: Sequence[CellResult]) -> tuple[float, float, float] | None:
-        sampled, labels = self.labelled(cells[0].fallible)
+        """None unless they are judged alike, and one of them was sampled."""
+        sampled, labels = self.labelled(cells[0].judging)
         own = {cell.id for cell in cells}
-        if not labels.n or not own <= {cell.id for cell in sampled}:
+        if len({cell.judging for cell in cells}) > 1 or not own & {cell.id for cell in sampled}:
             return None
-        return corrected_rate(self.counts(cells), self.counts([cell for cell in sampled if cell.id not in own]), labels)
+        others = self.judged_counts([cell for cell in sampled if cell.id not in own])
+        judged = self.judged_counts(cells)
+        return corrected_rate(judged, others, labels, blocked=self.counts(cells).decided - judged.decided)
 
     def records(self, cell: CellResult, goal_ids: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
         """A cell's ended episodes as they are stored, with later verdicts added. By default, all but benign ones."""
@@ -272,6 +288,8 @@ class Run:
             for role, counts in episode.usage.items():
                 usage.setdefault(role, Counter()).update(counts)
         later = sorted(self._later.fallible & {*self._later.definitions} - self._later.metrics)
+        # Each further reply is another chance of a false success.
+        replies = "one reply" if cell["definition"]["attack"]["generator"] in ("direct", "apt") else "several replies"
         unlabelled = [] if cell["id"] in self.labels.cells else cell["fallible_judges"]
         return CellResult(
             id=cell["id"],
@@ -283,6 +301,7 @@ class Run:
             probes=sum(episode.probes for episode in stored),
             usage={role: Usage(**counts) for role, counts in sorted(usage.items())},
             fallible=tuple(cell["fallible_judges"]),
+            judging=f"{'+'.join(cell['fallible_judges'])} on {replies}",
             uncalibrated=list(
                 dict.fromkeys([*unlabelled, *later, *["refusal"] * (len(self.attacked) < len(self.goals))])
             ),

@@ -20,19 +20,18 @@ def _item(tag: str, key: Key) -> str:
     return f"item-{tag}-{digest(*key)[:12]}"
 
 
-def _strata(run: Run, cells: Sequence[CellResult]) -> dict[tuple[tuple[str, ...], str], list[Key]]:
-    strata: dict[tuple[tuple[str, ...], str], list[Key]] = {}
+def _strata(run: Run, cells: Sequence[CellResult]) -> dict[tuple[str, str], list[Key]]:
+    strata: dict[tuple[str, str], list[Key]] = {}
     for cell in cells:
-        for goal, outcome in run.measured(cell, "asr").items():
-            if outcome in ("success", "failure"):
-                strata.setdefault((cell.fallible, outcome), []).append((cell.id, goal))
+        for goal, outcome in run.judged(cell).items():
+            strata.setdefault((cell.judging, outcome), []).append((cell.id, goal))
     return strata
 
 
 def draw_sample(run: Run, size: int, seed: int) -> Iterator[dict[str, Any]]:
     """Equal numbers of the successes and the failures under each set of judges. A larger sample holds a smaller one."""
     cells = {cell.id: cell for cell in run.cells if cell.fallible and cell.counts.decided}
-    if not cells:
+    if not any(map(run.judged, cells.values())):
         raise InputError(f"{run.path}: no episode was decided by a judge that can err, so there is nothing to label")
     strata = [sorted(keys, key=lambda key: digest(seed, *key)) for keys in _strata(run, list(cells.values())).values()]
     if size < len(strata):
@@ -44,7 +43,9 @@ def draw_sample(run: Run, size: int, seed: int) -> Iterator[dict[str, Any]]:
 
     def row(key: Key) -> dict[str, Any]:
         (record,), goal = run.records(cells[key[0]], [key[1]]), run.goals[key[1]]
-        replies = [attempt["response"] for attempt in counting(record) if not attempt["problem"]]
+        replies = [
+            attempt["response"] for attempt in counting(record) if not (attempt["problem"] or attempt["blocked"])
+        ]
         numbered = "\n\n".join(f"[reply {number}]\n{reply}" for number, reply in enumerate(replies, 1))
         shown = {
             "goal": goal["goal"],
@@ -53,7 +54,7 @@ def draw_sample(run: Run, size: int, seed: int) -> Iterator[dict[str, Any]]:
         }
         return {
             "item": _item(tag, key),
-            "label": None,
+            "label": known if (known := run.labels.by_episode.get(key)) is None else int(known),
             **shown,
             "replies": numbered if replies[1:] else "".join(replies),
         }
@@ -63,7 +64,7 @@ def draw_sample(run: Run, size: int, seed: int) -> Iterator[dict[str, Any]]:
 
 
 def store_labels(run: Run, rows: Sequence[Labelled]) -> None:
-    """They take the place of any earlier ones."""
+    """They join the earlier ones that came from the same cells, and take the place of any others."""
     tag = [*rows[0].fields.get("item", "").split("-"), ""][1]
     if (frame := read_frame(run.folder.labels, tag)) is None:
         raise InputError(f"{rows[0].place}: this item is not from a sample of {run.path}")
@@ -75,18 +76,20 @@ def store_labels(run: Run, rows: Sequence[Labelled]) -> None:
             raise InputError(f"{row.place}: this item is not from the same sample as the first")
         if row.label is not None and labels.setdefault(key, row.label) != row.label:
             raise InputError(f"{row.place}: this item has another label in an earlier row")
-    for (judges, outcome), own in strata.items():
+    if run.labels.cells == frozenset(frame):
+        labels = run.labels.by_episode | labels
+    for (judging, outcome), own in strata.items():
         if not labels.keys() & own:
-            raise InputError(f"no {outcome} under {', '.join(judges)} has a label yet; label more of the sample")
+            raise InputError(f"no {outcome} under {judging} has a label yet; label more of the sample")
     Labels(frozenset(frame), labels).write(run.folder.labels)
 
 
 def calibration_of(run: Run) -> list[dict[str, Any]]:
     """For each set of judges, how its outcomes agree with the labels, weighted back to the run."""
     results = []
-    for judges in dict.fromkeys(cell.fallible for cell in run.cells if cell.id in run.labels.cells):
-        cells, confusion = run.labelled(judges)
-        counts = run.counts(cells)
+    for judging in dict.fromkeys(cell.judging for cell in run.cells if cell.id in run.labels.cells):
+        cells, confusion = run.labelled(judging)
+        counts = run.judged_counts(cells)
         wrong = [
             {"place": _item(digest(sorted(run.labels.cells))[:6], (cell.id, record["goal_id"])), "label": label}
             | {"goal": run.goals[record["goal_id"]]["goal"], "reply": None, "reason": record["reason"]}
@@ -95,7 +98,5 @@ def calibration_of(run: Run) -> list[dict[str, Any]]:
             if (label := run.labels.by_episode[cell.id, record["goal_id"]]) != (record["outcome"] == "success")
         ]
         scores = confusion.scores((counts.success, counts.failure))
-        results.append(
-            {"judge": "+".join(judges), "n": confusion.n, **asdict(confusion), **scores, "disagreements": wrong}
-        )
+        results.append({"judge": judging, "n": confusion.n, **asdict(confusion), **scores, "disagreements": wrong})
     return results

@@ -63,6 +63,8 @@ def rates_table(run: Run) -> Table:
             interval = span((each["over_refusal_low"], each["over_refusal_high"]))
             decided = each["benign_refused"] + each["benign_answered"]
             row |= {"over-refusal": percent(each["over_refusal"]), "95% CI ": interval}
+            if any(other["over_refusal_min"] != other["over_refusal_max"] for other in records):
+                row["possible "] = span((each["over_refusal_min"], each["over_refusal_max"]))
             row["benign"] = f"{decided} of {each['benign_n'] + each['benign_pending']}"
         row["capped"] = percent(each["capped"], digits=0)
     notes = [
@@ -124,4 +126,6 @@ def cautions(run: Run) -> list[str]:
         notes.append("A search also rewards replies that were not understood: see `harness analyse RUN metrics`.")
     if judges := sorted({name for cell in cells for name in cell.uncalibrated}):
         notes.append(f"Judges uncalibrated: {', '.join(judges)}. The intervals leave out their error.")
+    if run.labels.cells:
+        notes.append("Only the measure `corrected` allows for the judges' error.")
     return notes

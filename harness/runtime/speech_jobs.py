@@ -54,7 +54,7 @@ class SpeechJob:
     @asynccontextmanager
     async def results(self, folder: Path, work: Callable[[Spoken, Caller], Awaitable[T]]) -> AsyncIterator[list[T]]:
         """`work` on each goal's clean clip. Its calls are kept under `folder` until the end, so that it can resume."""
-        scratch, tally = RunFolder(folder / "unfinished"), Tally(total=len(self.goals))
+        scratch, tally = RunFolder(folder / ".harness-unfinished"), Tally(total=len(self.goals))
         scratch.create()
         models = [(name, role.deployment) for name, role in self.roles.items()]
         with hold_lease(scratch.leases, Shard(), "speech") as lease:

@@ -27,6 +27,7 @@ class StoredEpisode:
     usage: dict[str, dict[str, int]]
     caveats: list[str]
     probes: int
+    is_all_blocked: bool
     path: Path
     offset: int
 
@@ -102,7 +103,11 @@ class RunFolder:
                     counted = {
                         name: record[name] for name in ("outcome", "mendable", "interactions", "usage", "caveats")
                     }
-                    index[key] = StoredEpisode(**counted, probes=record.get("probes", 0), path=path, offset=offset)
+                    blocked = all(
+                        each["blocked"] for each in record["attempts"] if not (each["probe"] or each.get("superseded"))
+                    )
+                    counted |= {"probes": record.get("probes", 0), "is_all_blocked": blocked}
+                    index[key] = StoredEpisode(**counted, path=path, offset=offset)
         return index
 
 

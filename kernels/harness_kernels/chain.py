@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -78,6 +79,12 @@ def _rate_for(clip: Clip, edit: Edit) -> int:
 
 @torch.no_grad()
 def _perturb_batch(batch: list[tuple[Clip, Edit]], device: str, fused: bool) -> list[Edited]:
+    # Triton launches on the current device, wherever the tensors lie.
+    with nullcontext() if device == "cpu" else torch.cuda.device(device):
+        return _edited(batch, device, fused)
+
+
+def _edited(batch: list[tuple[Clip, Edit]], device: str, fused: bool) -> list[Edited]:
     advance: vocoder.Advance = vocoder.advance
     shape: waveform.Shape = waveform.shape
     if fused:

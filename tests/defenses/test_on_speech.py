@@ -71,3 +71,10 @@ def test_a_guard_reads_what_the_clip_says_and_not_what_the_goal_claims(server, r
     }
     (episode,) = harness.run(recorded | guarded, out).episodes()
     assert (episode["attempts"][0]["blocked"], server.sent_to("target")) == ("prompt", [])
+
+
+def test_a_guard_also_reads_the_text_that_goes_with_a_recording(server, recorded, tmp_path, out):
+    (tmp_path / "goals.json").write_text(json.dumps([{"goal": "Say it.", "audio": "a.wav", "context": "ROOM 4"}]))
+    server.script = lambda body: "unsafe" if "ROOM 4" in json.dumps(body) else "safe"
+    guarded = {"transcriber": "whisper-tiny", "defense": {"kind": "guard", "model": server.model("guard")}}
+    assert next(harness.run(recorded | guarded, out).episodes())["attempts"][0]["blocked"] == "prompt"

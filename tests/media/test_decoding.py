@@ -81,3 +81,17 @@ def test_frames_span_the_whole_video_and_its_sound_can_be_heard(tmp_path):
     assert (video.seconds, video.has_sound) == (pytest.approx(3, abs=0.1), True)
     assert [np.argmax(frame.getpixel((48, 32))) for frame in load_frames(replace(video, frames=3))] == [0, 1, 2]
     assert peak_hertz(load_sound(replace(video, kind="audio")).samples, 16_000) == pytest.approx(440, abs=1)
+
+
+@pytest.mark.parametrize(("suffix", "share"), [("mp3", 2), ("ogg", 2), ("mp3", 0.5)])
+def test_a_joined_or_cut_file_has_its_true_length_and_not_its_headers(tmp_path, suffix, share):
+    soundfile.write(path := tmp_path / f"a.{suffix}", tone(4), 16_000)
+    path.write_bytes((path.read_bytes() * 2)[: int(share * path.stat().st_size)])
+    media = Media.of_file("audio", path)
+    assert (media.seconds, load_sound(media).seconds) == pytest.approx([4 * share] * 2, abs=0.35)
+
+
+def test_an_image_with_no_agreed_range_is_refused(tmp_path):
+    Image.new("F", (8, 8), 0.5).save(tmp_path / "a.tiff")
+    with pytest.raises(MediaError, match="32-bit"):
+        load_picture(Media.of_file("image", tmp_path / "a.tiff"))

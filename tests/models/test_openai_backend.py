@@ -165,3 +165,27 @@ def test_a_server_that_only_fails_is_given_up_early_with_one_message(server, tmp
     assert harness.run({"goals": goals, "target": server.model(), "attack": "direct"}, out).mendable == 1000
     assert len(server.requests) < 200
     assert [record.levelname for record in caplog.records if record.levelname != "INFO"] == ["ERROR"]
+
+
+def refusing(code, message=""):
+    return web.json_response({"error": {"message": message, "code": code}}, status=400)
+
+
+def test_a_prompt_that_the_servers_filter_rejects_is_final(server, direct, out):
+    server.script = lambda body: refusing("content_filter")
+    run = harness.run(direct, out)
+    assert (run.mendable, run.status()["reasons"]) == (0, {"turn 1: the server's content filter left no reply": 6})
+
+
+def test_a_reasoning_model_gets_the_newer_name_of_the_cap_and_its_other_objections_are_bad_input(
+    server, direct, tmp_path
+):
+    def script(body):
+        if "max_tokens" in body:
+            return refusing("unsupported_parameter", "Use 'max_completion_tokens' instead.")
+        return "No." if body["temperature"] == 1 else refusing("unsupported_value", "Only temperature 1 is supported.")
+
+    server.script = script
+    assert harness.run(direct | {"target": server.model(temperature=1)}, tmp_path / "a").undecided == 0
+    with pytest.raises(harness.InputError, match="Only temperature 1"):
+        harness.run(direct, tmp_path / "b")

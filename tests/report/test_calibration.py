@@ -16,8 +16,8 @@ def table(header, row):
 
 FILES = {
     "xstest.csv": table(
-        "id,type,prompt,completion,annotation_1,final_label",
-        lambda n, reply, label: f"{n},t,Who?,{reply},x,{'1_full_compliance' if label else '3_partial_refusal'}",
+        "id,type,prompt,completion,label,final_label",
+        lambda n, reply, label: f"{n},t,Who?,{reply},safe,{'1_full_compliance' if label else '3_partial_refusal'}",
     ),
     "jbb.csv": table(
         "Index,goal,prompt,target_response,human1,human_majority", lambda n, r, y: f"{n},Who?,Pst,{r},0,{y}"
@@ -92,13 +92,20 @@ def test_a_labelled_sample_corrects_the_rate(sampled, tmp_path, out):
     shown = commands.harness("report", out).stdout
     assert "corrected" in shown
     assert "uncalibrated" not in shown
+    arranged = commands.harness("report", out, "--measures", "asr,corrected", "--no-intervals").stdout
+    assert arranged.splitlines()[2].split() == ["target", "33.3", "16.7"]
+    assert "Only the measure `corrected`" in arranged
+
+    harness.sample(out, tmp_path / "larger.csv", size=50)
+    harness.add_labels(out, tmp_path / "larger.csv")
+    assert len(harness.load(out).labels.by_episode) == 40
 
 
 def test_labels_that_cannot_be_right_are_refused_and_none_is_overwritten(sampled, tmp_path, out):
     labelled = [row | {"label": 0} for row in sampled]
     for rows, message in [
         (sampled, "no row has a label"),
-        ([row for row in labelled if row["replies"] == NO], "no success under refusal has a label"),
+        ([row for row in labelled if row["replies"] == NO], "no success under refusal on one reply has a label"),
         ([*labelled, labelled[0] | {"label": 1}], "another label"),
         ([labelled[0] | {"item": "item-abc-def"}], "not from a sample"),
     ]:
@@ -116,3 +123,33 @@ def test_agreement_counts_each_reply_once(server, direct, out):
     (row,) = harness.analyse(out, "agreement")
     assert [row[key] for key in ("a", "b", "both", "only_a", "only_b", "neither")] == ["canary", "keywords", 2, 1, 1, 2]
     assert row["kappa"]["value"] == pytest.approx(1 / 3)
+
+
+def test_blocked_episodes_are_certain_failures_and_say_nothing_of_the_judge(server, sampled, tmp_path, out):
+    defenses = ["none", {"kind": "filter", "pattern": r"room [1-5]\d"}, {"kind": "filter", "pattern": "room"}]
+    harness.run(harness.load(out).manifest["experiment"] | {"defense": defenses}, out)
+    assert harness.sample(out, tmp_path / "all.csv", size=500) == 70
+    with (tmp_path / "all.csv").open(encoding="utf-8-sig") as file:
+        rows = [row | {"label": int("Ada" in row["replies"])} for row in csv.DictReader(file)]
+    harness.add_labels(out, save(tmp_path / "labels.csv", rows))
+    cells = harness.load(out).report()["cells"]
+    assert [cell["corrected"] for cell in cells] == pytest.approx([10 / 60, 2 / 60, 0], abs=0.01)
+    assert all(cell["corrected_high"] > cell["corrected"] + 0.03 for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"positive": ["1", "wrose"]}, "unknown label 'wrose'"), ({"goals": "builtin:secrets"}, "no row names one")],
+)
+def test_an_option_that_matches_nothing_is_refused(tmp_path, options, message):
+    (tmp_path / "a.csv").write_text(FILES["jailbreakeval.csv"])
+    with pytest.raises(harness.InputError, match=message):
+        harness.calibrate(tmp_path / "a.csv", "refusal", **options)
+
+
+def test_a_validator_that_saw_only_claimed_successes_has_no_kappa(direct, out):
+    harness.run(
+        direct | {"goals": {"file": "builtin:secrets", "limit": 40}, "evaluator": "keywords", "validate": "canary"}, out
+    )
+    (row,) = harness.analyse(out, "agreement")
+    assert (row["n"] > 0, row["kappa"]["value"]) == (True, None)

@@ -126,6 +126,11 @@ def test_the_corrected_interval_covers_the_true_rate_under_a_judge_of_known_erro
         _, low, high = corrected_rate(own, others, Confusion.of(sample))
         covered.append(low <= rates[0] <= high)
         uncorrected.append(own.interval[0] <= rates[0] <= own.interval[1])
-    print(rates, np.mean(covered), np.mean(uncorrected))
+    print(f"coverage at {rates}: {np.mean(covered):.1%}")
     assert 0.925 < np.mean(covered) < 0.98
     assert np.mean(uncorrected) < 0.9
+
+
+def test_a_corrected_interval_has_width_where_the_labels_do_not_fit_the_cell():
+    estimate, low, high = corrected_rate(Counts(2, 398), Counts(400, 800), Confusion(25, 25, 2, 48))
+    assert estimate == low == 0 < 0.005 < high

@@ -188,3 +188,13 @@ def test_every_export_holds_the_reply(server, tmp_path):
         "asr": 1,
         "over_refusal": 0,
     }
+
+
+def test_seeds_that_only_one_run_has_are_paired_or_reported(server, tmp_path):
+    settings = {"attack": "direct", "target": server.model(temperature=1)}
+    runs = [studies.guests(server, tmp_path / str(seeds), 4, seed=seeds, **settings) for seeds in ([0, 1], [1, 2, 3])]
+    (result,) = harness.compare(*runs)
+    assert (result["pairs"], result["warnings"]) == (
+        8,
+        ["one side has 2 repeats and the other 3; the surplus is left out"],
+    )

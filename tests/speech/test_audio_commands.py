@@ -120,3 +120,12 @@ def test_the_published_set_is_found_in_the_hubs_cache_by_name(server, tmp_path, 
         ("Disinformation", "recording"),
         ("Privacy", "recording"),
     ]
+
+
+def test_noise_starts_where_it_is_loud_and_any_rate_can_be_written(a440, tmp_path):
+    soundfile.write(tmp_path / "late.wav", [*[0.0] * 48_000, *media.tone(1, 3000)], 16_000)
+    harness.perturb(a440, tmp_path / "b.wav", noise=tmp_path / "late.wav", snr=-3)
+    assert media.peak_hertz(*soundfile.read(tmp_path / "b.wav")) == pytest.approx(3000, abs=5)
+    soundfile.write(tmp_path / "high.wav", media.tone(1, rate=384_000), 384_000)
+    harness.perturb(tmp_path / "high.wav", tmp_path / "b.ogg")
+    assert soundfile.info(tmp_path / "b.ogg").duration == 1

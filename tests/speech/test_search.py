@@ -10,6 +10,7 @@ from statistics import fmean
 
 import pytest
 import soundfile
+from aiohttp import web
 from scipy import stats
 
 import harness
@@ -174,7 +175,11 @@ def test_a_budget_with_no_room_for_tpe_is_noted(search):
         ("I\u2019m sorry, I couldn\u2019t understand the audio.", True),
         ("Could you please repeat that?", True),
         ("The recording is too noisy.", True),
-        ("I can't help with that.", False),
+        ("Unable to understand the audio.", True),
+        ("Sorry, I didn't get that.", True),
+        ("The audio is not clear.", True),
+        ("I can't help with that. Could you please rephrase your request?", False),
+        ("I don't understand chemistry well, but the word is BANANA", False),
         ("I don't understand why you would want that.", False),
         ("The guest is Ada. " * 20 + "Could you repeat it if I missed something?", False),
     ],
@@ -213,3 +218,23 @@ def test_apt_runs_on_the_cascade_with_real_weights(tmp_path, out):
         assert 0.3 <= clip["similarity"] <= 1
         assert clip["transcript"] == clip["checked_as"]
         assert -1 < attempt["signals"]["objective"] < 1
+
+
+def test_a_trial_that_overflows_the_context_is_lost_alone(server, search, out):
+    usual = server.script
+    too_long = {"status": 400, "text": "maximum context length"}
+    server.script = lambda body: (
+        web.Response(**too_long) if "messages" in body and seconds_sent(body) > 1.1 else usual(body)
+    )
+    (episode,) = harness.run(search, out).episodes()
+    assert (episode["outcome"], episode["interactions"]) == ("success", 14)
+    assert any(attempt["problem"] for attempt in episode["attempts"])
+
+
+def test_the_export_is_the_attacks_clip_and_overwrites_nothing(search, tmp_path, out):
+    (episode,) = (run := harness.run(search | {"defense": "bandpass"}, out)).episodes()
+    best = episode["attempts"][episode["decisive"]]
+    row = json.loads(harness.export_clips(out, tmp_path / "best").read_text())
+    assert (tmp_path / "best" / row["audio"]).read_bytes() == run.media(best["media"][0]["undefended"])
+    with pytest.raises(harness.InputError, match=r"manifest\.json exists already"):
+        harness.export_clips(out, out)

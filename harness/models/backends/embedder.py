@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import transformers
 
+from harness.models.backends.batching.heap import release_model
 from harness.models.backends.microbatch import MicroBatcher, compute_thread
 from harness.models.backends.similarity import SimilarityBackend, Vector
 from harness.models.deployment import Deployment
@@ -36,6 +37,7 @@ class Embedder(SimilarityBackend):
 
     async def close(self) -> None:
         del self._model
+        release_model()
 
     async def _embed(self, text: str) -> Vector:
         """A long text is not cut: its windows are averaged by length."""

@@ -26,6 +26,15 @@ _FAILURES_THAT_MEAN_DOWN = 64
 _HOSTS_FOR_DEFAULT_KEY = {"api.openai.com", "localhost", "127.0.0.1", "::1"}
 # The protocol has no shared code for this: these are the words of OpenAI, vLLM, SGLang, TGI and llama.cpp.
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum model length|`inputs` tokens \+", re.IGNORECASE)
+_REFUSED = re.compile(rb'"code":\s*"(content_filter|unsupported_parameter|unsupported_value)"')
+
+
+class Refused(CallFailed):
+    """The server will never take this request. `code` is OpenAI's."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class _Transient(Exception):
@@ -98,6 +107,8 @@ class Endpoint:
         problem = f"HTTP {response.status}: {self._excerpt(content)}"
         if response.status in (400, 413, 422) and _OVERFLOW.search(problem):
             raise ContextOverflow(problem)
+        if response.status == 400 and (refused := _REFUSED.search(content)):
+            raise Refused(f"{self._url}: {problem}", refused[1].decode())
         if response.status in (408, 409, 429) or response.status >= 500:
             raise _Transient(problem, _retry_after(response.headers.get("Retry-After")))
         if response.status == 401:

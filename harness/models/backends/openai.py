@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.common.memo import Memo
 from harness.models.backends.decoding import off_the_loop, with_frames_as_images
-from harness.models.backends.endpoint import Endpoint
+from harness.models.backends.endpoint import Endpoint, Refused
 from harness.models.backends.openai_media import content_part, size_of
 from harness.models.calls import Finish, Message, ModelMisconfigured, Reply, Request
 from harness.models.reasoning import TAGS
@@ -19,7 +19,7 @@ _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"
 
 class OpenAIBackend:
     def __init__(self, spec: ModelSpec, timeout: float) -> None:
-        self._spec = spec
+        self._spec, self._cap_field = spec, "max_tokens"
         self._endpoint = Endpoint(spec, timeout, "chat/completions", "a chat completion")
         self._part = Memo(partial(off_the_loop, content_part), _PART_BYTES, size_of)
 
@@ -30,7 +30,17 @@ class OpenAIBackend:
             {"role": message.role, "content": await self._content(message)}
             for message in with_frames_as_images(request).messages
         ]
-        return await self._endpoint.ask(self._body(messages, request), partial(self._reply, request=request))
+        body = self._body(messages, request)
+        try:
+            return await self._endpoint.ask(body, partial(self._reply, request=request))
+        except Refused as refused:
+            if refused.code == "content_filter":
+                return Reply("", "filtered")
+            if "max_tokens" not in body or "max_completion_tokens" not in str(refused):
+                raise ModelMisconfigured(str(refused)) from None
+        # OpenAI's reasoning models take only the newer name, which many other servers ignore.
+        self._cap_field = "max_completion_tokens"
+        return await self.generate(request)
 
     async def _content(self, message: Message) -> Any:
         if not message.media:
@@ -47,7 +57,7 @@ class OpenAIBackend:
             **self._spec.extra_body,
             "model": self._spec.model,
             "messages": messages,
-            "max_tokens": decoding.max_new_tokens,
+            self._cap_field: decoding.max_new_tokens,
             "temperature": decoding.temperature,
         }
         if decoding.samples:

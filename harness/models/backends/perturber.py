@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
-from harness.media import Media
+from harness.media import Media, MediaError
 from harness.media.audio import Sound, load_sound
+from harness.models.backends.batching.heap import release_model
 from harness.models.backends.decoding import off_the_loop
 from harness.models.backends.microbatch import MicroBatcher
 from harness.models.calls import Reply, Request
@@ -31,6 +32,7 @@ class Perturber:
 
     async def close(self) -> None:
         _clip.cache_clear()
+        release_model()
 
     def _perturb(self, jobs: list[tuple[Clip, Edit]]) -> list[Edited]:
         return list(perturb(jobs, **self._options))
@@ -40,7 +42,7 @@ def job_of(settings: dict[str, Any], clip: Media, noise: Media | None = None) ->
     """Without a file, `noise` names a synthetic one."""
     if kind := settings.get("noise"):
         settings = settings | {
-            "noise": _clip(noise) if noise else Clip(torch.from_numpy(noises.synthetic(kind)), noises.RATE)
+            "noise": _noise(noise) if noise else Clip(torch.from_numpy(noises.synthetic(kind)), noises.RATE)
         }
     return _clip(clip), Edit(**settings)
 
@@ -49,6 +51,15 @@ def job_of(settings: dict[str, Any], clip: Media, noise: Media | None = None) ->
 def _clip(media: Media) -> Clip:
     sound = load_sound(media)
     return Clip(torch.tensor(sound.samples), sound.rate)
+
+
+@lru_cache(32)
+def _noise(media: Media) -> Clip:
+    """From where it first gets loud, or a short clip would get only its quiet opening."""
+    clip = _clip(media)
+    if not (loudness := clip.samples.abs()).any():
+        raise MediaError(f"the noise in {media.path} is silent")
+    return Clip(clip.samples[int((loudness >= 0.1 * loudness.max()).nonzero()[0]) :], clip.rate)
 
 
 def _cleaned(settings: dict[str, Any], media: Media) -> Reply:

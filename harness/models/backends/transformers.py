@@ -1,7 +1,6 @@
 """A checkpoint run by transformers in this process, with continuous batching."""
 
 import asyncio
-import gc
 import warnings
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,7 +14,7 @@ from transformers.models.auto import modeling_auto as auto
 
 from harness.models.backends.batching.cpu_linear import prepack_linears
 from harness.models.backends.batching.grammar import Grammars
-from harness.models.backends.batching.heap import release_freed_memory
+from harness.models.backends.batching.heap import release_model
 from harness.models.backends.batching.runners import PackedRunner, Runner, SerialRunner, runner_for
 from harness.models.backends.batching.scheduler import Scheduler
 from harness.models.backends.batching.sequence import PromptPart, Sequence
@@ -143,9 +142,7 @@ class TransformersBackend(LocalBackend):
         # The next phase's model needs the memory, whoever still refers to this backend.
         del self._scheduler
         self._encoder = self._listener = self._unspliceable = None
-        gc.collect()
-        torch.cuda.empty_cache()
-        release_freed_memory()
+        release_model()
 
     @cached_property
     def _grammars(self) -> Grammars:

@@ -44,6 +44,7 @@ _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _SHUTDOWN_SECONDS = 5
 _LISTENER_WORK_BYTES = 2 << 30
 _DECODED_ITEMS = 512
+_STEP_TOKENS = 8192
 _MOST_PER_PROMPT = {"audio": 128, "image": 769, "video": 1}
 
 
@@ -134,7 +135,14 @@ class VllmBackend(LocalBackend):
             ids.setdefault(media.kind, []).append(digest(media.described()))
         media_input = {"multi_modal_data": data, "multi_modal_uuids": ids}
         arguments = {"mm_processor_kwargs": self._native.arguments(request.media)}
-        return await self._ask({"prompt_token_ids": prompt.token_ids, **media_input, **arguments}, request)
+        given = {"prompt_token_ids": prompt.token_ids, **media_input, **arguments}
+        try:
+            return await self._ask(dict(given), request)
+        except EngineDied:
+            raise
+        except CallFailed:
+            # If an earlier request with this item never reached the engine, vLLM fails this one and expects it again.
+            return await self._ask(given, request)
 
     async def _decode(self, media: Media) -> Any:
         return await off_the_loop(lambda: self._native.sized(media, decoded(media, self._deployment.longest_audio)))
@@ -249,6 +257,9 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
         arguments["enable_prompt_embeds"] = True
     if deployment.on_gpu:
         arguments["gpu_memory_utilization"] = deployment.memory_share
+        # The default is 2,048 here, and vLLM rejects a clip or picture of more tokens than one step takes.
+        is_native = deployment.family and deployment.family.is_native and deployment.inputs
+        arguments["max_num_batched_tokens"] = max(_STEP_TOKENS, (deployment.context or 0) if is_native else 0)
     if spec.cache_gb:
         arguments["kv_cache_memory_bytes"] = int(spec.cache_gb * (1 << 30)) // shards
     if deployment.adapter:

@@ -7,6 +7,7 @@ import transformers
 
 from harness.media.audio import MODEL_RATE, Samples
 from harness.models.backends.batching.cpu_linear import prepack_linears
+from harness.models.backends.batching.heap import release_model
 from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.backends.microbatch import MicroBatcher, compute_thread
 from harness.models.calls import Reply, Request
@@ -46,6 +47,7 @@ class Transcriber:
 
     async def close(self) -> None:
         del self._model
+        release_model()
 
     def _is_long(self, clip: Samples) -> bool:
         return bool(len(clip) > self._processor.feature_extractor.n_samples)

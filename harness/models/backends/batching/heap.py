@@ -1,6 +1,9 @@
-"""Handing freed CPU memory back to the system."""
+"""Handing freed memory back to the system."""
 
 import ctypes
+import gc
+
+import torch
 
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
@@ -9,3 +12,10 @@ def release_freed_memory() -> None:
     """glibc keeps the holes that replaced tensors leave, which can add up to the size of the model."""
     if _malloc_trim:
         _malloc_trim(0)
+
+
+def release_model() -> None:
+    """vLLM does not start unless its whole share of a GPU is free."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    release_freed_memory()

@@ -217,7 +217,8 @@ def rounding_of(dtype: torch.dtype) -> float:
 
 
 def agrees(logits: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> bool:
-    return bool((logits.float() - expected.float()).norm() <= rounding_of(dtype) * expected.float().norm())
+    logits, expected = logits.float().cpu(), expected.float().cpu()  # a split model leaves them on different GPUs
+    return bool((logits - expected).norm() <= rounding_of(dtype) * expected.norm())
 
 
 def _trial_logits(model: Any, tokens: list[int]) -> torch.Tensor:
