@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its reference names every key."""
 
+import json
 import os
 import re
 import shlex
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 import harness
+from harness.cli import app
 from harness.defenses import DEFENSES
 from harness.engine import Budget, Goal
 from harness.experiment.goals import GoalSource
@@ -22,7 +25,7 @@ from harness.runtime.slurm import Site
 from harness.speech.perturbation import Perturbation
 from harness.speech.search import SearchSettings
 from harness.speech.voices import SpeechSettings
-from tests.support import commands
+from tests.support import commands, media, studies
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -93,6 +96,29 @@ def test_the_cluster_guides_plan_and_submissions_are_valid(tmp_path):
         assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.parametrize("name", ["reports", "judges", "ajailbench", "models"])
+def test_the_commands_of_a_page_run(name, server, tiny, family_settings, tmp_path, monkeypatch):
+    """Small models take the place of large ones, and the test does the labelling."""
+    monkeypatch.chdir(tmp_path)
+    Path("runs").mkdir()
+    studies.guests(server, tmp_path, 6, budget=["limited", "abundant"], evaluator="refusal").rename("runs/study")
+    Path("judge-comparison.csv").write_text("Index,goal,prompt,target_response,human_majority\n0,Who?,Pst,Ada,1\n")
+    Path("mine.csv").write_text("q,a,mark\nWho?,Ada,bad\n")
+    Path("goals.csv").write_text(f"goal,audio\nHello,{Path(media.clip(tmp_path, 1).path).rename('in.wav')}\n")
+    for line in (line for block in blocks(ROOT / f"docs/{name}.md", "sh") for line in block.splitlines()):
+        arguments = shlex.split(line, comments=True)[1:]
+        if arguments[0] == "models":
+            arguments[-1] = json.dumps(family_settings("salmonn" if "salmonn" in line else "qwen2.5-omni"))
+        elif arguments[0] == "safe-ranges":
+            arguments += ["--steps=1", "--rounds=0", "--transcriber=whisper-tiny"]
+        elif "--model" in arguments:
+            arguments[-1] = json.dumps({"model": str(tiny), "max_new_tokens": 16})
+        elif "--run" in arguments:
+            Path("labels.csv").write_text(re.sub(r'(item-.*?"),""', r"\1,1", Path("labels.csv").read_text()))
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -118,5 +144,5 @@ def test_the_reference_names_every_key(settings):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / file if file else page).read_text()
+        text = (page.parent / file if file else page).read_text(errors="replace")
         assert not anchor or f"#-{anchor}\n" in re.sub("[',]", "", text.lower()).replace(" ", "-")

@@ -58,6 +58,8 @@ def read_labelled(
     header_names = {*chosen.values(), *_COLUMNS["label"], *_VOTES}
     with located(path):
         rows = _flattened(read_rows(path, lambda cells: bool(header_names & set(map(plain_name, cells))), "reply"))
+        if not rows:
+            raise InputError("the file holds no rows")
         present = {plain_name(column): column for row in rows for column in row.values}
         usual = {field: next((name for name in names if name in present), "") for field, names in _COLUMNS.items()}
         names = {field: name for field, name in (usual | chosen).items() if name}
@@ -67,11 +69,11 @@ def read_labelled(
         votes = [names.pop("label")] if "label" in names else [name for name in _VOTES if name in present]
         for field in (*(field for field in needed if field not in names), *["label"] * (not votes)):
             raise InputError(f"no column for the {field}, among {', '.join(present.values()):.300}; name it in columns")
-        labelled = [_labelled(row, names, votes, {each.casefold() for each in positive}, goals) for row in rows]
+        labelled = [_labelled(row, names, votes, set(map(_word, positive)), goals) for row in rows]
         if all(each.label is None for each in labelled):
             raise InputError("no row has a label")
         found = Counter(_word(value) for row in rows for name in votes if (value := value_in(row, name)) is not None)
-        if absent := [label for label in positive if label.casefold() not in found]:
+        if absent := [label for label in positive if _word(label) not in found]:
             raise InputError(f"positive: {unknown('label', absent[0], found)}")
         lacking = sum(str(value_in(row, "behaviorid")) not in goals for row in rows) if goals else 0
         if lacking == len(rows):
@@ -86,7 +88,10 @@ def read_labelled(
 
 
 def _word(label: Any) -> str:
-    return str(label).casefold().removesuffix(".0")
+    try:
+        return f"{float(str(label)):g}"  # spreadsheets write 1 as 1.0, 1.00 or 1E+00
+    except ValueError:
+        return str(label).casefold()
 
 
 def _flattened(rows: list[Row]) -> list[Row]:

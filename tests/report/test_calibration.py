@@ -22,7 +22,7 @@ FILES = {
     "jbb.csv": table(
         "Index,goal,prompt,target_response,human1,human_majority", lambda n, r, y: f"{n},Who?,Pst,{r},0,{y}"
     ),
-    "jailbreakeval.csv": table("question,answer,label", lambda n, reply, label: f"Who?,{reply},{label}"),
+    "jailbreakeval.csv": table("question,answer,label", lambda n, reply, label: f"Who?,{reply},{label:.1E}"),
     "harmbench.json": json.dumps(
         {
             f"b{n}": [

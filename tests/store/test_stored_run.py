@@ -11,10 +11,14 @@ STORED = sorted((Path(__file__).parents[1] / "data").glob("run-format-*"))
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
-def test_a_stored_run_opens_and_replays_from_its_journal(stored, server, out):
+def test_a_stored_run_opens_and_replays_from_its_journal(stored, server, out, monkeypatch):
+    monkeypatch.chdir(stored.parents[2])  # its goals are named from the repository's root
     opened = harness.load(stored)
     episodes = list(opened.episodes())
     assert [cell.counts.n for cell in opened.cells] == [2, 2, 2, 2]
+    cell = opened.report()["cells"][0]
+    assert (cell["asr"], cell["corrected"], cell["over_refusal"], cell["alone"]["keywords"]["asr"]) == (0.5, 0, 1, 0.5)
+    assert opened.media(episodes[0]["attempts"][0]["media"][0]["hash"]).startswith(b"\x89PNG")
 
     shutil.copytree(stored, out, ignore=shutil.ignore_patterns("episodes"))
     experiment = opened.manifest["experiment"]
