@@ -1,51 +1,61 @@
 """What a run cost, from its journal."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from harness.report.run import Run
 from harness.store.lines import read_lines
 
 
+@dataclass(slots=True)
+class _Total:
+    calls: int = 0
+    saved_by_sharing: int = 0
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    cached_tokens: int = 0
+    seconds_on: dict[tuple[str, int, int], float] = field(default_factory=lambda: defaultdict(float))
+
+
 def cost_rows(run: Run) -> list[dict[str, Any]]:
     """For each role and model. A call that several roles share belongs to the one that made it."""
-    cited = Counter(entry for cell in run.cells for record in run.records(cell, run.goals) for entry in record["calls"])
-    totals: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    spans: dict[tuple[str, int, int], list[tuple[float, float, tuple[str, str]]]] = defaultdict(list)
+    cited = Counter(chain.from_iterable(each["calls"] for cell in run.cells for each in run.records(cell, run.goals)))
+    totals: dict[tuple[str, str], _Total] = defaultdict(_Total)
+    spans: dict[tuple[str, int, int], list[tuple[float, float]]] = defaultdict(list)
     for path in sorted(run.folder.calls.glob("*.jsonl")):
-        for _, _, call in read_lines(path):
-            if "entry" not in call:
-                continue
-            use, reply = (call["role"].partition(":")[0], call["model"]), call.get("reply", {})
-            total = totals[use]
-            total["calls"] += 1
-            total["saved_by_sharing"] += cited.pop(call["entry"], 1) - 1
-            for name in ("prompt_tokens", "reply_tokens", "cached_tokens"):
-                total[name] += reply.get(name, 0)
-            if "served" in call:
-                replica, gpus, slots, began, seconds = call["served"]
-                spans[replica, gpus, slots].append((began, seconds, use))
-    device, filled, busy_in_all = (defaultdict[tuple[str, str], float](float) for _ in range(3))
-    for (_, gpus, slots), calls in spans.items():
-        busy, in_flight = _covered(calls), sum(seconds for _, seconds, _ in calls)
-        for _, seconds, use in calls if in_flight else ():
-            share = busy * seconds / in_flight
-            busy_in_all[use] += share
-            device[use] += share * max(1, gpus)
-            filled[use] += seconds / slots
+        for _, _, call in read_lines(path, b'{"entry"'):
+            total = totals[call["role"].partition(":")[0], call["model"]]
+            total.calls += 1
+            total.saved_by_sharing += cited.pop(call["entry"], 1) - 1
+            if reply := call.get("reply"):
+                total.prompt_tokens += reply["prompt_tokens"]
+                total.reply_tokens += reply["reply_tokens"]
+                total.cached_tokens += reply["cached_tokens"]
+            if served := call.get("served"):
+                name, gpus, slots, began, seconds = served
+                spans[name, gpus, slots].append((began, seconds))
+                total.seconds_on[name, gpus, slots] += seconds
+    # A replica's busy time is split among its calls by how long each was in flight.
+    busy_share = {replica: _covered(own) / (sum(seconds for _, seconds in own) or 1) for replica, own in spans.items()}
     names = {model["key"]: label_of(model) for model in run.manifest["models"]}
-    return [
-        {"role": use[0], "model": names.get(use[1], use[1][:12])}
-        | {name: total[name] for name in ("calls", "saved_by_sharing", "prompt_tokens", "reply_tokens")}
-        | {
-            "cache_hits": total["cached_tokens"] / total["prompt_tokens"] if total["prompt_tokens"] else None,
-            "device_seconds": device.get(use),
-            "batch_fill": min(1.0, filled[use] / busy_in_all[use]) if busy_in_all[use] else None,
-        }
-        for use, total in sorted(
-            totals.items(), key=lambda pair: (pair[0][0] != "target", pair[0][0], names.get(pair[0][1], ""))
+    rows = []
+    for (role, model), total in totals.items():
+        times = [(seconds, busy_share[replica], *replica[1:]) for replica, seconds in total.seconds_on.items()]
+        busy = sum(seconds * share for seconds, share, *_ in times)
+        rows.append(
+            {"role": role, "model": names.get(model, model[:12])}
+            | {name: getattr(total, name) for name in ("calls", "saved_by_sharing", "prompt_tokens", "reply_tokens")}
+            | {
+                "cache_hits": total.cached_tokens / total.prompt_tokens if total.prompt_tokens else None,
+                "device_seconds": sum(seconds * share * max(1, gpus) for seconds, share, gpus, _ in times)
+                if times
+                else None,
+                "batch_fill": min(1.0, sum(seconds / slots for seconds, *_, slots in times) / busy) if busy else None,
+            }
         )
-    ]
+    return sorted(rows, key=lambda row: (row["role"] != "target", row["role"], row["model"]))
 
 
 def label_of(model: dict[str, Any]) -> str:
@@ -59,10 +69,10 @@ def source_of(model: dict[str, Any]) -> str:
     return source.rpartition("/")[2] if source.startswith("/") else source
 
 
-def _covered(calls: list[tuple[float, float, Any]]) -> float:
+def _covered(calls: list[tuple[float, float]]) -> float:
     """The time during which at least one was in flight."""
     total, until = 0.0, 0.0
-    for began, seconds, _ in sorted(calls):
-        total += max(0.0, began + seconds - max(began, until))
-        until = max(until, began + seconds)
+    for began, seconds in sorted(calls):
+        if (ended := began + seconds) > until:
+            total, until = total + ended - max(began, until), ended
     return total

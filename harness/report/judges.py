@@ -10,10 +10,13 @@ Record = dict[str, Any]
 
 def ruling(attempt: Record, judges: Sequence[str]) -> str:
     """Whether all of `judges` see a success. The others are asked only if the first does."""
-    first, *others = [attempt["verdicts"].get(judge, {}).get("success") for judge in judges]
-    if first is None:
+    verdicts = attempt["verdicts"]
+    if judges[0] not in verdicts or (first := verdicts[judges[0]]["success"]) is None:
         return "unjudged"
-    if not first or False in others:
+    if not first:
+        return "failure"
+    others = [verdicts.get(judge, {}).get("success") for judge in judges[1:]]
+    if False in others:
         return "failure"
     return "unjudged" if None in others else "success"
 
@@ -34,7 +37,7 @@ def attacks_clip(attempt: Record) -> Record:
 
 
 def outcome_under(record: Record, judges: Sequence[str]) -> str:
-    rulings = [ruling(attempt, judges) for attempt in counting(record)]
+    rulings = {ruling(attempt, judges) for attempt in counting(record)}
     # A missing verdict in an episode that failed is a call that failed.
     failed = record.get("ended_in_error", record["outcome"] == "error") or (
         record["outcome"] == "error" and "unjudged" in rulings

@@ -13,21 +13,23 @@ from harness.common.errors import RunAborted
 log = logging.getLogger(__name__)
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, int, dict[str, Any]]]:
-    """Each whole record, after its offset and length. A torn or damaged line is dropped with a notice."""
+def read_lines(path: Path, start: bytes = b"") -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Each whole record that begins with `start`, after its offset and length. A torn line is dropped with a notice."""
     offset = 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
+            offset += len(line)
+            if not line.startswith(start):
+                continue
             try:
                 record = orjson.loads(line)
             except orjson.JSONDecodeError:
                 record = None
             if isinstance(record, dict):
-                yield offset, len(line), record
+                yield offset - len(line), len(line), record
             else:
                 state = "damaged" if line.endswith(b"\n") else "torn"
                 log.warning("%s: dropped line %d, which is %s", path, number, state)
-            offset += len(line)
 
 
 class Appender:

@@ -1,6 +1,9 @@
 """A report as one web page, which needs no server and no network."""
 
 import base64
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any, TextIO
@@ -31,6 +34,19 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Records have no cycles, and looking for some takes a quarter of the time on a large run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def write_page(run: Run, arranged: Table | None, file: TextIO, beside: Path | None, *, transcripts: bool) -> None:
     """Transcripts too large for a page that opens at once go into the folder `beside`, if there is one."""
     ranking, labels = ranking_rows(run), group_labels([group.axes for group in run.groups()])

@@ -2,7 +2,9 @@
 
 import base64
 import gzip
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from harness.report.run import Run
 MOST_EMBEDDED = 16 << 20
 MOST_MEDIA = 512 << 20
 _EPISODES_A_PIECE = 250
+_PIECES_IN_HAND = 4
 _MEDIA_A_PIECE = 4 << 20
 _OF_EPISODE = ("outcome", "reason", "attempts", "plans", "caveats", "decisive")
 
@@ -27,6 +30,18 @@ class Blobs:
         self.embedded: dict[str, str] = {}
         self.folder_in_use: str | None = None
         self._folder, self._size = folder, 0
+        self._packer = ThreadPoolExecutor(1)
+        self._packing: deque[tuple[str, Future[bytes]]] = deque()
+
+    def add_json(self, name: str, value: object) -> None:
+        """It is compressed on another core, while the next is read."""
+        self._packing.append((name, self._packer.submit(gzip.compress, orjson.dumps(value), 1, mtime=0)))
+        self.finish(leaving=_PIECES_IN_HAND)
+
+    def finish(self, leaving: int = 0) -> None:
+        while len(self._packing) > leaving:
+            name, packed = self._packing.popleft()
+            self.add(name, packed.result())
 
     def add(self, name: str, data: bytes) -> None:
         self.embedded[name] = base64.b64encode(data).decode()
@@ -68,11 +83,12 @@ def transcripts_of(run: Run, blobs: Blobs) -> dict[str, Any]:
         )
         while piece := list(islice(episodes, _EPISODES_A_PIECE)):
             pieces[-1].append(f"{len(pieces)}-{len(pieces[-1])}")
-            blobs.add(pieces[-1][-1], gzip.compress(orjson.dumps(piece), 1, mtime=0))
+            blobs.add_json(pieces[-1][-1], piece)
             for episode in piece:
                 for at, attempt in enumerate(episode["attempts"]):
                     (deciding if at == episode["decisive"] else others).update(dict.fromkeys(_hashes(attempt)))
-    blobs.add("media", gzip.compress(orjson.dumps(_packed(run, [*(deciding | others)], blobs)), mtime=0))
+    blobs.add_json("media", _packed(run, [*(deciding | others)], blobs))
+    blobs.finish()
     categories = sorted({goal["category"] for goal in run.goals.values() if goal.get("category")})
     return {"pieces": pieces, "categories": categories}
 
