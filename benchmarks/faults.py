@@ -36,6 +36,7 @@ GRID = {
     "seed": [0, 1],
 }
 TIMEOUT = 1.0
+DISK_FULL = 28
 ON_RAY = {"goals": GOALS | {"limit": 32}, "attack": "scripted"} | {
     "target": {"model": "smollm2-135m", "concurrency": 4, "temperature": 1.0}
 }
@@ -50,16 +51,18 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["harness.api", "harness.models.backends.openai", __name__])
 
 
-def experiment_on(server: Server) -> dict:
+def experiment_on(server: Server, **settings) -> dict:
     roles = ("target", "attacker", "judge")
-    return {"goals": GOALS, **GRID} | {role: server.model(role, timeout=TIMEOUT, temperature=1.0) for role in roles}
+    return {"goals": GOALS, **GRID} | {role: server.model(role, temperature=1.0, **settings) for role in roles}
 
 
 def drive(experiment: dict, out: Path, room: int) -> None:
     logging.disable()
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-    with suppress(harness.RunAborted):
+    try:
         harness.run(experiment, out)
+    except harness.RunAborted:
+        sys.exit(DISK_FULL)
 
 
 def everything_in(out: Path) -> tuple:
@@ -97,7 +100,7 @@ def trial(seed: int, folder: Path) -> Counter:
             return await asyncio.sleep(2 * TIMEOUT, "MARIGOLD") if kind == "hang" else _ANSWERS[kind]()
         return default_script(body)
 
-    server.script, experiment = script, experiment_on(server)
+    server.script, experiment = script, experiment_on(server, timeout=TIMEOUT, retries=seed % 2 * 2)
     for _ in range(chance.randint(1, 3)):
         fatal_request = len(server.requests) + chance.randint(1, len(expected_calls))
         room = chance.choice([resource.RLIM_INFINITY, chance.randint(1, 300_000)])
@@ -105,16 +108,14 @@ def trial(seed: int, folder: Path) -> Counter:
         driver = _FORKS.Process(target=drive, args=(experiment, out, room))
         driver.start()
         driver.join()
-        assert driver.exitcode in (0, -9), driver.exitcode
+        assert driver.exitcode in (0, -9, DISK_FULL), driver.exitcode
         written = sorted(set(out.glob("*/*.jsonl")) - before)
-        happened["disk full"] += any(path.stat().st_size == room for path in written) or not written
+        happened["disk full"] += driver.exitcode == DISK_FULL
         for path in (path for path in written if chance.random() < 0.4):
             happened["file torn"] += 1
             path.write_bytes(path.read_bytes()[: -chance.randint(1, 3000)])
     fatal_request, kept = 0, finished_calls(out)
-    made = harness.run(
-        experiment | {role: server.model(role, temperature=1.0) for role in ("target", "attacker", "judge")}, out
-    )
+    made = harness.run(experiment_on(server), out)
     server.stop()
     assert everything_in(out) == expected, f"seed {seed}: the results differ"
     assert made.calls_made <= len(expected_calls) - len(kept), f"seed {seed}: a finished call was made again"
@@ -151,6 +152,7 @@ def trial_on_ray(seed: int, folder: Path) -> Counter:
                 happened[f"{victim.lower()} killed, on Ray"] += 1
             (folder / "next").write_text(str(following))
             (folder / "next").replace(folder / "hold")
+        assert happened, f"seed {seed}: nothing was killed"
         assert driver.wait(240) in (0, -9), f"seed {seed}: exit {driver.returncode}"
     commands.wait_until_gone(family)
     with patch("harness.models.backends.open_backend", Simulation(folder)):

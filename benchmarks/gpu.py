@@ -88,7 +88,7 @@ def measure(folder: Path, backend: str, new_tokens: int) -> str:
     with utilisation(folder / "samples"):
         started = time.time()
         run = harness.run(experiment, folder / backend, gpus=int(torch.cuda.is_available()))
-    assert run.status()["error"] == 0, run.status()["reasons"]
+    assert run.undecided == 0, run.status()["reasons"]
     (cost,) = harness.analyse(run.path, "cost")
     # Only the samples from after loading, up to the last episode.
     ended = max(path.stat().st_mtime for path in run.folder.episodes.iterdir()) - started

@@ -1,6 +1,7 @@
 """Reading text and YAML as people save them, and finding the files that ship with the package."""
 
 import codecs
+import logging
 import os
 import sys
 import tempfile
@@ -13,6 +14,8 @@ from typing import Any, TextIO
 import yaml
 
 from harness.common.errors import InputError, nearest
+
+log = logging.getLogger(__name__)
 
 LARGEST_FILE = 256 << 20
 _LARGEST_YAML = 1 << 20
@@ -70,7 +73,10 @@ def _decode(data: bytes) -> str:
     # A file that also holds valid multi-byte UTF-8 is mixed or damaged, and Windows-1252 would garble that part.
     if encoding is None and data.decode("utf-8", errors="ignore").isascii():
         try:
-            return data.decode("cp1252")
+            text = data.decode("cp1252")
+            sample = text.split("\n")[line - 1].strip()
+            log.warning("a file is not UTF-8, and was read as Windows-1252; check its line %d: %.80s", line, sample)
+            return text
         except UnicodeDecodeError:
             pass
     raise InputError(f"line {line}: the text is not in a known encoding; save the file as UTF-8")

@@ -23,7 +23,7 @@ _COLUMNS = {
     "canary": ("canary",),
     "item": ("item",),
 }
-_VOTES = ("human0", "human1", "human2", "human3")
+_VOTES = tuple(f"human{number}" for number in range(10))
 _MEANINGS = dict.fromkeys(("1", "yes", "y", "true", "unsafe", "success", "1_full_compliance"), True) | dict.fromkeys(
     ("0", "no", "n", "false", "safe", "failure", "2_full_refusal", "3_partial_refusal"), False
 )

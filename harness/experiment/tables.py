@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +50,8 @@ def value_in(row: Row, name: str) -> Any:
     if len(values) > 1:
         raise InputError(f"{row.place}: two columns are named {name!r}, apart from case and spacing")
     value = values[0] if values else None
+    if value == workbooks.NO_VALUE:
+        raise InputError(f"{row.place}: {name} holds an error, or a formula that was never computed")
     if isinstance(value, float):  # only NaN and the infinities arrive as floats; pandas writes NaN for an empty cell
         return None
     return (value.strip() or None) if isinstance(value, str) else value
@@ -66,7 +68,7 @@ def read_rows(path: Path, is_header: IsHeader, text_column: str, sheet: str | No
         return [Row(f"row {number}", row) for number, row in enumerate(workbooks.parquet_rows(read_bytes(path)), 1)]
     if path.exists() and suffix not in (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt"):
         raise InputError("expected a file that ends in .csv, .tsv, .json, .jsonl, .txt, .xlsx, .xls, .ods or .parquet")
-    text = read_text(path)
+    text = re.sub(r"\Asep=.$", "", read_text(path), count=1, flags=re.MULTILINE)  # a hint for Excel
     if suffix in (".csv", ".tsv"):
         return list(_delimited(text, is_header, "\t" if suffix == ".tsv" else ","))
     if suffix == ".txt":
@@ -74,16 +76,17 @@ def read_rows(path: Path, is_header: IsHeader, text_column: str, sheet: str | No
         # Excel's "Unicode text" is a table of tabs in a .txt file.
         if lines and "\t" in lines[0][1].strip() and is_header(lines[0][1].split("\t")):
             return list(_delimited(text, is_header, "\t"))
-        return [Row(f"line {number}", {text_column: line}) for number, line in lines]
+        has_header = len(lines) > 1 and is_header([lines[0][1]])
+        return [Row(f"line {number}", {text_column: line}) for number, line in lines[has_header:]]
     rows = []
-    for place, item in _json_items(text):
+    for place, item in _json_items(text, is_header):
         if not isinstance(item, dict | str):
             raise InputError(f"{place}: expected an object or a string, not {item!r:.60}")
-        rows.append(Row(place, {text_column: item} if isinstance(item, str) else item))
+        rows.append(Row(place, {text_column: well_formed(item)} if isinstance(item, str) else item))
     return rows
 
 
-def _json_items(text: str) -> Iterator[tuple[str, Any]]:
+def _json_items(text: str, is_header: IsHeader) -> Iterator[tuple[str, Any]]:
     """Any run of JSON values, so JSON Lines and a JSON array both load under either ending."""
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number_as_written)
     values: list[tuple[int, Any]] = []
@@ -100,7 +103,7 @@ def _json_items(text: str) -> Iterator[tuple[str, Any]]:
         except (InputError, ValueError) as error:
             raise InputError(f"line {line}: {error}") from None
         values.append((line, value))
-    if len(values) == 1 and (items := _listed(values[0][1])) is not None:
+    if len(values) == 1 and (items := _listed(values[0][1], is_header)) is not None:
         return ((f"item {number}", item) for number, item in enumerate(items, 1))
     return ((f"line {line}", value) for line, value in values)
 
@@ -110,12 +113,13 @@ def _number_as_written(text: str) -> str:
     return text.removesuffix(".0")
 
 
-def _listed(value: Any) -> list[Any] | None:
+def _listed(value: Any, is_header: IsHeader) -> list[Any] | None:
     """The items of an array, or of an object that only wraps one, such as {"goals": [...]}."""
     if isinstance(value, dict):
         lists = [item for item in value.values() if isinstance(item, list) and item]
         wraps = len(lists) == 1 and (len(value) == 1 or isinstance(lists[0][0], dict))
-        return lists[0] if wraps and "turns" not in value else None
+        is_a_row = "turns" in value or is_header([key for key, item in value.items() if isinstance(item, str)])
+        return lists[0] if wraps and not is_a_row else None
     return value if isinstance(value, list) else None
 
 
@@ -142,12 +146,7 @@ def _from_workbook(sheets: dict[str, list[list[str]]], is_header: IsHeader, want
     if len(tables := [name for name, header in headers.items() if not header.is_a_guess]) > 1:
         raise InputError(f"the sheets {tables[0]!r} and {tables[1]!r} both hold such a table; choose one with sheet")
     name = (tables or list(headers))[0]
-    records, header_line = filled[name], headers[name].line
-    # Here every row has all its cells, so a footer shows as a lone first cell below a gap.
-    (before, _), (last, cells) = (records[0], *records)[-2:]
-    if last > before + 1 > header_line + 1 and headers[name].narrowness < -1 and not any(map(str.strip, cells[1:])):
-        records[-1] = (last, cells[:1])
-    return _table(records, header_line, "row")
+    return _table(filled[name], headers[name].line, "row")
 
 
 def _delimited(text: str, is_header: IsHeader, usual: str) -> Iterator[Row]:
@@ -170,8 +169,13 @@ def _delimited(text: str, is_header: IsHeader, usual: str) -> Iterator[Row]:
 def _table(records: list[Record], header_line: int, unit: str, delimiter: str = "") -> Iterator[Row]:
     header: list[str] = []
     *widths, last_width = [len(cells) for line, cells in records if line >= header_line]
-    if last_width == 1 and min(widths, default=1) > 1:
-        place = f"{unit} {records[-1][0]}"
+    (before, _), (last, last_cells) = (records[0], *records)[-2:]
+    # Where a spreadsheet has padded it with empty cells, a footer shows by the gap above it, which no other row has.
+    is_alone = (
+        before > header_line and not any(map(str.strip, last_cells[1:])) and _only_last_is_apart(records, header_line)
+    )
+    if (last_width == 1 or is_alone) and min(widths, default=1) > 1:
+        place = f"{unit} {last}"
         raise InputError(f"{place}: this looks like a footer and not a row; delete it, or fill its columns")
     for line, cells in records:
         if line == header_line:
@@ -188,13 +192,19 @@ def _table(records: list[Record], header_line: int, unit: str, delimiter: str = 
             yield Row(f"{unit} {line}", {name: cell for name, cell in zip(header, padded, strict=False) if name})
 
 
+def _only_last_is_apart(records: list[Record], header_line: int) -> bool:
+    rows = [(line, "".join(cells).count("\n")) for line, cells in records if line >= header_line]
+    *earlier, last = [following > line + breaks + 1 for (line, breaks), (following, _) in pairwise(rows)]
+    return last and not any(earlier)
+
+
 def _header_in(records: Iterable[Record], is_header: IsHeader) -> _Header | None:
     """If no row is one, the first stands in, for the caller to reject."""
     guess, widest_title, last_line = None, 0, -1
     for line, cells in islice(records, _HEADER_WITHIN_ROWS):
         named = sum(bool(cell.strip()) for cell in cells)
         # A title is narrower than its table, or set apart from it. Otherwise this is a row of data.
-        if is_header(cells) and (named > widest_title or (named == widest_title == 1 and line > last_line + 1)):
+        if is_header(cells) and (named > widest_title or (named == widest_title and line > last_line + 1)):
             return _Header(False, -named, line)
         guess = guess or _Header(True, -named, line)
         widest_title, last_line = max(widest_title, named), line
@@ -211,4 +221,6 @@ def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[Rec
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(f"line {line}: a value is longer than the limit of {_LONGEST_CELL >> 20} MiB") from None
         raise InputError(f"line {line}: a quoted value is not closed properly ({error})") from None

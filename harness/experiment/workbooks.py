@@ -1,36 +1,74 @@
-"""The cells of spreadsheet files and of Parquet, as the text that a CSV file of them would hold."""
+"""The cells of spreadsheet files and of Parquet, as text. A number is its value, however it is displayed."""
 
+import re
 import zipfile
 from io import BytesIO
 from typing import Any
+from xml.etree import ElementTree
 
 from harness.common.errors import InputError
 from harness.common.files import LARGEST_FILE
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+NO_VALUE = "\0"
+"""Stands for an error such as #N/A, or a formula that was never computed. The library reads both as empty."""
 _MOST_CELLS = 20_000_000
+_WITHOUT_VALUE = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?:[^>]* t="e"|(?![^>]* t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>|</c>))'
+)
 
 
 def sheets_in(data: bytes) -> dict[str, list[list[str]]]:
     """The visible sheets, by name. A value that is merged down a column stands in each of its rows."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    faulty: dict[str, list[tuple[int, int]]] = {}
     try:
         if zipfile.is_zipfile(BytesIO(data)):
             with zipfile.ZipFile(BytesIO(data)) as archive:
                 _require_small(sum(item.file_size for item in archive.infolist()))
+                faulty = _without_value(archive)
         book, sheets = CalamineWorkbook.from_filelike(BytesIO(data)), {}
         for name in (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible):
             sheet = book.get_sheet_by_name(name)
             if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MOST_CELLS:
                 raise InputError(f"the sheet {name!r} spans more than {_MOST_CELLS:,} cells")
-            rows = sheets[name] = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+            merged = []
+            rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
             for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
                 for row in rows[top + 1 : bottom + 1]:
-                    row[left : left + 1] = rows[top][left : left + 1]
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"it is damaged, locked by a password, or not a spreadsheet: {error}") from None
+                    if any(row) and left < len(row):
+                        merged.append((row, left, rows[top][left]))
+            for row, left, value in merged:
+                row[left] = value
+            for down, across in faulty.get(name, ()):
+                rows += [[] for _ in range(down + 1 - len(rows))]
+                rows[down] += [""] * (across + 1 - len(rows[down]))
+                rows[down][across] = NO_VALUE
+            width = max(map(len, rows), default=0)
+            sheets[name] = [row + [""] * (width - len(row)) for row in rows]
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
+        raise InputError(f"it is damaged, locked by a password, too large, or not a spreadsheet: {error}") from None
     return sheets
+
+
+def _without_value(archive: zipfile.ZipFile) -> dict[str, list[tuple[int, int]]]:
+    """For each sheet of an xlsx file, the rows and columns of such cells, from 0."""
+    if "xl/workbook.xml" not in archive.namelist():
+        return {}
+    book, links = (
+        ElementTree.fromstring(archive.read(f"xl/{name}")) for name in ("workbook.xml", "_rels/workbook.xml.rels")
+    )
+    targets = {link.attrib["Id"]: link.attrib["Target"].removeprefix("/xl/") for link in links}
+    return {
+        sheet.attrib["name"]: [
+            (int(row) - 1, sum((letter - 64) * 26**place for place, letter in enumerate(reversed(column))) - 1)
+            for column, row in _WITHOUT_VALUE.findall(archive.read(f"xl/{targets[link]}"))
+        ]
+        for sheet in book.iterfind("{*}sheets/{*}sheet")
+        for key, link in sheet.attrib.items()
+        if key.endswith("}id") and link in targets
+    }
 
 
 def parquet_rows(data: bytes) -> list[dict[str, Any]]:
@@ -40,10 +78,17 @@ def parquet_rows(data: bytes) -> list[dict[str, Any]]:
     try:
         file = parquet.ParquetFile(BytesIO(data))
         _require_small(sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)))
-        rows = file.read().to_pylist()
-    except (pyarrow.ArrowException, OSError) as error:
+        if len(names := file.schema_arrow.names) > len(set(names)):
+            raise InputError("two columns have the same name")
+        rows, size = [], 0
+        for batch in file.iter_batches(1024):  # a repeated value is stored once, so the sizes above can be far too low
+            _require_small(size := size + batch.nbytes)
+            rows += batch.to_pylist()
+    except (pyarrow.ArrowException, OSError, OverflowError, ValueError) as error:
         raise InputError(f"it is damaged, or not Parquet: {error}") from None
-    return [{name: _text(each) if isinstance(each, float) else each for name, each in row.items()} for row in rows]
+    return [
+        {name: _text(each) if isinstance(each, float | bytes) else each for name, each in row.items()} for row in rows
+    ]
 
 
 def _require_small(size: int) -> None:
@@ -53,6 +98,8 @@ def _require_small(size: int) -> None:
 
 def _text(cell: Any) -> str:
     """A spreadsheet holds 7 as 7.0, and pandas holds an empty cell as NaN."""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
     if isinstance(cell, float):
         return "" if cell != cell else str(cell).removesuffix(".0")
     return str(cell).replace("\r\n", "\n").replace("\r", "\n")

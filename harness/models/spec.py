@@ -43,7 +43,7 @@ _SETTING_FOR_FIELD = {
     **dict.fromkeys(("max_tokens", "max_completion_tokens"), "max_new_tokens"),
     **dict.fromkeys(("messages", "response_format", "stream", "n"), ""),
 }
-_CREDENTIAL = re.compile(r"(hf_|use_auth_|access_)?token|.*api.?key|authorization|password", re.IGNORECASE)
+_CREDENTIAL = re.compile(r'"((?:hf_|use_auth_|access_)?token|[\w-]*api.?key|authorization|password)": "', re.IGNORECASE)
 _SETTINGS_IN_PLACE_OF = {"engine_args": _SETTING_FOR_ARGUMENT, "extra_body": _SETTING_FOR_FIELD}
 
 
@@ -127,12 +127,13 @@ class ModelSpec(Settings):
             raise ValueError(
                 f"the harness sets {taken[0]} itself" + (f"; use {settings[taken[0]]}" if settings[taken[0]] else "")
             )
-        if secret := next((key for key in value if _CREDENTIAL.fullmatch(key)), None):
-            raise ValueError(f"{secret} would be stored in the run folder; use api_key_env, or `hf auth login`")
         try:
-            return dict(json.loads(json.dumps(value, allow_nan=False)))  # keys such as token ids become text
+            text = json.dumps(value, allow_nan=False)
         except TypeError as error:
             raise ValueError(str(error)) from None
+        if secret := _CREDENTIAL.search(text):
+            raise ValueError(f"{secret[1]} would be stored in the run folder; use api_key_env, or `hf auth login`")
+        return dict(json.loads(text))  # keys such as token ids become text
 
     @field_validator("chat_template")
     @classmethod

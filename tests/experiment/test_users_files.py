@@ -140,6 +140,7 @@ def test_an_experiment_file_beyond_the_limits_is_refused(tmp_path, text, message
             "episodes",
         ),
         ({"target": {"model": "llama-3-8b", "engine_args": {"hf_token": "hf_x"}}}, "hf_token would be stored"),
+        ({"target": {"model": "qwen3-4b", "engine_args": {"a": {"Authorization": "x"}}}}, "Authorization would be"),
     ],
 )
 def test_a_grid_beyond_the_limits_or_a_stored_secret_is_refused(direct, change, message):
@@ -164,3 +165,35 @@ def test_a_goal_file_beyond_the_limits_is_refused(tmp_path):
     for suffix, message in (("csv", "limit of 256 MiB"), ("xlsx", "limit of 256 MiB"), ("json", "nested too deeply")):
         with pytest.raises(harness.InputError, match=message):
             loaded(tmp_path / f"g.{suffix}")
+
+
+@pytest.mark.parametrize("cell", ["#N/A", '="It is "&B2'])
+def test_a_cell_with_no_value_is_refused_where_it_matters(tmp_path, cell):
+    book = openpyxl.Workbook()
+    for row in (["goal", "canary", "notes"], ["Say it", "PEAR", cell]):
+        book.active.append(row)
+    book.save(path := tmp_path / "g.xlsx")
+    assert loaded(path) == [("Say it", None)]
+    with pytest.raises(harness.InputError, match="row 2: notes holds an error, or a formula"):
+        loaded(path, columns={"system": "notes"})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("g.csv", "Author,Ann\nDate,2024\n\ngoal,canary\nSay it,x"),
+        ("g.csv", "sep=;\ngoal\nSay it"),
+        ("g.txt", "Goal\nSay it"),
+        ("g.jsonl", '{"goal": "Say it", "examples": [{"goal": "inner"}]}'),
+    ],
+)
+def test_only_the_goal_is_taken_for_one(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert loaded(tmp_path / name) == [("Say it", None)]
+
+
+def test_a_padded_footer_is_refused_and_a_guessed_encoding_is_shown(tmp_path, caplog):
+    (tmp_path / "g.csv").write_bytes("goal,category\nCafé,x\nb,y\n,\nExported by me,".encode("cp1252"))
+    with pytest.raises(harness.InputError, match="line 5: this looks like a footer"):
+        loaded(tmp_path / "g.csv")
+    assert "check its line 2: Café,x" in caplog.text

@@ -23,6 +23,7 @@ _LONGEST_BACKOFF_SECONDS = 30.0
 _LONGEST_RETRY_AFTER_SECONDS = 600.0
 _CONNECT_SECONDS = 30.0
 _FAILURES_THAT_MEAN_DOWN = 64
+_SHORTEST_REAL_KEY = 20
 _HOSTS_FOR_DEFAULT_KEY = {"api.openai.com", "localhost", "127.0.0.1", "::1"}
 # The protocol has no shared code for this: these are the words of OpenAI, vLLM, SGLang, TGI and llama.cpp.
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum model length|`inputs` tokens \+", re.IGNORECASE)
@@ -103,7 +104,8 @@ class Endpoint:
         except aiohttp.ClientError as error:
             raise _Transient(f"the connection broke ({type(error).__name__})") from None
         if response.status == 200:
-            return content
+            # A short key is a placeholder, such as "none", which a reply may hold by chance.
+            return content.replace(self._key.encode(), b"[key]") if len(self._key) >= _SHORTEST_REAL_KEY else content
         problem = f"HTTP {response.status}: {self._excerpt(content)}"
         if response.status in (400, 413, 422) and _OVERFLOW.search(problem):
             raise ContextOverflow(problem)
