@@ -58,7 +58,7 @@ def decode_sound(data: bytes, seconds: float = 0.0) -> Sound:
             sound = Sound(np.frombuffer(bytearray().join(blocks), np.float32), file.samplerate)
         if seconds and abs(sound.seconds - seconds) > PADDING_SECONDS:
             sound = _from_container(data)
-            if abs(sound.seconds - seconds) > PADDING_SECONDS:
+            if sound.seconds < seconds - PADDING_SECONDS:
                 raise MediaError(f"only {sound.seconds:.1f} of its {seconds:.1f} s can be decoded")
     except soundfile.SoundFileError:
         sound = _from_container(data)
