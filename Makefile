@@ -13,7 +13,7 @@ demo: install
 	$(BIN)/harness demo
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-cluster: install
 	$(BIN)/pytest -m cluster
