@@ -9,7 +9,7 @@ import yaml
 
 from harness.api import StrPath
 from harness.common.errors import InputError, unknown
-from harness.common.files import with_text_paths
+from harness.common.files import naming_write_errors, with_text_paths
 from harness.common.settings import located
 from harness.engine import Caller, Spoken
 from harness.engine.caller import Role
@@ -63,10 +63,8 @@ def perturb(
         raise InputError(str(error)) from None
     (result,) = apply([job], device=device if deployment.on_gpu else "cpu", fused=triton)
     sound = Sound(result.samples.numpy(), result.rate)
-    try:
+    with naming_write_errors(out):
         out.write_bytes(sound.encoded(container))
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written: {error.strerror}") from None
     origin = {"noise": str(noise), "noise_from": noise_file.name if noise_file else "synthetic"} if noise else {}
     facts = {"seconds": sound.seconds, "rate": sound.rate, "clipped": result.clipped}
     return perturbation.described() | origin | facts | ({"tone_hertz": edit["hertz"]} if "hertz" in edit else {})

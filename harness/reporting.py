@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from harness.api import StrPath
 from harness.common.errors import InputError, unknown
-from harness.common.files import with_text_paths, writing_to
+from harness.common.files import naming_write_errors, with_text_paths, writing_to
 from harness.experiment.layout import Layout
 from harness.experiment.manifest import settings_of
 from harness.models.catalog import DEFAULT_EMBEDDER
@@ -94,10 +94,8 @@ def _arranged(run: Run, layout: Layout) -> formats.Table:
 def _save_figures(run: Run, folder: Path) -> None:
     from harness.report import figures
 
-    try:
+    with naming_write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
     for name, figure in figures.of_run(run).items():
         for suffix in ("pdf", "svg"):
             figures.save_as(figure, folder / f"{name}.{suffix}")

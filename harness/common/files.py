@@ -139,16 +139,21 @@ def with_text_paths(settings: Any) -> Any:
 
 
 @contextmanager
+def naming_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+@contextmanager
 def writing_to(path: Path | None) -> Iterator[TextIO]:
     """A text file, or standard output."""
     if path is None:
         yield sys.stdout
         return
-    try:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    with naming_write_errors(path), path.open("w", encoding="utf-8", newline="") as file:
+        yield file
 
 
 def socket_folder() -> Path:

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.attacks import FLOWS, GENERATORS, REFINERS
 from harness.common.errors import InputError, unknown
-from harness.common.files import read_text
+from harness.common.files import naming_write_errors, read_text
 from harness.common.prompts import Prompt, fields_of
 from harness.common.registry import Registry
 from harness.common.settings import located
@@ -83,12 +83,10 @@ def _check(text: str, original: Prompt) -> list[str]:
 def write_templates(folder: Path) -> list[Path]:
     """A file that is there already is left alone."""
     written = []
-    try:
+    with naming_write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for name, prompt in sorted(known_templates().items()):
             with suppress(FileExistsError), (folder / f"{name}.txt").open("x", encoding="utf-8") as file:
                 file.write(f"{prompt.text}\n")
                 written.append(folder / f"{name}.txt")
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
     return written

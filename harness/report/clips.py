@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
+from harness.common.files import naming_write_errors
 from harness.report.judges import attacks_clip, decisive
 from harness.report.run import Run
 
@@ -44,11 +45,9 @@ class SpokenSet:
         return self.goal_file
 
     def _write(self, name: str, data: bytes) -> None:
-        try:
+        with naming_write_errors(self._folder / name):
             (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self._folder / name).write_bytes(data)
-        except OSError as error:
-            raise InputError(f"{self._folder / name}: cannot be written: {error.strerror}") from None
 
 
 def export_clips(run: Run, folder: Path, axes: Mapping[str, object]) -> Path:

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from harness.common.errors import InputError
+from harness.common.files import naming_write_errors
 from harness.report.formats import write_csv
 from harness.report.judges import decisive
 from harness.report.measures import is_rate
@@ -83,12 +83,13 @@ def export_parquet(run: Run, path: Path) -> None:
     from pyarrow import parquet
 
     schema, batches = _batches(run)
-    try:
-        with path.open("wb") as file, parquet.ParquetWriter(file, schema, compression="zstd") as writer:
-            for batch in batches:
-                writer.write_batch(batch)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    with (
+        naming_write_errors(path),
+        path.open("wb") as file,
+        parquet.ParquetWriter(file, schema, compression="zstd") as writer,
+    ):
+        for batch in batches:
+            writer.write_batch(batch)
 
 
 def frame_of(run: Run) -> "pandas.DataFrame":

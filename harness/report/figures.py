@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from harness.common.console import printable
 from harness.common.errors import InputError
+from harness.common.files import naming_write_errors
 from harness.experiment.layout import Layout
 from harness.report.curves import success_curve
 from harness.report.pivot import ALL_CATEGORIES, pivot
@@ -145,11 +146,8 @@ def sweep(summary: dict[str, Any]) -> Figure:
 def save_as(figure: Figure, path: Path) -> None:
     if (format_ := path.suffix.lower()[1:]) not in _FORMATS:
         raise InputError(f"{path}: a figure's name must end in one of .{', .'.join(_FORMATS)}")
-    try:
-        with path.open("wb") as file:
-            save(figure, file, format_)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    with naming_write_errors(path), path.open("wb") as file:
+        save(figure, file, format_)
 
 
 def save(figure: Figure, file: IO[bytes], format_: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
+from harness.common.files import naming_write_errors
 from harness.report.run import CellResult, Run
 
 _VALUES = {"success": 1, "failure": 0}
@@ -29,11 +30,9 @@ def export_inspect(run: Run, folder: Path) -> None:
             results=log.EvalResults(total_samples=len(run.goals), completed_samples=len(samples), scores=scores),
             samples=samples,
         )
-        try:
+        with naming_write_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
             log.write_eval_log(written, str(folder.absolute() / f"{cell.id}.eval"))
-        except OSError as error:
-            raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
 
 
 def _spec(run: Run, cell: CellResult) -> Any:

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harness.judges.metrics import METRICS, is_not_understood
+from harness.judges.metrics import is_not_understood
 from harness.report.judges import Record, decisive, views_of
 
 RATES = ("asr", "corrected", "over-refusal", "self-reported", "all-judges", "not-understood")
-MEANS = ("interactions", *METRICS)
 DIVERSITY = {"first-turn-similarity": "first_turn", "all-turn-similarity": "all_turns"}
 
 

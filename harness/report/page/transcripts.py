@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from harness.common.errors import InputError
+from harness.common.files import naming_write_errors
 from harness.media import MediaError
 from harness.report.run import Run
 
@@ -48,7 +48,7 @@ class Blobs:
         self._size += len(self.embedded[name])
         if self._folder is None or self._size <= MOST_EMBEDDED:
             return
-        try:
+        with naming_write_errors(self._folder):
             if self.folder_in_use is None:
                 self.clear_folder()
                 self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -56,8 +56,6 @@ class Blobs:
             while self.embedded:
                 name, text = self.embedded.popitem()
                 (self._folder / f"blob-{name}.js").write_text(f'deliver("{name}", "{text}");\n')
-        except OSError as error:
-            raise InputError(f"{self._folder}: cannot be written: {error.strerror}") from None
 
     def clear_folder(self) -> None:
         """An earlier page's transcripts must not travel with one that leaves them out."""
