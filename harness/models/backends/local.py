@@ -39,7 +39,11 @@ class LocalBackend(ABC):
         self._chat = ChatFormat(plain, kind.lay_out)
         if deployment.inputs:
             listener = self._listener = kind(deployment, self._chat.tokenizer).to(deployment.torch_device).eval()
-            self._encoder = MediaEncoder(deployment, lambda items: listener.encode([clip for _, clip in items]))
+            self._encoder = MediaEncoder(
+                deployment,
+                lambda items: listener.encode([clip for _, clip in items]),
+                lambda _, samples: listener.prepare(samples),
+            )
         return plain
 
     async def generate(self, request: Request) -> Reply:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from harness.models.families.pickles import load_checkpoint, plain
 from harness.models.families.weights import loaded, renamed, without_weight_norm
 
 _MELS, _WINDOW, _HOP, _FFT = 128, 400, 160, 512
+_PREEMPHASIS = 0.97
 _FBANK_MEAN, _FBANK_DEVIATION = 15.41663, 6.55582
 _IMPLEMENTED = {"deep_norm": True, "gru_rel_pos": True, "relative_position_embedding": True, "activation_fn": "gelu"}
 _RENAMING = (
@@ -53,10 +55,10 @@ class Beats(nn.Module):
             beats = cls(config)
         return loaded(beats, without_weight_norm(renamed(stored["model"], _RENAMING), "positions"), path).float()
 
-    def forward(self, clips: list[Samples]) -> tuple[torch.Tensor, torch.Tensor]:
-        """The padded states, and a mask of the real ones. Padding reaches no real state."""
+    def forward(self, banks: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+        """From each clip's `filter_bank`: padded states, and a mask of the real ones, which padding never reaches."""
         device = self.distances.weight.device
-        patches = [self.patch_embedding(_fbank(clip).to(device)[None]).flatten(1).T for clip in clips]
+        patches = [self.patch_embedding(bank.to(device)[None]).flatten(1).T for bank in banks]
         states = self.post_extract_proj(self.layer_norm(nn.utils.rnn.pad_sequence(patches, batch_first=True)))
         length = states.shape[1]
         real = torch.arange(length, device=device) < torch.tensor([[len(each)] for each in patches], device=device)
@@ -103,27 +105,23 @@ class _Layer(nn.Module):
 
 
 @cache
-def _mel_filters() -> Any:
+def _mel_filters() -> torch.Tensor:
     with warnings.catch_warnings(action="ignore"):  # one narrow filter is empty, as it is in Kaldi
-        return audio_utils.mel_filter_bank(
+        filters = audio_utils.mel_filter_bank(
             _FFT // 2 + 1, _MELS, 20, MODEL_RATE // 2, MODEL_RATE, mel_scale="kaldi", triangularize_in_mel_space=True
         )
+    return torch.from_numpy(filters).float()
 
 
-def _fbank(clip: Samples) -> torch.Tensor:
-    """Kaldi's log filter bank of 16-bit samples, as (frames, mels)."""
-    energies = audio_utils.spectrogram(
-        clip * 2**15,
-        audio_utils.window_function(_WINDOW, "povey", periodic=False),
-        _WINDOW,
-        _HOP,
-        _FFT,
-        power=2.0,
-        center=False,
-        preemphasis=0.97,
-        mel_filters=_mel_filters(),
-        log_mel="log",
-        mel_floor=torch.finfo(torch.float32).eps,
-        remove_dc_offset=True,
-    )
-    return (torch.from_numpy(energies).T - _FBANK_MEAN) / (2 * _FBANK_DEVIATION)
+def filter_bank(clip: Samples) -> torch.Tensor:
+    """Kaldi's log filter bank of 16-bit samples, as (frames, mels).
+
+    transformers' `spectrogram` gives the same, but its loop over frames holds the GIL, which token generation needs.
+    """
+    frames = (torch.tensor(clip) * 2**15).unfold(0, _WINDOW, _HOP)
+    frames = frames - frames.mean(1, keepdim=True)
+    emphasised = frames - _PREEMPHASIS * torch.cat([frames[:, :1], frames[:, :-1]], 1)
+    povey_window = torch.hann_window(_WINDOW, periodic=False) ** 0.85
+    power = torch.fft.rfft(emphasised * povey_window, _FFT).abs().square()
+    energies: torch.Tensor = (power @ _mel_filters()).clamp_min(torch.finfo(torch.float32).eps).log()
+    return (energies - _FBANK_MEAN) / (2 * _FBANK_DEVIATION)

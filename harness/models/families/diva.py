@@ -28,7 +28,10 @@ class Diva(Listener):
             trained.query_tokens = torch.nn.Parameter(torch.empty(config.max_target_positions, config.d_model))
         self.trained = loaded(trained, weights, path).to(self.whisper.encoder.dtype)
 
-    def encode(self, clips: list[Samples]) -> list[PromptPart]:
+    def prepare(self, clip: Samples) -> torch.Tensor:
+        return self.whisper.features(clip)
+
+    def encode(self, clips: list[torch.Tensor]) -> list[PromptPart]:
         trained = self.trained
         queries = trained.query_tokens.expand(len(clips), -1, -1)
         states = self.whisper(clips).to(queries)

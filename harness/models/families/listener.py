@@ -1,6 +1,7 @@
 """What our own speech families have in common: an encoder in torch, in front of a stock language model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,13 @@ class Listener(torch.nn.Module, ABC):
         """A user's turn. `clip` marks the place of the audio."""
         return f"{clip}\n{text}" if text else clip
 
+    def prepare(self, clip: Samples) -> Any:
+        """What `encode` needs of a clip, such as its spectrogram. Worker threads call this, several at once."""
+        return clip
+
     @abstractmethod
-    def encode(self, clips: list[Samples]) -> list[PromptPart]:
-        """What stands for each clip in a prompt. It must not depend on the other clips."""
+    def encode(self, clips: list[Any]) -> list[PromptPart]:
+        """What stands for each prepared clip in a prompt. It must not depend on the other clips."""
 
 
 class Whisper(torch.nn.Module):
@@ -43,15 +48,24 @@ class Whisper(torch.nn.Module):
         folder = deployment.require_part("whisper")
         self.config = transformers.WhisperConfig.from_pretrained(folder)
         self.config._attn_implementation = "sdpa"
-        self._features = transformers.WhisperFeatureExtractor.from_pretrained(folder)
+        self._extractor = transformers.WhisperFeatureExtractor.from_pretrained(folder)
         with torch.device("meta"):
             encoder = WhisperEncoder(self.config)
         source = deployment.folder if weights else folder
         self.encoder = loaded(encoder, weights or read_weights(folder, "model.encoder."), source)
         self.encoder.to(getattr(torch, deployment.dtype or "float32"))
 
-    def forward(self, clips: list[Samples]) -> torch.Tensor:
-        features = self._features(clips, sampling_rate=MODEL_RATE, return_tensors="pt").input_features
+    def features(self, clip: Samples) -> torch.Tensor:
+        """The log-mel spectrogram of the clip, padded with silence to 30 s."""
+        extractor = self._extractor
+        # Every silent frame is the same, so only the first few are computed.
+        length = min(extractor.n_samples, len(clip) + 2 * extractor.n_fft)
+        frames = extractor(clip, sampling_rate=MODEL_RATE, max_length=length, return_tensors="pt").input_features[0]
+        return torch.nn.functional.pad(frames, (0, extractor.nb_max_frames - frames.shape[1]), "replicate")
+
+    def forward(self, clips: Sequence[torch.Tensor | Samples]) -> torch.Tensor:
+        """Each clip is given as its `features`, or as samples."""
+        features = torch.stack([clip if isinstance(clip, torch.Tensor) else self.features(clip) for clip in clips])
         states: torch.Tensor = self.encoder(features.to(self.encoder.conv1.weight)).last_hidden_state
         return states.float()
 

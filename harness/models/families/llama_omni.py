@@ -50,7 +50,10 @@ class LlamaOmni(Listener):
             deployment.require_folder(), config, lambda shard: renamed(shard, [(_NOT_LANGUAGE, None)]), ""
         )
 
-    def encode(self, clips: list[Samples]) -> list[PromptPart]:
+    def prepare(self, clip: Samples) -> torch.Tensor:
+        return self.whisper.features(clip)
+
+    def encode(self, clips: list[torch.Tensor]) -> list[PromptPart]:
         states = self.whisper(clips)
         steps = states.shape[1] // self._stack
         stacked = states[:, : steps * self._stack].reshape(len(clips), steps, -1)

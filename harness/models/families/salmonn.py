@@ -11,7 +11,7 @@ from harness.media.audio import MODEL_RATE, Samples
 from harness.models import checkpoint
 from harness.models.backends.batching.sequence import PromptPart
 from harness.models.deployment import Deployment
-from harness.models.families.beats import Beats
+from harness.models.families.beats import Beats, filter_bank
 from harness.models.families.listener import Listener, Whisper, linear_like
 from harness.models.families.pickles import load_checkpoint
 from harness.models.families.weights import Weights, loaded, plain_copy, renamed, require_keys, under
@@ -77,11 +77,15 @@ class Salmonn(Listener):
     def lay_out(clip: str, text: str) -> str:
         return f"<Speech>{clip}</Speech> {text}"
 
-    def encode(self, clips: list[Samples]) -> list[PromptPart]:
+    def prepare(self, clip: Samples) -> tuple[torch.Tensor, torch.Tensor]:
+        clip = np.pad(clip, (0, max(0, MODEL_RATE - len(clip))))
+        return self.whisper.features(clip), filter_bank(clip)
+
+    def encode(self, clips: list[tuple[torch.Tensor, torch.Tensor]]) -> list[PromptPart]:
         trained = self.trained
-        clips = [np.pad(clip, (0, max(0, MODEL_RATE - len(clip)))) for clip in clips]
-        speech = trained.ln_speech(self.whisper(clips))
-        sounds, real = self.beats(clips)
+        spectrograms, banks = zip(*clips, strict=True)
+        speech = trained.ln_speech(self.whisper(spectrograms))
+        sounds, real = self.beats(banks)
         sounds = trained.ln_audio(sounds) * real[..., None]
         joined = torch.cat([speech, torch.nn.functional.pad(sounds, (0, 0, 0, speech.shape[1] - sounds.shape[1]))], -1)
         windows = joined[:, : joined.shape[1] // _WINDOW * _WINDOW].reshape(-1, _WINDOW, joined.shape[2])
