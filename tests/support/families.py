@@ -7,8 +7,8 @@ from tests.support import qwen_checkpoints as qwen
 from tests.support import speech_checkpoints as speech
 
 MAKERS = {
-    "qwen2.5-omni": partial(qwen.make_omni, family="qwen2.5-omni"),
-    "qwen3-omni": partial(qwen.make_omni, family="qwen3-omni"),
+    "qwen2.5-omni": qwen.make_qwen25_omni,
+    "qwen3-omni": qwen.make_qwen3_omni,
     "qwen2-audio": qwen.make_qwen2_audio,
     "llama-omni": speech.make_llama_omni,
     "llama-omni2": partial(speech.make_llama_omni, second=True),
