@@ -38,7 +38,7 @@ def splicing_runner(
         if not isinstance(runner, PackedRunner):
             raise Unsupported("its language model cannot be packed")
         for sequence, expected in trials:
-            alone = PackedRunner(stack, 1 << 40)
+            alone = type(runner)(stack, 1 << 40)
             alone.admit(sequence)
             if not agrees(alone.forward([sequence.pending])[0], expected, model.dtype):
                 raise Unsupported("its language model treats media in a way of its own")

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import torch
 
 from harness.models.backends.batching.attention import IMPLEMENTATION, PackedStep, ShapeProbe, Unsupported
+from harness.models.backends.batching.inputs import content_of, positions_of
 from harness.models.backends.batching.prefix_cache import PrefixCache
 from harness.models.backends.batching.sequence import Sequence
 from harness.models.backends.batching.slots import Slots, padded_width
@@ -34,25 +35,6 @@ class Runner(Protocol):
 
     def reset(self) -> None:
         """Drop every sequence and free all cache."""
-
-
-def _inputs(model: Any, chunks: list[tuple[Sequence, int]]) -> dict[str, Any]:
-    table = model.get_input_embeddings()
-    keys = [key for sequence, count in chunks for key in sequence.keys[sequence.computed : sequence.computed + count]]
-    token_ids = torch.tensor([[max(key, 0) for key in keys]], device=model.device)
-    if min(keys) >= 0:
-        return {"input_ids": token_ids}
-    owners = [sequence for sequence, count in chunks for _ in range(count)]
-    embeddings = table(token_ids)
-    places = [place for place, key in enumerate(keys) if key < 0]
-    embeddings[0, places] = torch.stack([owners[place].embeddings[keys[place]] for place in places]).to(embeddings)
-    inputs: dict[str, Any] = {"inputs_embeds": embeddings}
-    if deep := [place for place in places if keys[place] in owners[place].deep]:
-        layers = torch.stack([owners[place].deep[keys[place]] for place in deep], dim=1).to(embeddings)
-        mask = torch.zeros_like(token_ids, dtype=torch.bool)
-        mask[0, deep] = True
-        inputs |= {"visual_pos_masks": mask, "deepstack_visual_embeds": list(layers)}
-    return inputs
 
 
 class PackedRunner:
@@ -97,12 +79,10 @@ class PackedRunner:
         starts = [sequence.computed for sequence in self.running]
         step = PackedStep(self._slots, starts, counts, self._windows)
         self._reserve(len(counts), step.longest)
-        chunks, positions = list(zip(self.running, counts, strict=True)), step.positions[None]
-        if any(sequence.positions is not None for sequence in self.running):
-            positions = torch.cat([sequence.next_positions(count) for sequence, count in chunks], 1)[:, None].float()
+        chunks = list(zip(self.running, counts, strict=True))
         logits: torch.Tensor = self._model(
-            **_inputs(self._model, chunks),
-            position_ids=positions.to(self._model.device),
+            **content_of(self._model, chunks),
+            position_ids=positions_of(chunks, self._model.device),
             logits_to_keep=step.last_tokens,
             use_cache=False,
             packed_step=step,
@@ -161,7 +141,7 @@ class SerialRunner:
         return True
 
     def forward(self, counts: list[int]) -> torch.Tensor:
-        inputs = _inputs(self._model, [(self.running[0], counts[0])])
+        inputs = content_of(self._model, [(self.running[0], counts[0])])
         output = self._model(**inputs, **self._state, use_cache=True, logits_to_keep=1)
         name = next(
             name for name in ("cache", "past_key_values", "cache_params") if getattr(output, name, None) is not None

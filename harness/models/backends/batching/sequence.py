@@ -17,19 +17,21 @@ class Segment:
 
     Qwen's models place each row in time, height and width: `positions` has those, from the segment's start, and the
     text after it goes on at `span`. `deep` has what is added to each row after each of the first layers.
+    Gemma's models give every layer an input of its own beside the embedding: `per_layer` has those of each row.
     """
 
     embeddings: torch.Tensor
     positions: torch.Tensor | None = None
     span: float = 0
     deep: torch.Tensor | None = None
+    per_layer: torch.Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.embeddings)
 
     @cached_property
     def first_key(self) -> int:
-        tensors = (each for each in (self.embeddings, self.positions, self.deep) if each is not None)
+        tensors = (each for each in (self.embeddings, self.positions, self.deep, self.per_layer) if each is not None)
         return _key_of(b"".join(each.float().numpy().tobytes() for each in tensors))
 
 
@@ -64,6 +66,7 @@ class Sequence:
     reached_stop_text: Callable[[list[int]], bool] | None = None
 
     deep: dict[int, torch.Tensor] = field(default_factory=dict)
+    per_layer: dict[int, torch.Tensor] = field(default_factory=dict)
     positions: torch.Tensor | None = None
     first_logits: list[torch.Tensor] | None = None
     forced: list[int] | None = None
@@ -88,6 +91,7 @@ class Sequence:
             if isinstance(part, Segment):
                 keys, rows = [part.first_key - row for row in range(len(part))], part.embeddings
                 sequence.deep.update(zip(keys, () if part.deep is None else part.deep, strict=False))
+                sequence.per_layer.update(zip(keys, () if part.per_layer is None else part.per_layer, strict=False))
             else:
                 keys, rows = [_key_of(row.tobytes()) for row in part.detach().to("cpu", torch.float32).numpy()], part
             sequence.keys += keys

@@ -1,0 +1,50 @@
+"""The arguments of a forward pass over the next positions of some sequences, laid end to end in one row."""
+
+from typing import Any
+
+import torch
+from torch.nn.functional import pad
+
+from harness.models.backends.batching.sequence import Sequence
+from harness.models.backends.batching.transfer import uploaded
+
+Chunk = tuple[Sequence, int]
+"""A sequence, and how many of its positions the step computes."""
+
+
+def content_of(model: Any, chunks: list[Chunk], width: int = 0) -> dict[str, Any]:
+    """Token ids, or embeddings if any position is not a token. The row is filled up to `width` with token 0."""
+    keys = [key for sequence, count in chunks for key in sequence.keys[sequence.computed : sequence.computed + count]]
+    keys += [0] * (width - len(keys))
+    if min(keys) >= 0:
+        return {"input_ids": uploaded([keys], model.device)}
+    token_ids = uploaded([[max(key, 0) for key in keys]], model.device)
+    owners = [sequence for sequence, count in chunks for _ in range(count)]
+
+    def overwritten(row: torch.Tensor, field: str) -> torch.Tensor:
+        """`row`, with what each sequence holds in `field` for its positions that are not tokens."""
+        found = {at: getattr(owners[at], field).get(key) for at, key in enumerate(keys) if key < 0}
+        if given := {at: value for at, value in found.items() if value is not None}:
+            values = uploaded(torch.stack(list(given.values())), row.device)
+            row[0, uploaded(list(given), row.device)] = values.to(row)
+        return row
+
+    embeddings = overwritten(model.get_input_embeddings()(token_ids), "embeddings")
+    inputs: dict[str, Any] = {"inputs_embeds": embeddings}
+    if any(sequence.per_layer for sequence, _ in chunks):
+        inputs["per_layer_inputs"] = overwritten(model.per_layer_inputs(token_ids), "per_layer")
+    if deep := [at for at, key in enumerate(keys) if key < 0 and key in owners[at].deep]:
+        layers = uploaded(torch.stack([owners[at].deep[keys[at]] for at in deep], dim=1), embeddings.device)
+        mask = torch.zeros(token_ids.shape, dtype=torch.bool)
+        mask[0, deep] = True
+        inputs |= {"visual_pos_masks": mask, "deepstack_visual_embeds": list(layers.to(embeddings))}
+    return inputs
+
+
+def positions_of(chunks: list[Chunk], device: torch.device, width: int = 0) -> torch.Tensor:
+    """A plain count for each position or, if any prompt has them, its time, height and width."""
+    if all(sequence.positions is None for sequence, _ in chunks):
+        counted = [at for sequence, count in chunks for at in range(sequence.computed, sequence.computed + count)]
+        return uploaded([counted + [0] * (width - len(counted))], device)
+    positions = torch.cat([sequence.next_positions(count) for sequence, count in chunks], 1)[:, None].float()
+    return uploaded(pad(positions, (0, max(0, width - positions.shape[-1]))), device)
