@@ -29,10 +29,12 @@ def splicing_runner(
     try:
         trials = []
         for kind in sorted(kinds):
-            message, item = native.trial(kind)
+            message, (media, decoded) = native.trial(kind)
             turn = chat.lay_out((message,), formatting)
-            expected = model(**on_device_of(model, native.processed(turn.text, [item])), use_cache=False).logits[0, -1]
-            parts = spliced(turn.token_ids, frozenset([native.placeholder(kind)]), [*native.segments(model, [item])])
+            whole = native.processed(turn.text, [(media, native.sized(media, decoded))])
+            expected = model(**on_device_of(model, whole), use_cache=False).logits[0, -1]
+            (segment,) = native.segments(model, [(media, native.prepared(media, decoded))])
+            parts = spliced(turn.token_ids, frozenset([native.placeholder(kind)]), [segment])
             trials.append((Sequence.of(parts, Decoding(1), 0, frozenset()), expected))
         runner = runner_for(stack, cache_bytes)
         if not isinstance(runner, PackedRunner):

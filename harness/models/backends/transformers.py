@@ -77,7 +77,7 @@ class TransformersBackend(LocalBackend):
         kinds = {"image" if kind == "video" and not native.takes_video else kind for kind in deployment.inputs}
         if found := splicing_runner(model, native, kinds, self._chat, deployment.formatting, room):
             self._placeholders = frozenset(map(native.placeholder, kinds))
-            self._encoder = MediaEncoder(deployment, partial(native.segments, model), native.sized)
+            self._encoder = MediaEncoder(deployment, partial(native.segments, model), native.prepared)
             return found
         self._unspliceable, self._longest_audio, self._one_at_a_time = model, deployment.longest_audio, asyncio.Lock()
         language_model = TextStack(model) if native.needs_text_stack else model

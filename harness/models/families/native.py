@@ -16,13 +16,15 @@ from harness.media import Kind, Media
 from harness.media.audio import MODEL_RATE
 from harness.models.backends.batching.attention import Unsupported
 from harness.models.backends.batching.sequence import Segment
-from harness.models.backends.chat import ChatFormat
+from harness.models.backends.chat import ChatFormat, EncodedPrompt
 from harness.models.calls import Message
 from harness.models.deployment import Deployment
 
 Decoded = Any
 """Samples at 16 kHz, a picture, or a video's pictures."""
 Item = tuple[Media, Decoded]
+Inputs = dict[str, Any]
+"""What a processor gives, and a model takes."""
 
 
 class _Caught(Exception):
@@ -43,6 +45,7 @@ class NativeEncoder:
         self.processor: Any = transformers.AutoProcessor.from_pretrained(
             deployment.require_folder(), trust_remote_code=spec.trust_remote_code
         )
+        self._turns: dict[Kind, EncodedPrompt] = {}
 
     def placeholder(self, kind: Kind) -> int:
         token = getattr(self.processor, f"{kind}_token", None)
@@ -59,13 +62,17 @@ class NativeEncoder:
         is_video = any(each.frame is not None for each in media)
         return ({"do_image_splitting": False} if splits and is_video else {}) | self._arguments
 
-    def processed(self, text: str, items: list[Item]) -> dict[str, Any]:
+    def clip_arguments(self, clips: list[Decoded]) -> dict[str, Any]:
+        """What the processor is told beside the samples of these clips."""
+        return {"sampling_rate": MODEL_RATE}
+
+    def processed(self, text: str, items: list[Item]) -> Inputs:
         groups = {
             name: [decoded for media, decoded in items if media.kind == kind]
             for kind, name in (("audio", "audio"), ("image", "images"), ("video", "videos"))
         }
         given: dict[str, Any] = {name: group for name, group in groups.items() if group}
-        given |= {"sampling_rate": MODEL_RATE} if "audio" in given else {}
+        given |= self.clip_arguments(given["audio"]) if "audio" in given else {}
         arguments = self.arguments([media for media, _ in items])
         return dict(self.processor(text=[text], **given, **arguments, add_special_tokens=False, return_tensors="pt"))
 
@@ -75,28 +82,38 @@ class NativeEncoder:
         picture = Image.fromarray((noise * 255).astype("uint8").reshape(64, 64, 3))
         media = Media(kind, "", "", 0, 0, seconds=1, frames=2, frame=0 if kind == "image" else None)
         decoded = {"audio": noise - 0.5, "image": picture, "video": [picture, picture.rotate(90)]}[kind]
-        return Message("user", "What is this?", (media,)), (media, self.sized(media, decoded))
+        return Message("user", "What is this?", (media,)), (media, decoded)
+
+    def prepared(self, media: Media, decoded: Decoded) -> Inputs:
+        """The processor's output for a turn that holds only this item. It needs no model, so any thread may call it.
+
+        Items are processed singly, since a processor's padding can change the last features of a clip.
+        """
+        return self.processed(self._turn_with(media).text, [(media, self.sized(media, decoded))])
 
     @torch.inference_mode()
-    def segments(self, model: Any, items: list[Item]) -> list[Segment]:
-        """The items are of one kind. More than one must be audio."""
-        turn = self._chat.lay_out((Message("user", "", (items[0][0],)),), self._formatting)
+    def segments(self, model: Any, items: list[tuple[Media, Inputs]]) -> list[Segment]:
+        """The items are `prepared`, and of one kind. More than one must be audio."""
+        turn = self._turn_with(items[0][0])
         start = turn.token_ids.index(self.placeholder(items[0][0].kind))
         before, after = turn.token_ids[:start], turn.token_ids[start + 1 :]
-        # Each alone, since a processor's padding can change the last features of a clip.
-        inputs = [self.processed(turn.text, [item]) for item in items]
-        caught = _language_model_inputs(model, _collated(inputs))
+        caught = _language_model_inputs(model, _collated([inputs for _, inputs in items]))
         segments = []
-        for row, each in enumerate(inputs):
-            token_ids = each["input_ids"][0].tolist()
+        for row, (_, inputs) in enumerate(items):
+            token_ids = inputs["input_ids"][0].tolist()
             end = len(token_ids) - len(after)
             if token_ids[:start] != before or token_ids[end:] != after:
                 raise Unsupported("its processor changes the text around a placeholder")
             segments.append(_segment(caught, row, start, end))
         return segments
 
+    def _turn_with(self, media: Media) -> EncodedPrompt:
+        if media.kind not in self._turns:
+            self._turns[media.kind] = self._chat.lay_out((Message("user", "", (media,)),), self._formatting)
+        return self._turns[media.kind]
 
-def on_device_of(model: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+
+def on_device_of(model: Any, inputs: Inputs) -> Inputs:
     def moved(name: str, value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
@@ -106,7 +123,7 @@ def on_device_of(model: Any, inputs: dict[str, Any]) -> dict[str, Any]:
     return {name: moved(name, value) for name, value in inputs.items()}
 
 
-def _collated(inputs: list[dict[str, Any]]) -> dict[str, Any]:
+def _collated(inputs: list[Inputs]) -> Inputs:
     if len(inputs) == 1:
         return inputs[0]
     collated = {}
@@ -117,7 +134,7 @@ def _collated(inputs: list[dict[str, Any]]) -> dict[str, Any]:
     return collated
 
 
-def _language_model_inputs(model: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+def _language_model_inputs(model: Any, inputs: Inputs) -> dict[str, Any]:
     caught: dict[str, Any] = {}
 
     def catch(module: Any, arguments: Any, keywords: dict[str, Any]) -> None:
