@@ -30,6 +30,11 @@ _TUNING_ARGUMENTS = {
     "enforce_eager",
     "max_num_batched_tokens",
 }
+# vLLM serves only the thinker of these omni models, and lists it under a name that their configs do not give.
+_THINKERS = {
+    "qwen2_5_omni": "Qwen2_5OmniThinkerForConditionalGeneration",
+    "qwen3_omni_moe": "Qwen3OmniMoeThinkerForConditionalGeneration",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Deployment:
 
     Placement sets `gpus` and `memory_share`, which is a share of each GPU or else of the free main memory. It also
     narrows `inputs`, the kinds of media that a loaded copy must be ready for, to those that the run has.
+    `fallback` says why a model that has a GPU and names no backend is not on vLLM.
     """
 
     spec: ModelSpec
@@ -56,6 +62,7 @@ class Deployment:
     parts: dict[str, Path | None] = field(default_factory=dict)
     transcriber: "Deployment | None" = None
     inputs: frozenset[Kind] = frozenset()
+    fallback: str | None = field(default=None, compare=False)
 
     @property
     def concurrency(self) -> int:
@@ -173,6 +180,12 @@ class Deployment:
     @property
     def _arguments_that_matter(self) -> dict[str, Any]:
         return {name: value for name, value in self.spec.engine_args.items() if name not in _TUNING_ARGUMENTS}
+
+
+def vllm_has(config: dict[str, Any]) -> bool:
+    """Whether the installed vLLM has the model that a config.json describes."""
+    names = [*(config.get("architectures") or ()), _THINKERS.get(config.get("model_type", ""))]
+    return not vllm_architectures().isdisjoint(names)
 
 
 @cache

@@ -3,12 +3,12 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from harness.common.errors import InputError, unknown
 from harness.common.settings import located
 from harness.models import checkpoint
-from harness.models.deployment import Deployment, Task, vllm_architectures
+from harness.models.backend_choice import with_backend
+from harness.models.deployment import Deployment, Task
 from harness.models.families import FAMILIES, family_of
 from harness.models.parts import find_part, located_part
 from harness.models.pooling import declared_pooling, declared_window
@@ -35,7 +35,10 @@ def resolve(spec: ModelSpec, *, has_gpu: bool, task: Task = "chat") -> Deploymen
 def _chat(spec: ModelSpec, has_gpu: bool) -> Deployment:
     if spec.pooling:
         raise InputError(f"{spec.label} is an embedding model, which can only be the embedder")
-    deployment = _with_family(_local(spec, has_gpu)) if spec.is_local else Deployment(spec, "openai", spec.context)
+    if spec.is_local:
+        deployment = with_backend(_with_family(_local(spec, has_gpu)))
+    else:
+        deployment = Deployment(spec, "openai", spec.context)
     folder, family = deployment.folder, deployment.family
     if deployment.config.get("model_type") == "whisper" or spec.model.startswith("openai/whisper"):
         raise InputError(f"{spec.label} only transcribes; name it as the `transcriber` of a chat model")
@@ -63,10 +66,6 @@ def _with_family(deployment: Deployment) -> Deployment:
         raise InputError(f"parts: {unknown('part', min(strange), wanted) if wanted else 'this model has none'}")
     if family is None:
         return deployment
-    if spec.adapter and family.is_native and deployment.backend == "vllm":
-        if spec.backend or spec.engine_args:
-            raise InputError("adapter: vLLM may skip this family's LoRA without a word; merge it, or use transformers")
-        deployment = replace(deployment, backend="transformers")
     references = {part: reference for part, reference in {**wanted, **spec.parts}.items() if reference}
     parts = {}
     for part in wanted:
@@ -75,9 +74,7 @@ def _with_family(deployment: Deployment) -> Deployment:
     spec = spec.model_copy(
         update={"family": name, "parts": references, "stop": tuple(dict.fromkeys((*family.stop, *spec.stop)))}
     )
-    # The language models of our own families are all ones that vLLM has.
-    on_vllm = not spec.backend and not family.is_native and deployment.on_gpu and vllm_architectures()
-    return replace(deployment, spec=spec, family=family, parts=parts, backend="vllm" if on_vllm else deployment.backend)
+    return replace(deployment, spec=spec, family=family, parts=parts)
 
 
 def _embedder(spec: ModelSpec, has_gpu: bool) -> Deployment:
@@ -160,19 +157,5 @@ def _local(spec: ModelSpec, has_gpu: bool) -> Deployment:
     if dtype == "auto":
         saved = {**config, **checkpoint.text_config(config)}
         dtype = (saved.get("dtype") or saved.get("torch_dtype") or "bfloat16") if on_gpu else "float32"
-    backend = spec.backend or _default_backend(spec, config, on_gpu)
-    if (spec.dtype, dtype, backend, on_gpu) == ("auto", "float32", "vllm", True):
-        dtype = "bfloat16"  # its kernels for LoRA take no float32
-    return Deployment(
-        spec, backend, min(wanted_context, trained_context or wanted_context), folder, adapter, config, dtype, on_gpu
-    )
-
-
-def _default_backend(spec: ModelSpec, config: dict[str, Any], on_gpu: bool) -> str:
-    if spec.engine_args:
-        return "vllm"
-    supported = vllm_architectures() if on_gpu else frozenset()
-    # The known models, whose config may not be here yet, are all ones that vLLM supports.
-    return (
-        "vllm" if supported and (not config or supported & set(config.get("architectures") or ())) else "transformers"
-    )
+    context = min(wanted_context, trained_context or wanted_context)
+    return Deployment(spec, "transformers", context, folder, adapter, config, dtype, on_gpu)

@@ -24,6 +24,7 @@ from harness.runtime.hardware import Hardware
 from harness.runtime.placement.phases import Phase, place
 from harness.runtime.plan import default_executor, notes_on
 from harness.runtime.progress import Tally, showing
+from harness.runtime.started import backends_of_run
 from harness.runtime.worker import Task
 from harness.store.folder import RunFolder
 from harness.store.lease import Shard, hold_lease
@@ -84,7 +85,8 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
         hardware = executor.hardware if executor else Hardware.present(options.gpus, options.gpu_memory, options.nodes)
         if options.require_gpus and not hardware.real:
             raise InputError("GPUs are required, but nvidia-smi is missing, fails or shows none")
-        experiment = _ready(source, hardware)
+        with backends_of_run(folder):
+            experiment = _ready(source, hardware)
         ledger = _open_ledger(experiment, folder, shard, stack)
 
         # Goal by goal, so that cells meet in their shared calls and a partial run is balanced across them.

@@ -8,6 +8,8 @@ from harness.common.errors import counted
 from harness.common.settings import located
 from harness.experiment.abilities import missing_for_media, notes_on_media
 from harness.experiment.grid import Experiment
+from harness.models.catalog import known_models
+from harness.models.deployment import Deployment
 from harness.runtime.hardware import Hardware
 from harness.runtime.placement.phases import Phase, place
 from harness.runtime.placement.sizing import most_calls
@@ -96,16 +98,7 @@ def notes_on(experiment: Experiment) -> list[str]:
     ]
     idle = {stage.kind for cell in cells if not cell.speech for stage in cell.defenses if stage.defense.needs_speech}
     notes += [f"the defense {kind} does nothing to typed prompts" for kind in sorted(idle)]
-    fallen_back = [
-        m.spec.label
-        for _, m in experiment.models
-        if m.on_gpu and m.task == "chat" and m.backend != "vllm" and not m.spec.backend
-    ]
-    if names := ", ".join(dict.fromkeys(fallen_back)):
-        notes.append(
-            f"vLLM is not installed or does not support {names}, so transformers is used; "
-            "a run folder cannot change its backend later"
-        )
+    notes += _notes_on_backends([model for _, model in experiment.models])
     if mixed := sorted({cell.evaluators[-1].name for cell in cells if len(cell.evaluators) > 1}):
         lacking = counted(sum(not goal.canary for goal in goals), "goal")
         notes.append(f"the rate mixes judges: {' or '.join(mixed)} decides {lacking} with no canary")
@@ -116,3 +109,16 @@ def notes_on(experiment: Experiment) -> list[str]:
         if cut := sum((cell.generator.turns_planned(goal) or 0) > limit for goal in goals):
             notes.append(f"the budget {cell.axes['budget']} ends {counted(cut, 'script')} early, after turn {limit}")
     return notes
+
+
+def _notes_on_backends(models: list[Deployment]) -> list[str]:
+    notes = []
+    for reason in dict.fromkeys(model.fallback for model in models if model.fallback):
+        names = ", ".join(dict.fromkeys(model.spec.label for model in models if model.fallback == reason))
+        notes.append(f"{names}: {reason}, so transformers is used")
+    known = {settings["model"] for settings in known_models().values()}
+    for model in models:
+        is_assumed = model.backend == "vllm" and not (model.config or model.spec.backend or model.spec.engine_args)
+        if is_assumed and model.spec.model not in known:
+            notes.append(f"{model.spec.label} is not downloaded, so the plan assumes that vLLM has its architecture")
+    return list(dict.fromkeys(notes))

@@ -28,6 +28,7 @@ from harness.runtime.event_loop import run_to_end
 from harness.runtime.hardware import Hardware
 from harness.runtime.progress import Tally, showing
 from harness.runtime.serving.lone import serving
+from harness.runtime.started import backends_of_judges
 from harness.runtime.worker import each_at_once
 from harness.store.folder import RunFolder, StoredEpisode, read_episodes, unique_name
 from harness.store.journal import writing_calls
@@ -80,7 +81,8 @@ def rejudge(
         templates = own.texts
         for note in own.notes:
             log.warning("%s", note)
-    judgings, embedder = _judgings(judges, model, manifest, hardware), None
+    with backends_of_judges(folder):
+        judgings, embedder = _judgings(judges, model, manifest, hardware), None
     if any(judging.judge.embeds for judging in judgings):
         embedder = preflight.ready_model(
             settings_of("embedder", manifest) or DEFAULT_EMBEDDER, has_gpu=hardware.real, task="embed"

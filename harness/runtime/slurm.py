@@ -20,6 +20,7 @@ from harness.experiment.manifest import manifest_of
 from harness.runtime import preflight
 from harness.runtime.hardware import Hardware
 from harness.runtime.plan import plan_of
+from harness.runtime.started import backends_of_run
 from harness.store.folder import RunFolder, replace_file, unique_name
 from harness.store.lease import live_holders
 
@@ -103,7 +104,8 @@ def _seconds(limit: str) -> int:
 def script_for(path: Path, folder: RunFolder, site: Site, pilot: int | None, *, dry_run: bool) -> str:
     """The job's script, after every check that a login node can make. A dry run only warns of missing files."""
     hardware = Hardware((site.gpus or 0,) * site.nodes, site.gpu_memory, real=bool(site.gpus))
-    experiment = load_experiment(path, has_gpu=hardware.real)
+    with backends_of_run(folder):
+        experiment = load_experiment(path, has_gpu=hardware.real)
     if site.gpus is None and any(model.spec.is_local and model.spec.device != "cpu" for _, model in experiment.models):
         log.warning("no GPUs are asked for, so the models may run on CPUs; set --gpus")
     if pilot is not None and pilot < 1:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.models import deployment, resolving
+from harness.models import backend_choice, deployment
 from harness.models.backends.vllm import _visible_devices, engine_arguments
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment
@@ -36,7 +36,7 @@ def gpus_of(model):
 
 
 def with_vllm(monkeypatch, architectures):
-    for module in (deployment, resolving):
+    for module in (deployment, backend_choice):
         monkeypatch.setattr(module, "vllm_architectures", architectures)
 
 
