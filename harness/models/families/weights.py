@@ -4,7 +4,6 @@ import json
 import logging
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from huggingface_hub import cached_assets_path, constants
 from safetensors.torch import save_file
 
 from harness.common.hashing import digest
+from harness.common.once import written_once
 from harness.models import checkpoint
 from harness.models.families.pickles import load_checkpoint
 
@@ -73,20 +73,12 @@ def plain_copy(source: Path, config: dict[str, Any], edit: Callable[[Weights], W
     """`source` with each shard edited, made once in the model cache. `origin` names what else the edit depends on."""
     home = cached_assets_path("omni-harness", "language-models", "plain", assets_dir=constants.HF_ASSETS_CACHE)
     final = home / digest(str(source), checkpoint.fingerprint(source), config, origin)
-    if final.is_dir():
-        return final
-    log.info("writing the language model of %s to %s, once", source, final)
-    scratch = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=home))
-    try:
-        _write(source, scratch, config, edit)
-        try:
-            scratch.rename(final)
-        except OSError:
-            if not final.is_dir():  # otherwise another replica was faster
-                raise
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    return final
+
+    def write(folder: Path) -> None:
+        log.info("writing the language model of %s to %s, once", source, final)
+        _write(source, folder, config, edit)
+
+    return written_once(final, write)
 
 
 def _write(source: Path, folder: Path, config: dict[str, Any], edit: Callable[[Weights], Weights]) -> None:
