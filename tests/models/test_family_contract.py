@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -19,8 +20,9 @@ from tests.support.serving import Served
 
 @pytest.fixture(scope="module")
 def opened(family_settings):
-    served = {}
-    yield lambda name: served.get(name) or served.setdefault(name, Served(**family_settings(name)))
+    # Qwen's pictures are sized by qwen-omni-utils, which a GPU test machine may lack.
+    served, inputs = {}, None if find_spec("qwen_omni_utils") else frozenset({"audio"})
+    yield lambda name: served.get(name) or served.setdefault(name, Served(inputs, **family_settings(name)))
     for each in served.values():
         each.close()
 
@@ -102,8 +104,8 @@ def test_qwen3_omni_hears_beyond_thirty_seconds(opened, tmp_path):
 
 
 def upstream_reply(served, request):
-    """The processor and `generate` on the whole prompt, with nothing of ours but the decoding of files."""
-    folder = served.deployment.folder
+    """The processor and `generate` on the whole prompt, with nothing of ours but the decoding and sizing of media."""
+    folder, native = served.deployment.folder, served.backend._native
     processor = transformers.AutoProcessor.from_pretrained(folder)
     model = getattr(transformers, encoder_class(served.deployment).model_class).from_pretrained(folder, dtype="float32")
     chat = [
@@ -116,13 +118,12 @@ def upstream_reply(served, request):
     given = {}
     for each in request.media:
         if each.kind == "audio":
-            given.setdefault("audio", []).append(load_sound(each).samples)
+            given.setdefault("audio", []).append(native.sized(each, load_sound(each).samples))
             given["sampling_rate"] = 16_000
         elif each.kind == "image":
-            given.setdefault("images", []).append(served.backend._native.sized(each, load_picture(each)))
+            given.setdefault("images", []).append(native.sized(each, load_picture(each)))
         else:
-            frames = served.backend._native.sized(each, load_frames(each))
-            given |= {"videos": [frames], "fps": each.frames / each.seconds, "do_resize": False}
+            given |= {"videos": [native.sized(each, load_frames(each))], **native.arguments([each])}
     inputs = processor(
         text=[processor.apply_chat_template(chat, add_generation_prompt=True)], **given, return_tensors="pt"
     )
@@ -134,17 +135,30 @@ def upstream_reply(served, request):
     return served.backend._chat.decode(output[0, length:].tolist()), length
 
 
-@pytest.mark.parametrize("name", ["qwen2.5-omni", "qwen3-omni", "qwen2-audio"])
-def test_native_families_match_upstream_generate(opened, name, clips, tmp_path):
-    served = opened(name)
-    turns = [["Hello"], [clips[2]], [(clips[3], "And this?"), "Go on", clips[3]]]
-    if name != "qwen2-audio":
-        path = media.write_container(tmp_path / "video.mp4", [media.disc(colour) for colour in ("red", "blue") * 6])
-        video = replace(media.Media.of_file("video", path), frames=4, pixels=12_000)
-        turns += [[(media.image(tmp_path, "red"), "What is it?"), clips[2]], [(video, clips[2], "And this?"), "Go on"]]
+def assert_matches_upstream(served, *turns):
     requests = [conversation(served, *each, cap=12) for each in turns]
     replies = [(reply.text, reply.prompt_tokens) for reply in served.together(requests)]
     assert replies == [upstream_reply(served, request) for request in requests]
+
+
+@pytest.mark.parametrize("name", ["qwen2.5-omni", "qwen3-omni", "qwen2-audio"])
+def test_native_families_match_upstream_generate(opened, name, clips):
+    assert_matches_upstream(opened(name), ["Hello"], [clips[2]], [(clips[3], "And this?"), "Go on", clips[3]])
+
+
+@pytest.mark.parametrize("name", ["qwen2.5-omni", "qwen3-omni"])
+def test_omni_families_match_upstream_generate_on_images(opened, name, clips, tmp_path):
+    pytest.importorskip("qwen_omni_utils")
+    assert_matches_upstream(opened(name), [(media.image(tmp_path, "red"), "What is it?"), clips[2]])
+
+
+@pytest.mark.parametrize("name", ["qwen2.5-omni", "qwen3-omni"])
+def test_omni_families_match_upstream_generate_on_video(opened, name, clips, tmp_path):
+    for library in ("qwen_omni_utils", "av", "decord"):
+        pytest.importorskip(library)
+    path = media.write_container(tmp_path / "video.mp4", [media.disc(colour) for colour in ("red", "blue") * 6])
+    video = replace(media.Media.of_file("video", path), frames=4, pixels=12_000)
+    assert_matches_upstream(opened(name), [(video, clips[2], "And this?"), "Go on"])
 
 
 def test_text_alone_loads_no_encoder_and_gives_the_same_reply(opened, family_settings):

@@ -28,7 +28,7 @@ from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.backends.encoding import encoder_class
 from harness.models.backends.local import LocalBackend
 from harness.models.backends.odds import ALTERNATIVES
-from harness.models.calls import CallFailed, ContextOverflow, EngineDied, Reply, Request
+from harness.models.calls import CallFailed, ContextOverflow, Decoding, EngineDied, Reply, Request
 from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
 
@@ -46,6 +46,8 @@ _LISTENER_WORK_BYTES = 2 << 30
 _DECODED_ITEMS = 512
 _STEP_TOKENS = 8192
 _MOST_PER_PROMPT = {"audio": 128, "image": 769, "video": 1}
+_EVERY_TOKEN = -1
+LOGITS_ARGUMENTS = {"max_logprobs": _EVERY_TOKEN, "logprobs_mode": "raw_logits"}
 
 
 @cache
@@ -63,6 +65,7 @@ class VllmBackend(LocalBackend):
         self._decoded = Memo(self._decode, _DECODED_ITEMS, lambda content: 1)
         self._strangers: set[object] | None = None
         self._request_ids = itertools.count()
+        self._first_logits: dict[int, torch.Tensor | None] = {}
 
     @classmethod
     async def load(cls, deployment: Deployment) -> "VllmBackend":
@@ -92,6 +95,24 @@ class VllmBackend(LocalBackend):
                 await asyncio.to_thread(engine.shutdown, _SHUTDOWN_SECONDS)
         finally:
             await asyncio.to_thread(self._guardian.close)
+
+    async def first_logits(self, requests: list[Request]) -> list[torch.Tensor]:
+        """Those after each prompt, computed together and with nothing cached. Call it while the backend is idle.
+
+        The engine must have been started with `LOGITS_ARGUMENTS`.
+        """
+        await self._engine.reset_prefix_cache()
+        await self._engine.reset_mm_cache()
+        await self._engine.reset_encoder_cache()
+        if self._encoder:
+            self._encoder.part_for.clear()
+        own = [replace(request, decoding=Decoding(1)) for request in requests]
+        self._first_logits = {id(request.decoding): None for request in own}
+        try:
+            await asyncio.gather(*map(self.generate, own))
+            return [logits for logits in self._first_logits.values() if logits is not None]
+        finally:
+            self._first_logits = {}
 
     def _start(self) -> None:
         os.environ.update(_ENVIRONMENT | dict(os.environ), VLLM_NO_USAGE_STATS="1")
@@ -130,11 +151,12 @@ class VllmBackend(LocalBackend):
             return await super()._complete_with_media(prompt, request)
         data: dict[str, list[Any]] = {}
         ids: dict[str, list[str]] = {}
-        for media, content in zip(request.media, await asyncio.gather(*map(self._decoded, request.media)), strict=True):
+        items = list(zip(request.media, await asyncio.gather(*map(self._decoded, request.media)), strict=True))
+        for media, content in items:
             data.setdefault(media.kind, []).append((content, MODEL_RATE) if media.kind == "audio" else content)
             ids.setdefault(media.kind, []).append(digest(media.described()))
         media_input = {"multi_modal_data": data, "multi_modal_uuids": ids}
-        arguments = {"mm_processor_kwargs": self._native.arguments(request.media)}
+        arguments = {"mm_processor_kwargs": self._native.arguments_on_vllm(items)}
         given = {"prompt_token_ids": prompt.token_ids, **media_input, **arguments}
         try:
             return await self._ask(dict(given), request)
@@ -190,6 +212,8 @@ class VllmBackend(LocalBackend):
                 f"vLLM ended the request: {output.finish_reason}"
             )
         alternatives = [{token: each.logprob for token, each in step.items()} for step in output.logprobs or ()]
+        if id(request.decoding) in self._first_logits:
+            self._first_logits[id(request.decoding)] = torch.tensor([v for _, v in sorted(alternatives[0].items())])
         return Reply(
             self._text_of(list(output.token_ids), request),
             output.finish_reason,
@@ -224,7 +248,7 @@ class VllmBackend(LocalBackend):
             seed=request.seed,
             stop=list(request.stops),
             stop_token_ids=sorted(self._chat.stop_ids),
-            logprobs=ALTERNATIVES if request.weighed else None,
+            logprobs=_EVERY_TOKEN if id(decoding) in self._first_logits else ALTERNATIVES if request.weighed else None,
             detokenize=bool(request.stops),
             structured_outputs=StructuredOutputsParams(**constraint) if request.constrained else None,
             output_kind=RequestOutputKind.FINAL_ONLY,

@@ -62,6 +62,10 @@ class NativeEncoder:
         is_video = any(each.frame is not None for each in media)
         return ({"do_image_splitting": False} if splits and is_video else {}) | self._arguments
 
+    def arguments_on_vllm(self, items: list[Item]) -> dict[str, Any]:
+        """For the processor, when vLLM calls it on all of a prompt's items."""
+        return self.arguments([media for media, _ in items])
+
     def clip_arguments(self, clips: list[Decoded]) -> dict[str, Any]:
         """What the processor is told beside the samples of these clips."""
         return {"sampling_rate": MODEL_RATE}
