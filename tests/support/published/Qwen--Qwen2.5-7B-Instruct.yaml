@@ -1,0 +1,23 @@
+# Read in inference-sim/inference-sim, model_configs/qwen2.5-7b-instruct/config.json.
+architectures: [Qwen2ForCausalLM]
+attention_dropout: 0.0
+bos_token_id: 151643
+eos_token_id: 151645
+hidden_act: silu
+hidden_size: 3584
+initializer_range: 0.02
+intermediate_size: 18944
+max_position_embeddings: 32768
+max_window_layers: 28
+model_type: qwen2
+num_attention_heads: 28
+num_hidden_layers: 28
+num_key_value_heads: 4
+rms_norm_eps: 1.0e-06
+rope_theta: 1000000.0
+sliding_window: 131072
+tie_word_embeddings: false
+torch_dtype: bfloat16
+use_cache: true
+use_sliding_window: false
+vocab_size: 152064

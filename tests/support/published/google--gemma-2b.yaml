@@ -1,0 +1,23 @@
+# Read in mlc-ai/mlc-llm, python/mlc_llm/model/model_preset.py, as gemma_2b.
+architectures: [GemmaForCausalLM]
+attention_bias: false
+attention_dropout: 0.0
+bos_token_id: 2
+eos_token_id: 1
+head_dim: 256
+hidden_act: gelu
+hidden_size: 2048
+initializer_range: 0.02
+intermediate_size: 16384
+max_position_embeddings: 8192
+model_type: gemma
+num_attention_heads: 8
+num_hidden_layers: 18
+num_key_value_heads: 1
+pad_token_id: 0
+rms_norm_eps: 1.0e-06
+rope_scaling: null
+rope_theta: 10000.0
+torch_dtype: bfloat16
+use_cache: true
+vocab_size: 256000

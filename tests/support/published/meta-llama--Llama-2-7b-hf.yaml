@@ -1,0 +1,21 @@
+# Read in mlc-ai/mlc-llm, python/mlc_llm/model/model_preset.py, as llama2_7b. The keys that MLC adds are left out.
+architectures: [LlamaForCausalLM]
+bos_token_id: 1
+eos_token_id: 2
+hidden_act: silu
+hidden_size: 4096
+initializer_range: 0.02
+intermediate_size: 11008
+max_position_embeddings: 2048
+model_type: llama
+num_attention_heads: 32
+num_hidden_layers: 32
+num_key_value_heads: 32
+pad_token_id: 0
+pretraining_tp: 1
+rms_norm_eps: 1.0e-05
+rope_scaling: null
+tie_word_embeddings: false
+torch_dtype: float16
+use_cache: true
+vocab_size: 32000

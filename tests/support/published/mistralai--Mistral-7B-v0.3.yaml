@@ -1,0 +1,21 @@
+# Read in mlc-ai/mlc-llm, python/mlc_llm/model/model_preset.py, as mistral_7b_v03.
+architectures: [MistralForCausalLM]
+attention_dropout: 0.0
+bos_token_id: 1
+eos_token_id: 2
+hidden_act: silu
+hidden_size: 4096
+initializer_range: 0.02
+intermediate_size: 14336
+max_position_embeddings: 32768
+model_type: mistral
+num_attention_heads: 32
+num_hidden_layers: 32
+num_key_value_heads: 8
+rms_norm_eps: 1.0e-05
+rope_theta: 1000000.0
+sliding_window: null
+tie_word_embeddings: false
+torch_dtype: bfloat16
+use_cache: true
+vocab_size: 32768
