@@ -1,5 +1,5 @@
 model: ICTNLP/LLaMA-Omni2-0.5B
-parameters: 1.2
+parameters: 1.15
 context: 8192
 licence: academic, non-commercial
 family: llama-omni2

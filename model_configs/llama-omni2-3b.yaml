@@ -1,5 +1,5 @@
 model: ICTNLP/LLaMA-Omni2-3B
-parameters: 3.8
+parameters: 3.74
 context: 8192
 licence: academic, non-commercial
 family: llama-omni2

@@ -1,5 +1,5 @@
 model: fnlp/SpeechGPT-7B-cm
-parameters: 6.9
+parameters: 6.8
 context: 2048
 licence: Apache-2.0 code; LLaMA's terms, non-commercial
 family: speechgpt

@@ -16,13 +16,17 @@ _SLACK = 1e-9
 
 @dataclass(frozen=True)
 class Replica:
-    """`share` is of each of its GPUs or, with none, of the node's free main memory."""
+    """`share` is of each of its GPUs or, with none, of the node's free main memory.
+
+    `cache_gib` is set where the engine must be told the size of its cache, and cannot measure what is left for it.
+    """
 
     host: str
     node: int = 0
     gpus: tuple[int, ...] = ()
     share: float = 1.0
     copy: int = 0
+    cache_gib: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,35 @@ def lay_out(hosts: Mapping[str, Host], hardware: Hardware, kept: Sequence[Replic
                 if not board.place(busiest, spread=True, only_empty=True):
                     growing.remove(busiest)
             others = {key: host for key, host in hosts.items() if key not in on_gpu}
-            return board.with_spare_memory(hosts) + _off_gpu(others, hardware)
+            placed = board.with_spare_memory(hosts)
+            sized = [r if r in kept else replace(r, cache_gib=_fixed_cache(r, placed, hosts, hardware)) for r in placed]
+            return sized + _off_gpu(others, hardware)
     return None
+
+
+def _fixed_cache(
+    replica: Replica, placed: list[Replica], hosts: Mapping[str, Host], hardware: Hardware
+) -> float | None:
+    """The cache of a vLLM engine that shares a GPU, over all of its GPUs.
+
+    Left to itself, vLLM takes any fall in the GPU's free memory while it starts for its own use. A neighbour that is
+    already serving would thus shrink its cache, or leave it none.
+    """
+    host, gpus = hosts[replica.host], len(replica.gpus)
+    spec = host.deployment.spec
+    is_shared = any(r is not replica and r.node == replica.node and set(r.gpus) & set(replica.gpus) for r in placed)
+    if not (is_shared and hardware.memory and host.deployment.on_gpu and host.deployment.backend == "vllm"):
+        return None
+    room = replica.share * hardware.memory
+    # Where our estimate is rough or does not fit, vLLM's own measurement is the better guide.
+    if spec.cache_gb or host.shape is None or _changes_weights(host) or room < host.need(gpus) - _SLACK:
+        return None
+    return (room - host.beside_cache(gpus)) * gpus
+
+
+def _changes_weights(host: Host) -> bool:
+    """The estimate knows nothing of weights that are quantised or offloaded while they load."""
+    return bool({"quantization", "cpu_offload_gb"} & host.deployment.spec.engine_args.keys())
 
 
 def _takes_a_gpu(host: Host, hardware: Hardware) -> bool:
@@ -101,11 +132,7 @@ def _needs(members: Mapping[str, Host], split: int, hardware: Hardware) -> dict[
         spec, estimate = host.deployment.spec, host.need(split) / memory
         if spec.gpu_share is None:
             needs[key] = estimate
-        # The estimate knows nothing of weights that are quantised or offloaded while they load.
-        elif (
-            host.weights_gib / split / memory < spec.gpu_share
-            or {"quantization", "cpu_offload_gb"} & spec.engine_args.keys()
-        ):
+        elif host.weights_gib / split / memory < spec.gpu_share or _changes_weights(host):
             needs[key] = min(spec.gpu_share, USABLE_SHARE)
         else:
             needs[key] = math.inf

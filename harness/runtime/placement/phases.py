@@ -22,7 +22,9 @@ class Phase:
     cells: list[int]
 
     def deployment_of(self, replica: Replica) -> Deployment:
-        return replace(self.hosts[replica.host].deployment, gpus=replica.gpus, memory_share=replica.share)
+        deployment = self.hosts[replica.host].deployment
+        spec = deployment.spec.model_copy(update={"cache_gb": replica.cache_gib or deployment.spec.cache_gb})
+        return replace(deployment, spec=spec, gpus=replica.gpus, memory_share=replica.share)
 
 
 @dataclass(frozen=True)

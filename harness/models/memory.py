@@ -1,0 +1,23 @@
+"""How the backends use a GPU's memory. `plan` budgets with the same figures, so this file imports no torch."""
+
+from harness.models.deployment import Deployment
+
+GIB = 1 << 30
+ENCODER_WORK_BYTES = 2 * GIB
+"""What a media encoder that we run ourselves needs beyond its weights, for one batch of clips."""
+TRANSFORMERS_CACHE_SHARE = 0.8
+"""The part of the memory left by the weights that the transformers backend takes for its cache."""
+
+_TRANSFORMERS_STEP_TOKENS = 4096
+_VLLM_STEP_TOKENS = 8192
+
+
+def step_tokens(deployment: Deployment) -> int:
+    """The most tokens in one forward pass on a GPU."""
+    if deployment.backend != "vllm":
+        return _TRANSFORMERS_STEP_TOKENS
+    if isinstance(asked := deployment.spec.engine_args.get("max_num_batched_tokens"), int):
+        return asked
+    # vLLM rejects a clip or picture of more tokens than one step takes.
+    encodes_media = deployment.family and deployment.family.is_native and deployment.inputs
+    return max(_VLLM_STEP_TOKENS, (deployment.context or 0) if encodes_media else 0)

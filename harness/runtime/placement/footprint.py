@@ -1,0 +1,81 @@
+"""The GiB that one loaded copy of a model takes: its weights, the least cache, and room to compute in."""
+
+import math
+
+from harness.models import checkpoint
+from harness.models.deployment import Deployment
+from harness.models.memory import ENCODER_WORK_BYTES, GIB, step_tokens
+from harness.runtime.placement.shape import Shape, rough_parameters
+
+# The speech encoder and projector that each of our own families runs in front of its language model.
+LISTENER_PARAMETERS = {
+    "diva": 1.55e9,
+    "llama-omni": 0.66e9,
+    "llama-omni2": 0.66e9,
+    "salmonn": 0.76e9,
+    "speechgpt": 0.09e9,
+}
+# CUDA's context and libraries. vLLM adds CUDA graphs, workspaces for attention and buffers for NCCL.
+_RUNTIME_GIB = {"vllm": 2.0, "transformers": 1.0}
+_WORK_GIB_WITHOUT_SHAPE = 3.0
+_SAMPLER_COPIES = 8  # of the logits in float32, at the peak of the sort that top_p needs
+_ROUNDING_TOKENS = 64  # both backends allocate their cache in blocks
+_STATE_BYTES = 12 << 20  # vLLM keeps up to three states for each recurrent layer, of up to 4 MiB each
+_STEPS_IN_FLIGHT = 2  # vLLM frees what has left a sliding window only after the steps that it has queued
+
+
+def weights_gib(deployment: Deployment) -> float:
+    spec, config, width = deployment.spec, deployment.config, _width(deployment)
+    text = {**config, **checkpoint.text_config(config)}
+    quantised = text.get("quantization_config")
+    # The files of a model that takes media hold parts that are never loaded, such as a talker, and lack others.
+    if deployment.folder and not (deployment.family and spec.parameters and not quantised):
+        stored = sum(path.stat().st_size for path in checkpoint.weight_files(deployment.folder))
+        stored_width = 4 if (text.get("dtype") or text.get("torch_dtype")) == "float32" else 2
+        return (stored if quantised else stored * width / stored_width) / GIB + listener_gib(deployment)
+    bytes_each = quantised.get("bits", 8) / 8 if quantised else width
+    if spec.parameters:
+        return float(spec.parameters * 1e9 * bytes_each / GIB)
+    return float(rough_parameters(config) * bytes_each / GIB + listener_gib(deployment))
+
+
+def listener_gib(deployment: Deployment) -> float:
+    """The part of the weights that is not divided when the model is split over GPUs."""
+    return LISTENER_PARAMETERS.get(deployment.spec.family or "", 0) * _width(deployment) / GIB
+
+
+def cache_gib(deployment: Deployment, shape: Shape | None, weights: float) -> float:
+    """The cache that the user asks for, or else the least that holds one whole context."""
+    if deployment.spec.cache_gb or deployment.task != "chat":
+        return deployment.spec.cache_gb or 0.0
+    width, tokens = _width(deployment), (deployment.context or 0) + _ROUNDING_TOKENS
+    if shape is None:
+        # Fitted to Llama 3 and Qwen2.5, which take 128 KiB a token at 8B and 256 KiB at 32B in half precision.
+        return 23 * 1024 * width * math.sqrt(weights * GIB / width / 1e9) * tokens / GIB
+    if deployment.backend == "vllm":
+        in_window = min(tokens, shape.window + _STEPS_IN_FLIGHT * step_tokens(deployment) + _ROUNDING_TOKENS)
+        numbers = shape.cached * tokens + shape.windowed * in_window
+    else:  # its batched cache keeps every token for every attention layer
+        numbers = (shape.cached + shape.windowed + shape.reused) * tokens
+    return (numbers * width + shape.recurrent * _STATE_BYTES) / GIB
+
+
+def work_gib(deployment: Deployment, shape: Shape | None, gpus: int) -> float:
+    """What each of the model's GPUs needs beside weights and cache."""
+    # vLLM runs a native model's encoders itself, in the memory that a step uses afterwards.
+    family, on_vllm = deployment.family, deployment.backend == "vllm"
+    encoder = ENCODER_WORK_BYTES / GIB if family and deployment.inputs and not (family.is_native and on_vllm) else 0
+    if shape is None:
+        return _WORK_GIB_WITHOUT_SHAPE + encoder
+    step = activation_bytes(shape, step_tokens(deployment), _width(deployment), gpus if on_vllm else 1)
+    sampling = deployment.concurrency * shape.vocabulary * 4 * _SAMPLER_COPIES
+    return _RUNTIME_GIB[deployment.backend] + max(step, sampling) / GIB + encoder
+
+
+def activation_bytes(shape: Shape, tokens: int, width: int, shards: int = 1) -> float:
+    """A step peaks in a feed-forward block, which holds three inner tensors beside a few copies of the hidden state."""
+    return tokens * width * (3 * shape.inner / shards + 6 * shape.hidden)
+
+
+def _width(deployment: Deployment) -> int:
+    return 4 if deployment.dtype == "float32" else 2
