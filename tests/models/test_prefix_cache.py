@@ -2,7 +2,7 @@ import random
 
 import torch
 
-from harness.models.backends.batching.prefix_cache import PrefixCache
+from harness.models.backends.batching.slots.prefix_cache import PrefixCache
 
 
 def values_of(keys):

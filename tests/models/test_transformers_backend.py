@@ -14,12 +14,9 @@ from harness.models.backends.batching.runners import PackedRunner, SerialRunner
 from harness.models.backends.batching.sampling import next_tokens
 from harness.models.backends.batching.sequence import Sequence
 from harness.models.calls import EngineDied
+from tests.support.architectures import PACKED, SERIAL
 from tests.support.checkpoints import Reference, make_adapter, make_checkpoint
 from tests.support.serving import SYSTEM, ask, mixed_requests
-
-SLIDING = {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]}
-GEMMA4 = {"vocab_size_per_layer_input": 320, "hidden_size_per_layer_input": 8, "global_head_dim": 64}
-SHARED_CACHE = {"num_hidden_layers": 4, "num_kv_shared_layers": 2, "layer_types": SLIDING["layer_types"] * 2}
 
 
 def runner_of(served):
@@ -46,24 +43,12 @@ def assert_equal_to_generate(served, reference, requests):
 
 @pytest.mark.parametrize(
     ("model_type", "settings", "runner"),
-    [
-        ("qwen2", {}, PackedRunner),
-        ("qwen3", {}, PackedRunner),
-        ("qwen3_moe", {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}, PackedRunner),
-        ("mistral", {"sliding_window": 16}, PackedRunner),
-        ("gemma2", {**SLIDING, "attn_logit_softcapping": 1.0}, PackedRunner),
-        ("gemma3_text", SLIDING, PackedRunner),
-        ("phi3", {"head_dim": "omit"}, PackedRunner),
-        ("gemma4_text", {**SLIDING, **GEMMA4}, PackedRunner),
-        ("gemma4_text", {**GEMMA4, **SHARED_CACHE}, PackedRunner),
-        ("lfm2", {"layer_types": ["conv", "full_attention"], "head_dim": "omit"}, SerialRunner),
-        ("gpt_oss", {**SLIDING, "num_local_experts": 2, "num_experts_per_tok": 1}, SerialRunner),
-    ],
+    [*((*each, PackedRunner) for each in PACKED), *((*each, SerialRunner) for each in SERIAL)],
 )
 def test_other_architectures_equal_generate(serve, tmp_path, model_type, settings, runner):
     served = serve(make_checkpoint(tmp_path, model_type, **settings))
     reference = Reference(tmp_path)
-    assert type(runner_of(served)) is runner
+    assert isinstance(runner_of(served), runner)
     for _ in ("cold", "cached"):
         assert_equal_to_generate(served, reference, mixed_requests(5))
 

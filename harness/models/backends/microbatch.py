@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Generic, TypeVar
 
+import torch
+
 from harness.common.threads import DaemonThread
 from harness.models.calls import CallFailed
 
@@ -15,6 +17,10 @@ R = TypeVar("R")
 @cache
 def compute_thread() -> DaemonThread:
     """All models of a process take turns on one thread: side by side, their thread pools would fight for cores."""
+    # cuDNN's attention builds a plan for each new shape, and nearly every batch has one.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    # By default, convolutions in float32 keep only 10 bits on a GPU, so that results would vary with the batch.
+    torch.backends.cudnn.allow_tf32 = False
     return DaemonThread("harness-compute")
 
 

@@ -13,7 +13,6 @@ import transformers
 from transformers.models.auto import modeling_auto as auto
 
 from harness.models.backends.batching.cpu_linear import prepack_linears
-from harness.models.backends.batching.grammar import Grammars
 from harness.models.backends.batching.heap import release_model
 from harness.models.backends.batching.runners import PackedRunner, Runner, SerialRunner, runner_for
 from harness.models.backends.batching.scheduler import Scheduler
@@ -145,7 +144,9 @@ class TransformersBackend(LocalBackend):
         release_model()
 
     @cached_property
-    def _grammars(self) -> Grammars:
+    def _grammars(self) -> Any:
+        from harness.models.backends.batching.grammar import Grammars  # only constrained requests need llguidance
+
         return Grammars(self._chat.tokenizer, self._vocabulary, self._chat.stop_ids)
 
     async def _run(self, sequence: Sequence) -> None:

@@ -6,19 +6,16 @@ from typing import Any
 import llguidance
 import llguidance.hf
 import numpy as np
-import torch
 
 from harness.models.calls import CallFailed, Request
 
 
 class GrammarConstraint:
-    def __init__(self, matcher: llguidance.LLMatcher, vocabulary: int) -> None:
+    def __init__(self, matcher: llguidance.LLMatcher) -> None:
         self._matcher = matcher
-        self._vocabulary = vocabulary
 
-    def allowed(self) -> torch.Tensor:
-        packed = np.frombuffer(self._matcher.compute_bitmask(), dtype=np.uint8)
-        return torch.from_numpy(np.unpackbits(packed, count=self._vocabulary, bitorder="little").view(np.bool_))
+    def allowed(self) -> np.ndarray:
+        return np.frombuffer(self._matcher.compute_bitmask(), dtype=np.uint8)
 
     def accept(self, token: int) -> bool:
         self._matcher.consume_token(token)
@@ -27,7 +24,6 @@ class GrammarConstraint:
 
 class Grammars:
     def __init__(self, tokenizer: Any, vocabulary: int, stop_ids: frozenset[int]) -> None:
-        self._vocabulary = vocabulary
         self._tokenizer = llguidance.hf.from_tokenizer(
             tokenizer, n_vocab=max(vocabulary, len(tokenizer)), eos_token=sorted(stop_ids)
         )
@@ -44,4 +40,4 @@ class Grammars:
         matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0)
         if matcher.is_error():
             raise CallFailed(f"decoding cannot be constrained as asked: {matcher.get_error()}")
-        return GrammarConstraint(matcher, self._vocabulary)
+        return GrammarConstraint(matcher)

@@ -33,11 +33,11 @@ def content_of(model: Any, chunks: list[Chunk], width: int = 0) -> dict[str, Any
     inputs: dict[str, Any] = {"inputs_embeds": embeddings}
     if any(sequence.per_layer for sequence, _ in chunks):
         inputs["per_layer_inputs"] = overwritten(model.per_layer_inputs(token_ids), "per_layer")
-    if deep := [at for at, key in enumerate(keys) if key < 0 and key in owners[at].deep]:
-        layers = uploaded(torch.stack([owners[at].deep[keys[at]] for at in deep], dim=1), embeddings.device)
-        mask = torch.zeros(token_ids.shape, dtype=torch.bool)
-        mask[0, deep] = True
-        inputs |= {"visual_pos_masks": mask, "deepstack_visual_embeds": list(layers.to(embeddings))}
+    if (deep := next((row for sequence, _ in chunks for row in sequence.deep.values()), None)) is not None:
+        # The model adds these where its mask is set. A real mask would make the host wait for the GPU to count
+        # its entries, so an index picks the whole row instead, and text gets zeros.
+        added = overwritten(embeddings.new_zeros(1, len(keys), *deep.shape), "deep")
+        inputs |= {"visual_pos_masks": token_ids.new_zeros(1), "deepstack_visual_embeds": added.movedim(2, 0)}
     return inputs
 
 

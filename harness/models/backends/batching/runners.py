@@ -5,16 +5,14 @@ from typing import Any, Protocol
 
 import torch
 
-from harness.models.backends.batching.attention import IMPLEMENTATION, PackedStep, ShapeProbe, Unsupported
-from harness.models.backends.batching.inputs import content_of, positions_of
-from harness.models.backends.batching.prefix_cache import PrefixCache
+from harness.models.backends.batching.attention import IMPLEMENTATION, Unsupported
+from harness.models.backends.batching.inputs import content_of
+from harness.models.backends.batching.packed import PackedRunner
 from harness.models.backends.batching.sequence import Sequence
-from harness.models.backends.batching.slots import Slots, padded_width
+from harness.models.backends.batching.slots.runner import SlotRunner
 from harness.models.calls import Decoding
 
 log = logging.getLogger(__name__)
-
-_ROW_STEP = 4
 
 
 class Runner(Protocol):
@@ -35,91 +33,6 @@ class Runner(Protocol):
 
     def reset(self) -> None:
         """Drop every sequence and free all cache."""
-
-
-class PackedRunner:
-    """One forward pass for the whole batch, with no padding. Slots and prefix cache share one memory bound."""
-
-    def __init__(self, model: Any, cache_bytes: int) -> None:
-        self.running: list[Sequence] = []
-        self._model = model
-        self._windows = _sliding_windows(model.config.get_text_config())
-        probe = ShapeProbe()
-        model(torch.zeros(1, 1, dtype=torch.long, device=model.device), use_cache=False, packed_step=probe)
-        if sorted(probe.shapes) != list(range(len(self._windows))):
-            raise Unsupported("not every layer is an attention layer")
-        shapes = [probe.shapes[layer] for layer in range(len(self._windows))]
-        self.capacity = cache_bytes // sum(shape.bytes_per_position for shape in shapes)
-        self._slots = Slots(shapes)
-        self._prefixes = PrefixCache()
-
-    @property
-    def positions_held(self) -> int:
-        return self._slots.positions + self._prefixes.positions
-
-    def cached_length(self, sequence: Sequence) -> int:
-        return self._prefixes.length_of(sequence.keys)
-
-    def admit(self, sequence: Sequence) -> bool:
-        row = len(self.running)
-        width = padded_width(max(other.longest for other in (*self.running, sequence)))
-        if (row + 1) * width > self.capacity:
-            return False
-        # The last position is always computed, because its logits are needed.
-        spans = self._prefixes.lookup(sequence.keys[:-1])
-        self._reserve(row + 1, len(sequence.keys))
-        sequence.computed = 0
-        for span in spans:
-            self._slots.write(row, sequence.computed, span)
-            sequence.computed += span[0].shape[2]
-        self.running.append(sequence)
-        return True
-
-    def forward(self, counts: list[int]) -> torch.Tensor:
-        starts = [sequence.computed for sequence in self.running]
-        step = PackedStep(self._slots, starts, counts, self._windows)
-        self._reserve(len(counts), step.longest)
-        chunks = list(zip(self.running, counts, strict=True))
-        logits: torch.Tensor = self._model(
-            **content_of(self._model, chunks),
-            position_ids=positions_of(chunks, self._model.device),
-            logits_to_keep=step.last_tokens,
-            use_cache=False,
-            packed_step=step,
-        ).logits[0]
-        return logits if len(logits) == len(counts) else logits[step.last_tokens]
-
-    def remember(self, sequence: Sequence) -> None:
-        room = self.capacity - self._slots.positions
-        keys = sequence.keys[: sequence.computed]
-        if len(keys) <= room:
-            row = self.running.index(sequence)
-            self._prefixes.insert(keys, lambda start, end: self._slots.read(row, start, end))
-            self._prefixes.shrink_to(room)
-
-    def remove(self, sequence: Sequence) -> None:
-        row = self.running.index(sequence)
-        last = self.running.pop()
-        if last is not sequence:
-            self.running[row] = last
-            self._slots.move(len(self.running), row, last.computed)
-
-    def reset(self) -> None:
-        self.running = []
-        self._slots.release()
-        self._prefixes = PrefixCache()
-
-    def _reserve(self, rows: int, length: int) -> None:
-        """Grow the slots as sequences do, since most replies end far below their cap."""
-        slots = self._slots
-        if rows <= slots.rows and length <= slots.width:
-            return
-        width = padded_width(max([length, *(len(sequence.keys) for sequence in self.running)]))
-        # Spare room saves copies later, but only while it is within the bound.
-        roomy = max(slots.rows, rows + rows // 4 + -rows % _ROW_STEP), max(slots.width, width)
-        rows, width = roomy if roomy[0] * roomy[1] <= self.capacity else (rows, width)
-        self._prefixes.shrink_to(self.capacity - rows * width)
-        slots.resize(rows, width)
 
 
 class SerialRunner:
@@ -160,35 +73,39 @@ class SerialRunner:
         self.running, self._state = [], {}
 
 
-def _sliding_windows(config: Any) -> list[int | None]:
-    window = getattr(config, "sliding_window", None)
-    default = "sliding_attention" if window else "full_attention"
-    kinds = getattr(config, "layer_types", None) or [default] * config.num_hidden_layers
-    if other := set(kinds) - {"full_attention", "sliding_attention"}:
-        raise Unsupported(f"it has {min(other)} layers")
-    rope = str(getattr(config, "rope_parameters", None))
-    if "'dynamic'" in rope or "'longrope'" in rope:
-        raise Unsupported("its position encoding depends on the longest sequence in the batch")
-    return [window if kind == "sliding_attention" else None for kind in kinds]
-
-
 @torch.inference_mode()
 def runner_for(model: Any, cache_bytes: int) -> Runner:
     """The packed runner if it reproduces the model's own forward pass, and else the serial one."""
     own_attention = model.config._attn_implementation
     tokens = [3, 1, 4, 1, 5, 9, 2, 6]
-    expected = model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0, -1].float()
     try:
         if not model._supports_attention_backend:
             raise Unsupported("its attention cannot be replaced")
+        model.set_attn_implementation("eager")  # the default leaves out Gemma 2's cap on scores in some versions
+        expected = model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0, -1].float()
         model.set_attn_implementation(IMPLEMENTATION)
-        if not agrees(_trial_logits(model, tokens), expected, model.dtype):
+        if not agrees(_trial_logits(SlotRunner, model, tokens), expected, model.dtype):
             raise Unsupported("packed attention gives other logits than the model's own")
-        return PackedRunner(model, cache_bytes)
+        paged = _paged_runner(model, tokens, expected) if model.device.type == "cuda" else None
+        return (paged or SlotRunner)(model, cache_bytes)
     except (Unsupported, AttributeError, TypeError, ValueError) as reason:
         log.warning("%s runs one request at a time, because %s", type(model).__name__, reason)
         model.set_attn_implementation(own_attention)
         return SerialRunner(model)
+
+
+def _paged_runner(model: Any, tokens: list[int], expected: torch.Tensor) -> type[PackedRunner] | None:
+    """The runner for GPUs, if it works here. Triton needs a C compiler, which some compute nodes lack."""
+    try:
+        from harness.models.backends.batching.paged.runner import PagedRunner
+
+        if agrees(_trial_logits(PagedRunner, model, tokens), expected, model.dtype):
+            return PagedRunner
+        reason = "it gives other logits than the model's own attention"
+    except Exception as error:  # Triton and the compiler that it calls have many kinds of error
+        reason = f"{type(error).__name__}: {error}"
+    log.warning("%s runs slower, without the Triton kernel for attention (%s)", type(model).__name__, reason)
+    return None
 
 
 def rounding_of(dtype: torch.dtype) -> float:
@@ -201,9 +118,9 @@ def agrees(logits: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> 
     return bool((logits - expected).norm() <= rounding_of(dtype) * expected.norm())
 
 
-def _trial_logits(model: Any, tokens: list[int]) -> torch.Tensor:
+def _trial_logits(kind: type[PackedRunner], model: Any, tokens: list[int]) -> torch.Tensor:
     """The logits after `tokens`, computed in two steps and behind another sequence."""
-    runner = PackedRunner(model, cache_bytes=1 << 40)
+    runner = kind(model, 1 << 40)
     for keys in (tokens[::-1], tokens):
         runner.admit(Sequence(list(keys), {}, Decoding(1), 0, frozenset()))
     runner.forward([len(tokens) - 1] * 2)

@@ -8,6 +8,7 @@ import torch
 from harness.models.backends.batching.runners import Runner
 from harness.models.backends.batching.sampling import next_tokens
 from harness.models.backends.batching.sequence import Sequence, common_prefix
+from harness.models.backends.batching.transfer import uploaded
 from harness.models.calls import CallFailed
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,9 @@ class Scheduler:
         for row, sequence in zip(rows, ready, strict=True):
             if sequence.first_logits is not None:
                 sequence.note_logits(logits[row])
-        tokens = next_tokens(logits if len(rows) == len(running) else logits[rows], ready)
+        tokens = next_tokens(
+            logits if len(rows) == len(running) else logits[uploaded(rows, logits.device, torch.long)], ready
+        )
         for sequence, token in zip(ready, tokens, strict=True):
             if token is None:
                 # Its cache holds NaN too, which would spoil whichever sequence got the row next.

@@ -6,6 +6,7 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Protocol
 
+import numpy as np
 import torch
 
 from harness.models.calls import Decoding, Finish
@@ -40,8 +41,8 @@ PromptPart = list[int] | torch.Tensor | Segment
 
 
 class Constraint(Protocol):
-    def allowed(self) -> torch.Tensor:
-        """A boolean mask of the tokens that may come next."""
+    def allowed(self) -> np.ndarray:
+        """Bytes with one bit for each token, lowest first, which is set if the token may come next."""
 
     def accept(self, token: int) -> bool:
         """Take the next token, and say whether the output is now complete."""

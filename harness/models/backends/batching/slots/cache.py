@@ -1,29 +1,16 @@
 """Keys and values of the running batch.
 
-Sequence i lies in row i of one tensor per layer, so attention reads the cache where it is. A paged layout
-would need a gather at every step, which triples the memory traffic that bounds decoding.
+Sequence i lies in row i of one tensor per layer, so attention reads the cache where it is. On a CPU, a paged
+layout would need a gather at every step, which triples the memory traffic that bounds decoding.
 """
-
-from dataclasses import dataclass
 
 import torch
 
+from harness.models.backends.batching.attention import LayerShape
 from harness.models.backends.batching.heap import release_freed_memory
-from harness.models.backends.batching.prefix_cache import Span
+from harness.models.backends.batching.slots.prefix_cache import Span
 
 _WIDTH_STEP = 64
-
-
-@dataclass(frozen=True)
-class LayerShape:
-    heads: int
-    head_size: int
-    dtype: torch.dtype
-    device: torch.device
-
-    @property
-    def bytes_per_position(self) -> int:
-        return 2 * self.heads * self.head_size * self.dtype.itemsize
 
 
 def padded_width(positions: int) -> int:
