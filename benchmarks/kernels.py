@@ -6,6 +6,7 @@ Clips of 1 to 20 s at 16 kHz are made as they are needed, which is not timed, an
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -57,6 +58,9 @@ if __name__ == "__main__":
         "harness-10x-clips": partial(with_kernels, 10 * CLIPS),
         "librosa": with_librosa,
     }
+    if not find_spec("librosa"):
+        print("skipping librosa, which is not installed")
+        del contenders["librosa"]
     if visible_gpus():
         on_gpu = partial(with_kernels, 10 * CLIPS, device="cuda")
         contenders |= {"harness-cuda": on_gpu, "harness-triton": partial(on_gpu, fused=True)}

@@ -1,10 +1,12 @@
 import json
 import shutil
 from functools import cache
+from importlib.util import find_spec
 
 import pytest
 
 from harness.models import backends
+from tests.support import missing
 from tests.support.server import Server
 from tests.support.serving import Served
 from tests.support.simulated import Simulation
@@ -14,28 +16,37 @@ def pytest_addoption(parser):
     parser.addoption(
         "--gpu", action="store_true", help="Serve the tests' models on a GPU, against references on the CPU."
     )
+    parser.addoption(
+        "--skip-missing", action="store_true", help="Skip, by name, what needs a missing library or a download."
+    )
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU; see make test-gpu")
+    if config.getoption("--skip-missing"):
+        config.pluginmanager.register(missing)
     if config.getoption("--gpu"):
         import torch
 
         if not torch.cuda.is_available():
             raise pytest.UsageError("--gpu: torch sees no GPU")
-        torch.backends.cudnn.allow_tf32 = False
         Served.has_gpu = True
 
 
 def pytest_collection_modifyitems(config, items):
     """These run only when asked for, and then a missing service is a failure and not a skip."""
+    asked = config.option.markexpr
+    if config.getoption("--gpu"):
+        asked += " gpu vllm" if find_spec("vllm") else " gpu"
     for marker, needs in (
         ("cluster", "root and Slurm"),
         ("vllm", "vLLM"),
         ("browser", "Chromium and LaTeX"),
         ("wheel", "a second install"),
+        ("gpu", "a GPU"),
     ):
         for item in items:
-            if item.get_closest_marker(marker) and marker not in config.option.markexpr:
+            if item.get_closest_marker(marker) and marker not in asked:
                 item.add_marker(pytest.mark.skip(reason=f"needs {needs}: make test-{marker}"))
 
 

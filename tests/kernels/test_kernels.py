@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 
-import librosa
 import numpy as np
 import pytest
 import soxr
@@ -34,12 +33,16 @@ def error(found, expected):
 @pytest.mark.parametrize("seconds", [0.2, 1.024, 3.3])
 @pytest.mark.parametrize("tempo", [0.6, 0.93, 1.5, 2.5])
 def test_tempo_equals_librosa(seconds, tempo):
+    import librosa
+
     clip = noisy(seconds)
     assert error(edited(clip, tempo=tempo).samples, librosa.effects.time_stretch(clip.astype("d"), rate=tempo)) < 1e-3
 
 
 @pytest.mark.parametrize("pitch", [-4, 0.3, 7])
 def test_pitch_equals_librosa(pitch):
+    import librosa
+
     expected = librosa.effects.pitch_shift(noisy(2).astype("d"), sr=RATE, n_steps=pitch)
     assert error(edited(noisy(2), pitch=pitch).samples, expected) < 1e-3
 
@@ -142,8 +145,17 @@ def test_triton_equals_torch_in_its_interpreter():
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("fused", [False, True])
 def test_a_gpu_agrees_with_the_cpu(fused):
     jobs = [(clip, edit) for clip, edit in mixed_jobs() if not edit.pitch]  # their resamplers differ near the top
     assert_same(perturb(jobs, device="cuda", fused=fused), perturb(jobs))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("pitch", [-4, 1.5])
+def test_a_gpu_shifts_the_pitch_of_a_long_clip_as_the_cpu_does(fused, pitch):
+    jobs = [(Clip(torch.from_numpy(0.5 * (tone(90, 310) + tone(90, 2500))), RATE), Edit(0.8, pitch))]
+    (found,), (expected,) = perturb(jobs, device="cuda", fused=fused), perturb(jobs)
+    assert error(found.samples[600:-600], expected.samples[600:-600].numpy()) < 1e-2

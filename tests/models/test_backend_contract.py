@@ -4,7 +4,6 @@ import json
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-import jsonschema
 import pytest
 import torch
 
@@ -96,6 +95,8 @@ def test_top_k_and_top_p_take_effect(served, narrow):
 
 
 def test_even_random_weights_keep_to_a_schema(served):
+    import jsonschema
+
     schema = object_schema(reason={"type": "string", "maxLength": 12}, score={"type": "integer", "enum": [1, 2, 3]})
     for reply in served.together([ask(f"Rate {n}", 120, schema=schema, temperature=1.0, seed=n) for n in range(6)]):
         jsonschema.validate(json.loads(reply.text), schema)

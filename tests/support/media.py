@@ -2,7 +2,6 @@
 
 import json
 
-import av
 import numpy as np
 import soundfile
 from PIL import Image, ImageDraw
@@ -38,6 +37,8 @@ def image(folder, colour):
 
 
 def write_container(path, pictures=(), samples=None, rate=16_000, fps=4):
+    import av
+
     with av.open(str(path), "w") as container:
         video = (
             container.add_stream("mpeg4", fps, width=pictures[0].width, height=pictures[0].height) if pictures else None

@@ -56,5 +56,6 @@ class Served:
         return self.run(gather())
 
     def close(self):
-        self.run(self.backend.close())
-        self._runner.close()
+        if backend := self.__dict__.pop("backend", None):
+            self.run(backend.close())
+            self._runner.close()
