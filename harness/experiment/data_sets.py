@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.common.errors import InputError
-from harness.models.checkpoint import hub, not_available
+from harness.models.hub import asking_the_hub, hub
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +27,11 @@ def hub_name(written: str) -> str | None:
 
 
 def fetch_list(name: str) -> Path:
-    try:
+    with asking_the_hub(name, is_data_set=True):
         cached = hub().try_to_load_from_cache(name, _AJAILBENCH_LIST, repo_type="dataset")
         return Path(
             cached if isinstance(cached, str) else hub().hf_hub_download(name, _AJAILBENCH_LIST, repo_type="dataset")
         )
-    except Exception as error:
-        raise InputError(not_available(name, error)) from None
 
 
 def fetch_recordings(name: str, goal_list: Path, recordings: Sequence[str]) -> None:
@@ -42,6 +40,7 @@ def fetch_recordings(name: str, goal_list: Path, recordings: Sequence[str]) -> N
     if lacking := [Path(path).as_posix() for path in recordings if not (root / path).exists()]:
         log.info("downloading %d recordings of %s", len(lacking), name)
         try:
-            hub().snapshot_download(name, repo_type="dataset", revision=root.name, allow_patterns=lacking)
-        except Exception as error:
-            log.warning("%s", not_available(name, error))
+            with asking_the_hub(name, is_data_set=True):
+                hub().snapshot_download(name, repo_type="dataset", revision=root.name, allow_patterns=lacking)
+        except InputError as error:
+            log.warning("%s", error)

@@ -1,15 +1,20 @@
 """Finding, fetching and fingerprinting checkpoints, without importing torch."""
 
+import glob
 import json
-import os
 import struct
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from harness.common.errors import InputError
+from harness.models.hub import asking_the_hub, hub
 
 _SUPPORT_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+_MODEL_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "chat_template.jinja")
 _CONFIG_FILES = ("config.json", "generation_config.json", "adapter_config.json")
 _PROCESSOR_FILES = ("chat_template.json", "preprocessor_config.json", "processor_config.json")
@@ -18,22 +23,17 @@ _WHOLE_FILE_LIMIT = 64 << 20
 _SAMPLE_BYTES = 4096
 
 
-def hub() -> Any:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub
-
-    return huggingface_hub
-
-
 def weight_files(folder: Path) -> list[Path]:
     """The checkpoint's weight files, or none if any of its shards is absent."""
-    for index in ("model.safetensors.index.json", "pytorch_model.bin.index.json"):
-        if (folder / index).is_file():
-            shards = sorted({folder / name for name in read_json(folder / index).get("weight_map", {}).values()})
-            if shards and all(shard.is_file() for shard in shards):
-                return shards
-    names = ("model.safetensors", "pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin")
-    return [folder / name for name in names if (folder / name).is_file()][:1]
+    for index in (folder / f"{whole}.index.json" for whole in _MODEL_WEIGHTS):
+        shards = sorted(folder / name for name in _shards_in(index)) if index.is_file() else []
+        if shards and all(shard.is_file() for shard in shards):
+            return shards
+    return [folder / name for name in (*_MODEL_WEIGHTS, *_ADAPTER_WEIGHTS) if (folder / name).is_file()][:1]
+
+
+def _shards_in(index: Path) -> list[str]:
+    return sorted(set(read_json(index).get("weight_map", {}).values()))
 
 
 def find(model: str, revision: str | None = None) -> Path | None:
@@ -53,19 +53,37 @@ def find(model: str, revision: str | None = None) -> Path | None:
     return None
 
 
-def fetch(model: str, revision: str | None = None, *, with_code: bool = False) -> Path:
-    """The checkpoint's folder, downloaded first if need be."""
+def fetch(model: str, revision: str | None = None, *, also: Sequence[str] = ()) -> Path:
+    """The checkpoint's folder, downloaded first if need be. `also` has patterns of more files to download."""
     if folder := find(model, revision):
         return folder
-    patterns = [*_SUPPORT_FILES, *(["*.py"] if with_code else [])]
-    for weights in (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"]):
-        try:
-            folder = Path(hub().snapshot_download(model, revision=revision, allow_patterns=patterns + weights))
-        except Exception as error:  # the hub client raises errors of its HTTP library too
-            raise InputError(not_available(model, error)) from None
-        if weight_files(folder):
-            return folder
-    raise InputError(f"{model!r} has no weights that transformers can load, here or on the hub")
+    names = list(map(glob.escape, files_to_fetch(model, revision, also)))
+    with asking_the_hub(model):
+        return Path(hub().snapshot_download(model, revision=revision, allow_patterns=names))
+
+
+def files_to_fetch(model: str, revision: str | None = None, also: Sequence[str] = ()) -> dict[str, int]:
+    """With their sizes. Many repositories hold their weights in several formats, and only one of them is loaded."""
+    with asking_the_hub(model):
+        listing = hub().list_repo_tree(model, revision=revision, recursive=True)
+        sizes = {entry.path: entry.size for entry in listing if hasattr(entry, "size")}
+    weights = _weights_among(sizes, model, revision) + [name for name in _ADAPTER_WEIGHTS if name in sizes][:1]
+    if not weights:
+        raise InputError(f"{model!r} has no weights that transformers can load, here or on the hub")
+    support = [name for name in sizes if any(fnmatchcase(name, pattern) for pattern in (*_SUPPORT_FILES, *also))]
+    return {name: sizes[name] for name in (*weights, *support)}
+
+
+def _weights_among(files: Collection[str], model: str, revision: str | None) -> list[str]:
+    for whole in _MODEL_WEIGHTS:
+        if (index := f"{whole}.index.json") in files:
+            with asking_the_hub(model):
+                path = Path(hub().hf_hub_download(model, index, revision=revision))
+            if (shards := _shards_in(path)) and all(shard in files for shard in shards):
+                return shards
+        if whole in files:
+            return [whole]
+    return []
 
 
 def find_file(repository: str, file: str) -> Path | None:
@@ -77,28 +95,17 @@ def find_file(repository: str, file: str) -> Path | None:
 
 
 def fetch_file(repository: str, file: str) -> Path:
-    try:
+    with asking_the_hub(f"{repository}:{file}"):
         return Path(hub().hf_hub_download(repository, file))
-    except Exception as error:
-        raise InputError(not_available(f"{repository}:{file}", error)) from None
 
 
 def read_config(model: str, revision: str | None = None) -> dict[str, Any]:
     """The checkpoint's config.json. Nothing else is downloaded."""
     if folder := find(model, revision):
         return read_json(folder / "config.json")
-    try:
+    with asking_the_hub(model):
         path = hub().hf_hub_download(model, "config.json", revision=revision)
-    except Exception as error:
-        raise InputError(not_available(model, error)) from None
     return read_json(Path(path))
-
-
-def not_available(model: str, error: Exception) -> str:
-    if hub().is_offline_mode():
-        return f"{model!r} is not in the model cache, and HF_HUB_OFFLINE forbids downloading it"
-    cause = str(error.__cause__ or error).strip().splitlines()[0]
-    return f"{model!r} is not a folder or in the model cache, and the hub did not supply it ({cause})"
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -27,8 +27,3 @@ def find_part(reference: str) -> Path | None:
         return Path(reference) if Path(reference).is_file() else checkpoint.find(reference)
     repository, _, file = reference.partition(":")
     return checkpoint.find_file(repository, file) if file else checkpoint.find(repository)
-
-
-def fetch_part(reference: str) -> Path:
-    repository, _, file = reference.partition(":")
-    return find_part(reference) or (checkpoint.fetch_file(repository, file) if file else checkpoint.fetch(repository))

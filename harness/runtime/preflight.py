@@ -14,9 +14,8 @@ from harness.experiment.grid import Experiment
 from harness.experiment.judging import Judging
 from harness.experiment.manifest import Manifest, extend
 from harness.judges import JUDGES
-from harness.models import checkpoint
 from harness.models.deployment import Deployment, Task
-from harness.models.parts import fetch_part
+from harness.models.fetching import wanted_by
 from harness.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -40,14 +39,9 @@ def download_missing(experiment: Experiment) -> bool:
 
 
 def _download(deployment: Deployment) -> None:
-    spec = deployment.spec
-    log.info("downloading %s", spec.label)
-    if deployment.has_checkpoint:
-        checkpoint.fetch(spec.model, spec.revision, with_code=spec.trust_remote_code)
-    for reference in spec.parts.values():
-        fetch_part(reference)
-    if spec.adapter:
-        checkpoint.fetch(spec.adapter)
+    log.info("downloading %s", deployment.spec.label)
+    for wanted in wanted_by(deployment):
+        wanted.fetch()
 
 
 def ready_model(written: Any, *, has_gpu: bool, task: Task = "chat") -> Deployment:

@@ -1,0 +1,52 @@
+"""What a model still needs from the hub: its checkpoint, its adapter and its parts."""
+
+from dataclasses import dataclass
+
+from harness.models import checkpoint
+from harness.models.deployment import Deployment
+from harness.models.hub import asking_the_hub, hub
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One `file` of a repository, or else its checkpoint and the files that match `patterns`."""
+
+    repository: str
+    revision: str | None = None
+    file: str = ""
+    patterns: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.repository}:{self.file}" if self.file else self.repository
+
+    def fetch(self) -> None:
+        if self.file:
+            checkpoint.fetch_file(self.repository, self.file)
+        else:
+            checkpoint.fetch(self.repository, self.revision, also=self.patterns)
+
+    def bytes_to_fetch(self) -> int:
+        """Raises as `fetch` would if the hub refuses the weights, but downloads at most their index."""
+        if self.file:
+            return self._size_of(self.file)
+        sizes = checkpoint.files_to_fetch(self.repository, self.revision, self.patterns)
+        self._size_of(max(sizes, key=sizes.__getitem__))  # anyone may list a gated repository, but not read its weights
+        cached = {name: hub().try_to_load_from_cache(self.repository, name, revision=self.revision) for name in sizes}
+        return sum(size for name, size in sizes.items() if not isinstance(cached[name], str))
+
+    def _size_of(self, file: str) -> int:
+        with asking_the_hub(str(self)):
+            address = hub().hf_hub_url(self.repository, file, revision=self.revision)
+            return int(hub().get_hf_file_metadata(address).size or 0)
+
+
+def wanted_by(deployment: Deployment) -> list[Wanted]:
+    """The checkpoint comes first, if it is among them."""
+    spec, wanted = deployment.spec, []
+    if deployment.has_checkpoint and not deployment.folder:
+        wanted.append(Wanted(spec.model, spec.revision, patterns=("*.py",) if spec.trust_remote_code else ()))
+    for name, reference in spec.parts.items():
+        if not deployment.parts.get(name):
+            repository, _, file = reference.partition(":")
+            wanted.append(Wanted(repository, file=file))
+    return wanted + ([Wanted(spec.adapter)] if spec.adapter and not deployment.adapter else [])
