@@ -19,6 +19,7 @@ _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model"
 _CONFIG_FILES = ("config.json", "generation_config.json", "adapter_config.json")
 _PROCESSOR_FILES = ("chat_template.json", "preprocessor_config.json", "processor_config.json")
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length")
+_HUB_SECONDS = 60
 _WHOLE_FILE_LIMIT = 64 << 20
 _SAMPLE_BYTES = 4096
 
@@ -65,7 +66,9 @@ def fetch(model: str, revision: str | None = None, *, also: Sequence[str] = ()) 
 def files_to_fetch(model: str, revision: str | None = None, also: Sequence[str] = ()) -> dict[str, int]:
     """With their sizes. Many repositories hold their weights in several formats, and only one of them is loaded."""
     with asking_the_hub(model):
-        listing = hub().list_repo_tree(model, revision=revision, recursive=True)
+        # This call fails at once without a network, where the listing would be tried again for a long time.
+        commit = hub().model_info(model, revision=revision, timeout=_HUB_SECONDS).sha
+        listing = hub().list_repo_tree(model, revision=commit, recursive=True)
         sizes = {entry.path: entry.size for entry in listing if hasattr(entry, "size")}
     weights = _weights_among(sizes, model, revision) + [name for name in _ADAPTER_WEIGHTS if name in sizes][:1]
     if not weights:
