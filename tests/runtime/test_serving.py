@@ -171,9 +171,9 @@ def test_start_up_has_a_deadline_and_other_replicas_carry_on(caplog):
     assert caplog.text.count("giving up m: m did not start") == 2
 
 
-def test_a_model_that_cannot_load_is_tried_once():
+def test_a_model_with_a_wrong_setting_is_tried_once():
     fleet, tries = Fleet(), []
-    fleet.load = lambda node: tries.append(node) or 1 / 0
+    fleet.load = lambda node: tries.append(node) or int("many")
     assert {type(result) for result in fleet.run(fleet.call("a"), fleet.call("b"))} == {ModelMisconfigured}
     assert tries == [0]
 

@@ -18,12 +18,13 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from harness.common.errors import RunAborted
 from harness.models import Backend, CallFailed, ContextOverflow, ModelUnavailable, Reply, Request
-from harness.models.calls import EngineDied, NotLoaded
+from harness.models.calls import EngineDied, ModelMisconfigured, NotLoaded
 from harness.models.deployment import Deployment
 from harness.runtime.executor import Ledger
 from harness.runtime.placement.phases import Phase
 from harness.runtime.progress import Tally
 from harness.runtime.serving.pool import ModelPool
+from harness.runtime.serving.supervisor import cannot_load, is_due_to_input
 from harness.runtime.worker import Task, work_through
 
 T = TypeVar("T")
@@ -85,6 +86,8 @@ class Replica:
         try:
             self._backend = await open_backend(deployment)
         except Exception as error:  # the library that defines its type may not import elsewhere
+            if is_due_to_input(error):
+                return ModelMisconfigured(cannot_load(deployment, error))
             return RuntimeError(f"{type(error).__name__}: {error}")
         return None
 

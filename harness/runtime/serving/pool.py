@@ -6,10 +6,12 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from functools import partial
+from functools import cache, partial
 
+from harness.common.threads import DaemonThread
 from harness.models import Backend, ModelUnavailable, Reply, Request
 from harness.models.calls import NotLoaded
+from harness.models.conversion import convert, may_convert
 from harness.models.deployment import Deployment
 from harness.runtime.placement.layout import Replica
 from harness.runtime.placement.phases import Phase
@@ -17,6 +19,12 @@ from harness.runtime.serving.router import Router
 from harness.runtime.serving.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
+
+
+@cache
+def _converting_thread() -> DaemonThread:
+    """Models are converted one at a time, because each conversion holds whole shards in main memory."""
+    return DaemonThread("harness-convert")
 
 
 class ModelPool:
@@ -76,12 +84,27 @@ class ModelPool:
                 await asyncio.sleep(0.05)
             self._counted_until = self._counted_until or time.monotonic()
 
+    def _neighbours_of(self, replica: Replica) -> list[Supervisor]:
+        return [
+            supervisor
+            for other, supervisor in self._supervisors.items()
+            if other != replica and other.node == replica.node and set(other.gpus) & set(replica.gpus)
+        ]
+
     async def _start(self, replica: Replica, deployment: Deployment) -> Backend:
         spec = deployment.spec
+        if may_convert(deployment):  # the first replica's turn writes the copy, and the others find it
+            await _converting_thread().run(convert, deployment)
         async with AsyncExitStack() as stack:
-            # vLLM measures free memory as it starts, and a neighbour that starts meanwhile upsets it.
+            # vLLM measures free memory as it starts, and counts as its own whatever a neighbour takes meanwhile.
+            # So neighbours start in turn. Unless it is told the size of its cache, they also stop serving.
+            neighbours = self._neighbours_of(replica) if deployment.backend == "vllm" and not spec.cache_gb else []
+            for neighbour in neighbours:
+                stack.enter_context(neighbour.paused())
             for gpu in replica.gpus:
                 await stack.enter_async_context(self._gpu_locks[replica.node, gpu])
+            for neighbour in neighbours:
+                await neighbour.finish_calls()
             if spec.is_local:
                 log.info("loading %s", spec.label)
             try:

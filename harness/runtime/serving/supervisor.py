@@ -1,13 +1,15 @@
 """One replica: started under a deadline, watched while it works, and started again when it dies."""
 
 import asyncio
+import itertools
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from harness.common.errors import InputError
 from harness.models import Backend, Decoding, Message, ModelUnavailable, Reply, Request
 from harness.models.calls import EngineDied, ModelMisconfigured
 from harness.models.deployment import Deployment
@@ -19,6 +21,17 @@ _DEATHS_BEFORE_PROBING = 3
 _MOST_DEATHS_IN_A_ROW = 6
 _MOST_FAILED_STARTS = 3
 _PAUSE_SECONDS = 2.0
+# What a wrong setting, a wrong file or a missing library raises. A lack of memory is a RuntimeError.
+_DUE_TO_INPUT = (InputError, ValueError, TypeError, LookupError, ImportError, FileNotFoundError, NotImplementedError)
+
+
+def is_due_to_input(error: Exception) -> bool:
+    """Whether a start that failed in this way would plainly fail again."""
+    return isinstance(error, _DUE_TO_INPUT)
+
+
+def cannot_load(deployment: Deployment, error: Exception) -> str:
+    return f"cannot load {deployment.spec.model}: {type(error).__name__}: {error}"
 
 
 class Supervisor:
@@ -37,13 +50,28 @@ class Supervisor:
         self._death: asyncio.Future[str] | None = None
         self._last_progress = 0.0
         self._deaths_in_a_row = 0
+        self._pauses = 0
 
     @property
     def is_ready(self) -> bool:
-        return self.fault is None and self._death is not None and not self._death.done()
+        return self.fault is None and not self._pauses and self._death is not None and not self._death.done()
 
     def start(self) -> None:
         self._life = self._life or asyncio.create_task(self._live())
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Meanwhile it takes no new call."""
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self.changed()
+
+    async def finish_calls(self) -> None:
+        if self._calls:
+            await asyncio.wait(self._calls)
 
     async def generate(self, request: Request) -> Reply:
         backend, death = self._backend, self._death
@@ -111,20 +139,21 @@ class Supervisor:
         return True
 
     async def _started(self) -> Backend | None:
-        spec = self.deployment.spec
-        for tries_left in reversed(range(_MOST_FAILED_STARTS)):
+        for tries in itertools.count(1):
             try:
                 return await self._start()
             except ModelUnavailable as fault:
                 self._retire(fault)
-                return None
+                break
             except Exception as error:
-                message = f"cannot load {spec.model}: {type(error).__name__}: {error}"
-                # A model that has never loaded is the user's to mend. One that has may only be waiting for memory.
+                message = cannot_load(self.deployment, error)
+                # A model that has loaded before may only be waiting for memory. One that never has is the user's to
+                # mend, after a second try in case the GPU or the file system was busy.
                 passing = isinstance(error, EngineDied) or self._death is not None
-                if not (passing and tries_left):
+                if tries >= (_MOST_FAILED_STARTS if passing else 1 if is_due_to_input(error) else 2):
                     self._retire((ModelUnavailable if passing else ModelMisconfigured)(message))
-                    return None
+                    break
+                log.warning("%s; trying again", message)
             await asyncio.sleep(_PAUSE_SECONDS)
         return None
 
