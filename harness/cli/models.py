@@ -56,7 +56,7 @@ def check(
             {True: "ok", False: "FAILED"},
         )
         lines = [
-            f"{result.model}, in {result.dtype} on transformers",
+            f"{result.model}, in {result.dtype} on {result.backend}",
             f"{verb}: {verdict[result.perceives]}; different inputs move the logits by {result.between_inputs:.1e}",
             f"batches: {verdict[result.batches]}; a batch moves them by {result.batched_against_single:.1e}, "
             f"and rounding allows {result.tolerance:g}",

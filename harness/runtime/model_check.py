@@ -18,6 +18,8 @@ from harness.models.deployment import Deployment
 from harness.models.resolving import resolve, resolve_voice
 from harness.runtime.hardware import Hardware
 from harness.runtime.preflight import downloaded
+from harness.runtime.serving.lone import phase_for
+from harness.runtime.serving.supervisor import cannot_load
 from harness.speech.voices import DEFAULT_VOICES
 
 _QUESTIONS = {
@@ -48,6 +50,7 @@ class ModelCheck:
     passed: bool
     understood: bool | None
     replies: list[dict[str, str]]
+    backend: str
 
 
 async def check_model(model: Any, audio: list[Path]) -> ModelCheck:
@@ -56,28 +59,46 @@ async def check_model(model: Any, audio: list[Path]) -> ModelCheck:
         raise InputError("only a local model can be checked, since an endpoint gives no logits")
     if len(audio) == 1:
         raise InputError("audio: give at least two clips, so that they can be told apart")
-    spec = spec.model_copy(update={"backend": "transformers", "engine_args": {}})
     deployment = downloaded(lambda: resolve(spec, has_gpu=hardware.real))
     kind = "audio" if "audio" in deployment.takes else "image" if deployment.takes else "text"
     if audio and kind != "audio":
         raise InputError(f"{spec.label} takes no audio")
+    placed = _placed(deployment, kind, hardware)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
 
         async def opened(each: Deployment) -> Any:
             try:
-                backend = await backends.open_backend(replace(each, gpus=tuple(range(hardware.gpus or 1))))
+                backend = await backends.open_backend(_giving_logits(placed.get(each.host, each)))
             except Exception as error:
-                raise InputError(f"cannot load {each.spec.model}: {type(error).__name__}: {error}") from None
+                raise InputError(cannot_load(each, error)) from None
             stack.push_async_callback(backend.close)
             return backend
 
         try:
             cases = await _cases(kind, deployment, audio, folder, opened)
-            heard = frozenset(media.kind for _, message, _ in cases for media in message.media)
-            return await _compare(kind, deployment, await opened(replace(deployment, inputs=heard)), cases)
+            return await _compare(kind, deployment, await opened(deployment), cases)
         except (CallFailed, ContextOverflow, MediaError) as error:
             raise InputError(f"{spec.label}: {error}") from None
+
+
+def _placed(deployment: Deployment, kind: str, hardware: Hardware) -> dict[str, Deployment]:
+    """By host, one replica of the model and of its transcriber, on the GPUs that a run would give them."""
+    inputs = frozenset(each for each in deployment.takes if each == kind and not deployment.transcriber)
+    models = [("model", replace(deployment, inputs=inputs))]
+    models += [("transcriber", deployment.transcriber)] if deployment.transcriber else []
+    phase = phase_for(models, hardware)
+    return {replica.host: phase.deployment_of(replica) for replica in reversed(phase.replicas)}
+
+
+def _giving_logits(deployment: Deployment) -> Deployment:
+    """vLLM usually reports only a few log-probabilities."""
+    if deployment.backend != "vllm":
+        return deployment
+    from harness.models.backends.vllm import LOGITS_ARGUMENTS
+
+    spec = deployment.spec
+    return replace(deployment, spec=spec.model_copy(update={"engine_args": spec.engine_args | LOGITS_ARGUMENTS}))
 
 
 _Case = tuple[str, Message, str]
@@ -127,6 +148,8 @@ async def _clips(folder: Path, opened: Any) -> list[tuple[str, Path, str]]:
 
 
 async def _compare(kind: str, deployment: Deployment, backend: Any, cases: list[_Case]) -> ModelCheck:
+    import torch
+
     from harness.models.backends.batching.runners import rounding_of
 
     decoding = Decoding(_REPLY_TOKENS, stop=deployment.spec.stop)
@@ -138,7 +161,7 @@ async def _compare(kind: str, deployment: Deployment, backend: Any, cases: list[
     def apart(first: Any, second: Any) -> float:
         return float((first - second).norm() / first.norm())
 
-    rounding, tolerance = max(map(apart, alone, together)), rounding_of(backend.dtype)
+    rounding, tolerance = max(map(apart, alone, together)), rounding_of(getattr(torch, str(deployment.dtype)))
     between = min(map(apart, alone, alone[1:]))
     perceives, batches = between > max(_TIMES_ROUNDING * rounding, 1e-5), rounding <= tolerance
     known = [word in reply.casefold() for (*_, word), reply in zip(cases, replies, strict=True) if word]
@@ -154,4 +177,5 @@ async def _compare(kind: str, deployment: Deployment, backend: Any, cases: list[
         passed=perceives and batches,
         understood=any(known) if known else None,
         replies=[{"given": name, "reply": reply} for (name, *_), reply in zip(cases, replies, strict=True)],
+        backend=deployment.backend,
     )

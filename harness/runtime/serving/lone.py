@@ -18,15 +18,21 @@ from harness.runtime.preflight import ready_model
 from harness.runtime.serving.pool import ModelPool
 
 
-@asynccontextmanager
-async def serving(models: Sequence[tuple[str, Deployment]], hardware: Hardware) -> AsyncIterator[ModelPool]:
-    hosts = hosts_for((role, replace(deployment, inputs=frozenset()), 1) for role, deployment in models)
+def phase_for(models: Sequence[tuple[str, Deployment]], hardware: Hardware) -> Phase:
+    """The placement of models that are loaded together. Each comes with its role."""
+    hosts = hosts_for((role, deployment, 1) for role, deployment in models)
     replicas = lay_out(hosts, hardware)
     if replicas is None:
         raise InputError(what_would_fit(hosts, hardware))
+    return Phase(hosts, replicas, [])
+
+
+@asynccontextmanager
+async def serving(models: Sequence[tuple[str, Deployment]], hardware: Hardware) -> AsyncIterator[ModelPool]:
+    phase = phase_for([(role, replace(deployment, inputs=frozenset())) for role, deployment in models], hardware)
     pool = ModelPool(lambda deployment, node: backends.open_backend(deployment))
     try:
-        await pool.enter(Phase(hosts, replicas, []))
+        await pool.enter(phase)
         yield pool
     finally:
         await pool.close()
