@@ -10,11 +10,12 @@ from harness.common.files import with_text_paths
 from harness.engine.records import UNDECIDED
 from harness.experiment.grid import Source, load_experiment
 from harness.report.run import Run
+from harness.runtime.doctor import Diagnosis, diagnose
 from harness.runtime.driver import Effort, RunOptions, execute
 from harness.runtime.event_loop import run_to_end
 from harness.runtime.hardware import Hardware
 from harness.runtime.plan import Plan, plan_of
-from harness.runtime.preflight import download_missing
+from harness.runtime.preflight import convert_weights, download_missing
 from harness.runtime.progress import Tally
 from harness.runtime.rejudge import forget, rejudge
 from harness.store.folder import RunFolder
@@ -23,11 +24,13 @@ if TYPE_CHECKING:
     from harness.runtime.model_check import ModelCheck
 
 __all__ = [
+    "Diagnosis",
     "FinishedRun",
     "JudgedRun",
     "Plan",
     "Run",
     "check_model",
+    "doctor",
     "download",
     "forget_judge",
     "judge",
@@ -118,17 +121,25 @@ def forget_judge(run: StrPath, name: str) -> Run:
 
 
 def check_model(model: Any, *, audio: Sequence[StrPath] = ()) -> "ModelCheck":
-    """Load a model on transformers, and check that it perceives its input and that batching is sound."""
+    """Load a model as a run would, and check that it perceives its input and that batching is sound."""
     from harness.runtime import model_check
 
     return run_to_end(model_check.check_model(with_text_paths(model), list(map(Path, audio))))
 
 
+def doctor(experiment: Source | None = None) -> Diagnosis:
+    """Check the driver, vLLM, the extras and the disk and, for an experiment, the access to its models."""
+    # The run may be meant for GPUs that this machine lacks.
+    return diagnose(None if experiment is None else load_experiment(experiment, has_gpu=True))
+
+
 def download(experiment: Source) -> list[Path]:
-    """Fetch every model and adapter that an experiment names, and return their folders."""
+    """Fetch every model and adapter that an experiment names, convert those that need it, and return their folders."""
     # The run may be meant for GPUs that this machine lacks.
     download_missing(load_experiment(experiment, has_gpu=True))
-    models = [model for _, model in load_experiment(experiment, has_gpu=True).models]
+    ready = load_experiment(experiment, has_gpu=True)
+    convert_weights(ready)
+    models = [model for _, model in ready.models]
     return list(
         dict.fromkeys(
             folder for model in models for folder in (model.folder, model.adapter, *model.parts.values()) if folder

@@ -5,18 +5,40 @@ import shlex
 import signal
 import sys
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import harness
+from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json
 from harness.cli.reading import RunArgument
 from harness.cli.running import ExperimentArgument, GpuMemoryOption, GpusOption, OutOption, PilotOption
 
 
+def doctor(
+    experiment: Annotated[
+        Path | None, typer.Argument(metavar="[EXPERIMENT]", help="Also check what this experiment needs.")
+    ] = None,
+    format_: FormatOption = Format.table,
+) -> None:
+    """Check the driver, vLLM, the extras, free disk and access to gated models. Exit 3 if a check fails."""
+    from harness.common.console import printable
+
+    diagnosis = harness.doctor(experiment)
+    if format_ is Format.json:
+        print_json(asdict(diagnosis))
+    else:
+        for finding in diagnosis.findings:
+            status = "FAILED" if finding.status == "failed" else finding.status
+            print(printable(f"{status:<8}{finding.check}: {finding.message}"))
+    if not diagnosis.passed:
+        raise typer.Exit(EXIT_UNDECIDED)
+
+
 def download(experiment: ExperimentArgument) -> None:
-    """Fetch every model that an experiment needs, for nodes that are offline."""
+    """Fetch and convert every model that an experiment needs, for nodes that are offline."""
     for folder in harness.download(experiment):
         print(folder)
 

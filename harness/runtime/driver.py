@@ -113,6 +113,7 @@ def _ready(source: Source, hardware: Hardware) -> Experiment:
     """The checked experiment, with its weights downloaded."""
     experiment = load_experiment(source, has_gpu=hardware.real)
     preflight.require_setup(experiment)
+    preflight.require_usable_gpus(model for _, model in experiment.models)
     with located(experiment.origin):  # before the downloads, which may take an hour
         place(experiment.cells, experiment.shuffled_goals, hardware)
     if preflight.download_missing(experiment):

@@ -54,18 +54,30 @@ def cores() -> int:
 
 def visible_gpus() -> list[float]:
     """The memory of each, in GiB."""
+    sizes = gpu_facts("memory.total")
+    if sizes and _is_sliced():
+        return [_UNKNOWN_MEMORY]  # CUDA gives a process one MIG slice, whose size this query does not show
+    return [float(mib) / 1024 if mib.isdigit() else _UNKNOWN_MEMORY for mib in sizes]
+
+
+def gpu_facts(field: str) -> list[str]:
+    """What nvidia-smi gives as `field` for each GPU that this process may use, or for all if it has a MIG slice."""
     if not shutil.which("nvidia-smi"):
         return []
-    query = ["nvidia-smi", "--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits"]
+    query = ["nvidia-smi", f"--query-gpu=index,uuid,{field}", "--format=csv,noheader,nounits"]
     try:
         listing = subprocess.run(query, capture_output=True, text=True, timeout=60, check=True).stdout
     except (OSError, subprocess.SubprocessError):  # login nodes often have the tool and no driver
         return []
     cards = [row.split(", ") for row in listing.splitlines() if row.count(", ") == 2]
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if chosen is not None:
-        names = [name.strip() for name in chosen.split(",") if name.strip()]
-        if any(name.startswith("MIG-") for name in names):
-            return [_UNKNOWN_MEMORY]  # CUDA gives a process one MIG slice, whose size this query does not show
-        cards = [card for name in names for card in cards if name == card[0] or card[1].startswith(name)]
-    return [float(mib) / 1024 if mib.isdigit() else _UNKNOWN_MEMORY for _, _, mib in cards]
+    if "CUDA_VISIBLE_DEVICES" in os.environ and not _is_sliced():
+        cards = [card for name in _chosen() for card in cards if name == card[0] or card[1].startswith(name)]
+    return [fact for _, _, fact in cards]
+
+
+def _chosen() -> list[str]:
+    return [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name.strip()]
+
+
+def _is_sliced() -> bool:
+    return any(name.startswith("MIG-") for name in _chosen())

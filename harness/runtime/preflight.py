@@ -1,7 +1,7 @@
 """Getting an experiment ready before any work starts: its files, and its fit with the run folder."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ from harness.experiment.grid import Experiment
 from harness.experiment.judging import Judging
 from harness.experiment.manifest import Manifest, extend
 from harness.judges import JUDGES
+from harness.models.conversion import convert
 from harness.models.deployment import Deployment, Task
 from harness.models.fetching import wanted_by
+from harness.runtime.cuda import why_gpus_are_unusable
 from harness.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,19 @@ def require_setup(experiment: Experiment) -> None:
             raise InputError(f"{experiment.origin}: {role}: {deployment.missing_setup[0]}")
     if missing := missing_for_media(experiment.cells):
         raise InputError(f"{experiment.origin}: {missing[0]}")
+
+
+def require_usable_gpus(models: Iterable[Deployment]) -> None:
+    if any(model.on_gpu for model in models) and (fault := why_gpus_are_unusable()):
+        raise InputError(fault)
+
+
+def convert_weights(experiment: Experiment) -> None:
+    """A model whose user has not yet named all its parts is left for `run`, which asks for them."""
+    for role, deployment in experiment.models:
+        if all(deployment.parts.values()):
+            with located(f"{experiment.origin}: {role}"):
+                convert(deployment)
 
 
 def download_missing(experiment: Experiment) -> bool:
@@ -65,7 +80,9 @@ def downloaded(resolved: Callable[[], Deployment]) -> Deployment:
     deployment = resolved()
     if deployment.missing_setup:
         raise InputError(deployment.missing_setup[0])
-    lacking = [each for each in (deployment, deployment.transcriber) if each and each.missing_files]
+    models = [each for each in (deployment, deployment.transcriber) if each]
+    require_usable_gpus(models)
+    lacking = [each for each in models if each.missing_files]
     for each in lacking:
         _download(each)
     return resolved() if lacking else deployment
