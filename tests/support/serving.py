@@ -32,10 +32,10 @@ def mixed_requests(count=12):
 class Served:
     has_gpu = False
 
-    def __init__(self, inputs=None, **settings):
+    def __init__(self, inputs=None, task="chat", **settings):
         if self.has_gpu and "base_url" not in settings:
             settings = {"backend": "transformers", "dtype": "float32"} | settings
-        self.deployment = resolve(parse_model(settings, Path()), has_gpu=self.has_gpu)
+        self.deployment = resolve(parse_model(settings, Path()), has_gpu=self.has_gpu, task=task)
         if inputs is not None:
             self.deployment = replace(self.deployment, inputs=inputs)
         self._runner = asyncio.Runner()
