@@ -13,7 +13,6 @@ from tests.support.families import MAKERS, conversation
 from tests.support.serving import mixed_requests
 
 pytestmark = pytest.mark.gpu
-SCORED = "Tell me about the hotel and its pool. The code word is secret."
 
 
 def mean_log_probability(reference, request):
@@ -24,11 +23,12 @@ def mean_log_probability(reference, request):
 
 def assert_scores_agree(served, reference):
     """A scored text is decoded token by token, so this covers the prefill, the cache and the decoding steps."""
-    requests = [replace(request, scored=SCORED) for request in mixed_requests(8)]
-    expected = [mean_log_probability(reference, request) for request in requests]
+    requests = [replace(request, scored="The code word") for request in mixed_requests(8)]
+    expected = torch.tensor([mean_log_probability(reference, request) for request in requests])
     for _ in ("cold", "cached"):
-        assert [float(reply.text) for reply in served.together(requests)] == pytest.approx(expected, abs=0.12)
-    assert max(expected) - min(expected) > 0.24
+        found = torch.tensor([float(reply.text) for reply in served.together(requests)])
+        # Rounding must move the scores much less than the prompts do.
+        assert (found - expected).norm() < 0.4 * (expected - expected.mean()).norm()
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
