@@ -9,8 +9,11 @@ from harness.media.audio import Samples
 from harness.models.backends.batching.sequence import PromptPart
 from harness.models.deployment import Deployment
 from harness.models.families.listener import Listener, Whisper, linear_like
-from harness.models.families.pickles import load_checkpoint
+from harness.models.families.pickles import load_tensors
 from harness.models.families.weights import loaded
+
+# The published file also holds a frozen encoder and part of Llama. Like the authors' code, we take the stock ones.
+_TRAINED = ("query_tokens", "projection", "connector")
 
 
 class Diva(Listener):
@@ -18,7 +21,7 @@ class Diva(Listener):
         super().__init__(deployment, tokenizer)
         self.whisper = Whisper(deployment)
         path, config = deployment.require_part("connector"), self.whisper.config
-        weights = load_checkpoint(path)
+        weights = load_tensors(path, _TRAINED)
         if "projection.weight" in weights:  # it is stored transposed
             weights["projection.weight"] = weights["projection.weight"].T.contiguous()
         trained: Any = torch.nn.Module()

@@ -11,7 +11,7 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
 
 _ALLOWED: dict[tuple[str, str], Any] = {
     ("collections", "OrderedDict"): OrderedDict,
@@ -51,10 +51,21 @@ class _Unpickler(pickle.Unpickler):
         return _look_up(module, name)
 
 
+def load_tensors(path: Path, prefixes: str | tuple[str, ...] = "") -> dict[str, torch.Tensor]:
+    """The tensors whose names start with one of `prefixes`. The rest of the file is not read."""
+    if path.suffix != ".safetensors":
+        return {key: tensor for key, tensor in load_checkpoint(path).items() if key.startswith(prefixes)}
+    try:
+        with safe_open(path, "pt") as file:
+            return {key: file.get_tensor(key) for key in file.offset_keys() if key.startswith(prefixes)}
+    except SafetensorError as error:
+        raise ValueError(f"{path} is damaged, or is not a checkpoint: {error}") from None
+
+
 def load_checkpoint(path: Path) -> Any:
     """A safetensors file or a file of `torch.save`."""
     if path.suffix == ".safetensors":
-        return load_file(path)
+        return load_tensors(path)
     if is_zip := zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("constants.pkl") for name in archive.namelist()):

@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 from harness.common.hashing import digest
 from harness.common.once import written_once
 from harness.models import checkpoint
-from harness.models.families.pickles import load_checkpoint
+from harness.models.families.pickles import load_tensors
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ M = TypeVar("M", bound=torch.nn.Module)
 
 
 def read_weights(folder: Path, prefix: str = "") -> Weights:
-    shards = map(load_checkpoint, checkpoint.weight_files(folder))
+    shards = (load_tensors(path, prefix) for path in checkpoint.weight_files(folder))
     return {key: tensor for shard in shards for key, tensor in under(prefix, shard).items()}
 
 
@@ -88,7 +88,7 @@ def _write(source: Path, folder: Path, config: dict[str, Any], edit: Callable[[W
     (folder / "config.json").write_text(json.dumps(config))
     places: dict[str, str] = {}
     for number, path in enumerate(checkpoint.weight_files(source)):
-        shard, name = load_checkpoint(path), f"model-{number:05}.safetensors"
+        shard, name = load_tensors(path), f"model-{number:05}.safetensors"
         edited = edit(shard)
         if path.suffix == ".safetensors" and len(edited) == len(shard) and all(edited[k] is shard[k] for k in edited):
             (folder / name).symlink_to(path.resolve())
