@@ -2,6 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from harness.models.backends.batching.sequence import PromptPart, Segment
 from harness.models.backends.chat import CLIP, ChatFormat, EncodedPrompt, check_context
 from harness.models.backends.decoding import with_frames_as_images
 from harness.models.backends.encoding import MediaEncoder, encoder_class
+from harness.models.backends.merge_order import merge_by_score
 from harness.models.backends.odds import odds_of
 from harness.models.calls import CallFailed, Reply, Request
 from harness.models.deployment import Deployment
@@ -31,12 +33,12 @@ class LocalBackend(ABC):
         """Load what comes before the language model, and return the deployment of that model."""
         kind, family = encoder_class(deployment), deployment.family
         if family is None or family.is_native:
-            self._chat = ChatFormat(deployment)
+            self._chat = _chat_format(deployment)
             self._native = kind(deployment, self._chat) if deployment.inputs else None
             return deployment
         folder = kind.language_model(deployment)
         plain = replace(deployment, folder=folder, config=checkpoint.read_json(folder / "config.json"))
-        self._chat = ChatFormat(plain, kind.lay_out)
+        self._chat = _chat_format(plain, kind.lay_out)
         if deployment.inputs:
             listener = self._listener = kind(deployment, self._chat.tokenizer).to(deployment.torch_device).eval()
             self._encoder = MediaEncoder(
@@ -86,6 +88,12 @@ class LocalBackend(ABC):
     def _text_of(self, token_ids: list[int], request: Request) -> str:
         text = self._chat.decode(token_ids)
         return text[: min((text.find(stop) for stop in request.stops if stop in text), default=len(text))]
+
+
+def _chat_format(deployment: Deployment, place_clip: Callable[[str, str], str] | None = None) -> ChatFormat:
+    chat = ChatFormat(deployment, place_clip)
+    merge_by_score(chat.tokenizer, deployment.require_folder())
+    return chat
 
 
 def spliced(token_ids: list[int], placeholders: frozenset[int], encoded: list[PromptPart]) -> list[PromptPart]:
