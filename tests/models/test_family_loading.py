@@ -1,52 +1,113 @@
 """Strict and safe loading, prompt formats, and models that cannot be spliced."""
 
+import argparse
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import joblib
 import pytest
 import torch
 import transformers
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from sentencepiece import SentencePieceProcessor
 
 import harness
 from harness.media.pictures import load_picture
+from harness.models.catalog import parse_model
+from harness.models.checkpoint import weight_files
 from harness.models.families.formats import speechgpt_answer
+from harness.models.families.llama_omni import LlamaOmni
 from harness.models.families.pickles import load_centres, load_checkpoint
 from harness.models.families.salmonn import Salmonn
+from harness.models.families.weights import read_weights
+from harness.models.resolving import resolve
 from tests.support import media
-from tests.support.checkpoints import make_tokenizer
+from tests.support.checkpoints import CHATML, make_tokenizer
 from tests.support.families import conversation
+
+LLAMA3_ENDING = "user<|end_header_id|>\n\n@\nHi<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n"
 
 
 @pytest.mark.parametrize(
-    ("family", "file", "key"),
+    ("family", "part", "key"),
     [
-        ("salmonn", "salmonn.pth", "ln_audio.bias"),
-        (
-            "salmonn",
-            "salmonn.pth",
-            "llama_model.base_model.model.model.layers.1.self_attn.v_proj.lora_B.default.weight",
-        ),
-        ("salmonn", "beats.pt", "encoder.layers.1.self_attn.grep_a"),
-        ("speechgpt", "hubert.pt", "encoder.layers.10.fc2.bias"),
-        ("diva", "diva.safetensors", "query_tokens"),
-        ("llama-omni", "llm/model-00002-of-00002.safetensors", "model.speech_projector.linear2.bias"),
-        ("llama-omni2", "llm/model-00001-of-00002.safetensors", "model.norm.weight"),
+        ("salmonn", "checkpoint", "ln_audio.bias"),
+        ("salmonn", "checkpoint", "llama_model.base_model.model.model.layers.1.self_attn.v_proj.lora_B.default.weight"),
+        ("salmonn", "beats", "encoder.layers.1.self_attn.grep_a"),
+        ("speechgpt", "hubert", "encoder.layers.10.fc2.bias"),
+        ("diva", "connector", "query_tokens"),
+        ("diva", "connector", "connector.layers.0.encoder_attn.q_proj.bias"),
+        ("llama-omni", "model", "model.speech_projector.linear2.bias"),
+        ("llama-omni2", "model", "model.norm.weight"),
     ],
 )
 @pytest.mark.parametrize("problem", ["lacks", "has unexpected"])
-def test_a_missing_or_unexpected_key_is_an_error(family_settings, serve, tmp_path, family, file, key, problem):
-    settings = family_settings(family)
-    original = Path(settings["model"]).parent
-    path = shutil.copytree(original, tmp_path / "copy") / file
-    stored = load_file(path) if path.suffix == ".safetensors" else torch.load(path, weights_only=False)
-    weights = stored.get("model", stored)
-    weights.pop(key) if problem == "lacks" else weights.update({f"{key}_too": weights[key].clone()})
-    (save_file if path.suffix == ".safetensors" else torch.save)(stored, path)
+def test_a_missing_or_unexpected_key_is_an_error(family_settings, serve, tmp_path, family, part, key, problem):
+    original = family_settings(family)
+    folder = Path(original["model"]).parent
+    settings = json.loads(json.dumps(original).replace(str(folder), str(shutil.copytree(folder, tmp_path / "copy"))))
+    for path in weight_files(Path(settings["model"])) if part == "model" else [Path(settings["parts"][part])]:
+        stored = load_file(path) if path.suffix == ".safetensors" else torch.load(path)
+        if key in (weights := stored.get("model", stored)):
+            weights.pop(key) if problem == "lacks" else weights.update({f"{key}_too": weights[key].clone()})
+            (save_file if path.suffix == ".safetensors" else torch.save)(stored, path)
     with pytest.raises(ValueError, match=f"{problem} weights"):
-        serve(**json.loads(json.dumps(settings).replace(str(original), str(tmp_path / "copy"))))
+        serve(**settings)
+
+
+def test_the_encoder_and_decoder_in_divas_file_are_never_read(family_settings, serve, monkeypatch):
+    @contextmanager
+    def watched(path, framework):
+        with safe_open(path, framework) as file:
+            opened_files[str(path)] = Mock(wraps=file)
+            yield opened_files[str(path)]
+
+    settings, opened_files = family_settings("diva"), {}
+    monkeypatch.setattr("harness.models.families.pickles.safe_open", watched)
+    serve(**settings)
+    connector = settings["parts"]["connector"]
+    read = {call.args[0].partition(".")[0] for call in opened_files[connector].get_tensor.call_args_list}
+    assert {key.partition(".")[0] for key in load_file(connector)} - read == {"encoder", "decoder"}
+
+
+def test_a_cut_safetensors_file_is_called_damaged(family_settings, tmp_path):
+    whole = Path(family_settings("diva")["parts"]["connector"]).read_bytes()
+    (tmp_path / "cut.safetensors").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(ValueError, match=r"cut\.safetensors is damaged"):
+        load_checkpoint(tmp_path / "cut.safetensors")
+
+
+def test_a_hubert_from_before_fairseq_had_cfg_is_read_from_its_args(family_settings, serve, tmp_path):
+    settings, clip = family_settings("speechgpt"), media.clip(tmp_path, 1)
+    stored = torch.load(settings["parts"]["hubert"])
+    arguments = argparse.Namespace(**stored["cfg"]["model"] | stored["cfg"]["task"])
+    torch.save(stored | {"cfg": None, "args": arguments}, tmp_path / "old.pt")
+    both = [serve(**settings), serve(**settings | {"parts": settings["parts"] | {"hubert": str(tmp_path / "old.pt")}})]
+    new, old = (served.run(served.backend._encoder.part_for(clip)) for served in both)
+    assert new == old
+
+
+def test_replicas_that_start_together_make_one_plain_copy(family_settings, tmp_path, monkeypatch, caplog):
+    deployment = resolve(parse_model(family_settings("llama-omni"), Path()), has_gpu=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    with caplog.at_level("INFO", "harness"), ThreadPoolExecutor(3) as replicas:
+        (copy,) = set(replicas.map(LlamaOmni.language_model, [deployment] * 3))
+    assert caplog.text.count("writing the language model") == 1
+    assert list(copy.parent.iterdir()) == [copy]
+
+
+@pytest.mark.parametrize("family", ["salmonn", None])
+def test_runs_of_spaces_get_the_tokens_that_sentencepiece_gives(family_settings, serve, family):
+    settings = family_settings("salmonn")
+    served = serve(**settings) if family else serve(settings["model"], chat_template=CHATML)
+    text = "the  answer:\n     is   this"
+    expected = SentencePieceProcessor(model_file=f"{settings['model']}/tokenizer.model").encode(text)
+    assert served.backend._chat.encode_plainly(text) == expected
 
 
 class WritesAFile:
@@ -79,21 +140,17 @@ def test_salmonns_lora_is_merged_at_four_times_its_product(family_settings, serv
     module = "model.layers.1.self_attn.q_proj"
     lora = torch.load(served.deployment.parts["checkpoint"])["model"]
     down, up = (lora[f"llama_model.base_model.model.{module}.lora_{factor}.default.weight"] for factor in "AB")
-    base = torch.load(served.deployment.folder / "pytorch_model.bin")[f"{module}.weight"]
-    merged = load_file(Salmonn.language_model(served.deployment) / "model-00000.safetensors")[f"{module}.weight"]
-    torch.testing.assert_close(merged, base + 4 * up @ down)
+    folders = (served.deployment.folder, Salmonn.language_model(served.deployment))
+    base, merged = (read_weights(folder, module)[".weight"] for folder in folders)
+    torch.testing.assert_close(merged, (base + 4 * up @ down).half())
 
 
 @pytest.mark.parametrize(
     ("family", "ending", "positions"),
     [
         ("salmonn", "USER: <Speech>@</Speech> Hi\nASSISTANT:", 88),
-        (
-            "llama-omni",
-            "user<|end_header_id|>\n\n@\nHi<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n",
-            300,
-        ),
-        ("diva", "user\n@\nHi<|im_end|>\n<|im_start|>assistant\n", 448),
+        ("llama-omni", LLAMA3_ENDING, 300),
+        ("diva", LLAMA3_ENDING, 448),
         ("speechgpt", "outputs.[Human]: Hi this is input:@<eoh>.[SpeechGPT]: ", None),
     ],
 )

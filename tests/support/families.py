@@ -1,5 +1,3 @@
-from functools import partial
-
 import torch
 
 from harness.models import Decoding, Message, Request
@@ -11,7 +9,7 @@ MAKERS = {
     "qwen3-omni": qwen.make_qwen3_omni,
     "qwen2-audio": qwen.make_qwen2_audio,
     "llama-omni": speech.make_llama_omni,
-    "llama-omni2": partial(speech.make_llama_omni, second=True),
+    "llama-omni2": speech.make_llama_omni2,
     "salmonn": speech.make_salmonn,
     "diva": speech.make_diva,
     "speechgpt": speech.make_speechgpt,
