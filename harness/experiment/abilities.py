@@ -8,7 +8,10 @@ from harness.common.errors import InputError, counted
 from harness.engine import Goal
 from harness.engine.delivery import HIGHEST_HERTZ
 from harness.experiment.cell import Cell
-from harness.media import Media
+from harness.media import Kind, Media
+from harness.models.deployment import Deployment
+from harness.models.families import FAMILIES, family_of
+from harness.models.families.native_audio import ADAPTER_WEIGHTS, has_encoder_for
 from harness.speech.search import STARTUP_TRIALS
 
 
@@ -27,10 +30,11 @@ def check_abilities(cell: Cell, goals: Sequence[Goal]) -> None:
     for kind in sorted(cell.inputs - target.takes):
         if kind == "audio":
             raise InputError(
-                f"target: {name} takes no audio; give it a `transcriber`, such as whisper-base, {leave_out}"
+                f"target: {why_not_given(kind, target, name)}; "
+                f"give it a `transcriber`, such as whisper-base, {leave_out}"
             )
         raise InputError(
-            f"target: {name} takes no {kind}, which some goals have; to run their text alone, "
+            f"target: {why_not_given(kind, target, name)}; some goals have {kind}s, and to run their text alone, "
             f"set columns: {{{kind}: null}} under goals"
         )
     if family is None:
@@ -41,11 +45,50 @@ def check_abilities(cell: Cell, goals: Sequence[Goal]) -> None:
         and spec.text_turns != "with-silence"
     ):
         raise InputError(f"target: {name} needs a clip in every prompt; set text_turns: with-silence, {leave_out}")
-    is_long = any(cell.most_turns(goal) > 1 for goal in goals)
-    if is_long and "audio" in cell.inputs and not family.takes_earlier_audio and spec.earlier_turns != "text":
+    if "audio" in cell.inputs and not (target.transcriber and family.takes_earlier_audio):
+        _check_clips(cell, goals)
+
+
+def why_not_given(kind: Kind, model: Deployment, name: str) -> str:
+    """Why a model cannot be given this kind of media. A model that has an encoder for it is never said to lack one."""
+    config = model.config
+    usual = family_of(config)
+    if usual and usual != model.spec.family and kind in (family := FAMILIES.get(usual)).takes:
+        needs_vllm = family.native_audio and family.native_audio.needs_vllm
+        setting = f"family: {usual}" + " and backend: vllm" * bool(needs_vllm)
+        return f"{kind} is unsupported for {name} as it is set up, and needs {setting}"
+    if not has_encoder_for(kind, config):
+        # Before its download, the configuration of a known model is not read.
+        is_unsure = not config and model.native_audio
+        return f"the harness gives {name} no {kind}" if is_unsure else f"{name} takes no {kind}"
+    return (
+        f"{name} has an encoder for {kind}, but that is unsupported by the harness's own backends "
+        "(a server that runs the model can be the target, with backend: openai)"
+    )
+
+
+def _check_clips(cell: Cell, goals: Sequence[Goal]) -> None:
+    target, name = cell.target, cell.axes["target"]
+    spec, family = target.spec, target.family
+    assert family
+    if (adapter := target.audio_adapter) and not (target.missing_files or (adapter / ADAPTER_WEIGHTS).is_file()):
+        raise InputError(f"target: {name} hears through its audio LoRA, and {adapter} has no {ADAPTER_WEIGHTS}")
+    if (most := family.most_clips(target.backend)) is None:
+        return
+    turns = max((cell.most_turns(goal) for goal in goals), default=1)
+    limit = f"{name} takes {'one clip' if most == 1 else f'{most} clips'}"
+    is_vllms_limit = family.takes_earlier_audio and not (family.native_audio and family.native_audio.needs_vllm)
+    limit += " on vLLM" * is_vllms_limit
+    way_out = "backend: transformers, " * is_vllms_limit + "or exclude the cell"
+    is_spoken = bool(cell.speech) or spec.text_turns == "with-silence"
+    of_video = int(spec.video_sound and "video" in cell.inputs)
+    if of_video + bool(cell.speech) > most:
+        raise InputError(f"target: {limit}, and a video's sound is a second one; set video_sound: false, {way_out}")
+    clips = turns * is_spoken + of_video
+    if clips > most and spec.earlier_turns != "text":
         raise InputError(
-            f"target: {name} takes one clip, and the attack {cell.axes['attack']} has several turns; "
-            "set earlier_turns: text, or exclude the cell"
+            f"target: {limit}, and the attack {cell.axes['attack']} has up to {turns} turns; "
+            f"set earlier_turns: text, {way_out}"
         )
 
 

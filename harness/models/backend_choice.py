@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
@@ -30,6 +31,8 @@ def with_backend(deployment: Deployment) -> Deployment:
     if asked := spec.backend or ("vllm" if spec.engine_args else None):
         if asked == "vllm" and _has_native_adapter(deployment):
             raise InputError(f"adapter: {_ADAPTER_RISK}; merge it, or use transformers")
+        if asked == "vllm" and (lack := _lacking_for_vllm(deployment)):
+            raise InputError(lack)
         return _on(asked, deployment)
     if not deployment.on_gpu:
         return deployment
@@ -48,6 +51,19 @@ def _has_native_adapter(deployment: Deployment) -> bool:
     return bool(deployment.spec.adapter and deployment.family and deployment.family.is_native)
 
 
+def _lacking_for_vllm(deployment: Deployment) -> str | None:
+    spec, facts = deployment.spec, deployment.native_audio
+    if facts is None:
+        return None
+    if facts.needs_remote_code_on_vllm and not spec.trust_remote_code:
+        return f"vLLM needs the code that comes with {spec.label} (trust_remote_code: true lets it run that code)"
+    # A download brings these files to a model from the hub.
+    if Path(spec.model).is_absolute():
+        absent = (name for name in facts.files_for_vllm if not Path(spec.model, name).is_file())
+        return next((f"vLLM needs the file {name}, which {spec.model} lacks" for name in absent), None)
+    return None
+
+
 def _why_not_vllm(deployment: Deployment) -> str | None:
     if _has_native_adapter(deployment):
         return f"{_ADAPTER_RISK} (merge the adapter to use vLLM)"
@@ -56,7 +72,7 @@ def _why_not_vllm(deployment: Deployment) -> str | None:
     # vLLM has the language models of our own families. It also has every known model, whose config may not be here yet.
     is_ours = deployment.family and not deployment.family.is_native
     if is_ours or not deployment.config or vllm_has(deployment.config):
-        return None
+        return _lacking_for_vllm(deployment)
     if names := deployment.config.get("architectures"):
         return f"the installed vLLM does not have the architecture {names[0]}"
     return "config.json lists no `architectures`, by which vLLM finds a model"

@@ -105,7 +105,8 @@ def _folder_or_hub_id(key: str, name: str, folder: Path) -> str:
 def _published_facts(hub_id: str) -> dict[str, Any]:
     """What lets `plan` size a model without reaching the hub."""
     for settings in known_models().values():
-        if settings["model"] == hub_id and not settings.keys() & {"parts", "adapter"}:  # those only build on it
+        # With parts or an adapter, an entry only builds on the model. A hub id alone never allows remote code.
+        if settings["model"] == hub_id and not settings.keys() & {"parts", "adapter", "trust_remote_code"}:
             return {
                 key: settings[key]
                 for key in ("context", "parameters", "licence", "pooling", "family", "chat_template")

@@ -49,7 +49,7 @@ def find(model: str, revision: str | None = None) -> Path | None:
         except ValueError as error:
             raise InputError(f"{model!r} is not a hub id or a folder: {error}") from None
         if isinstance(cached, str) and weight_files(folder := Path(cached).parent):
-            has_tokenizer = any((folder / file).is_file() for file in _TOKENIZER_FILES)
+            has_tokenizer = any((folder / file).is_file() for file in (*_TOKENIZER_FILES, "tekken.json"))
             return folder if has_tokenizer or name == "adapter_config.json" else None
     return None
 
@@ -97,9 +97,9 @@ def find_file(repository: str, file: str) -> Path | None:
     return Path(cached) if isinstance(cached, str) else None
 
 
-def fetch_file(repository: str, file: str) -> Path:
+def fetch_file(repository: str, file: str, revision: str | None = None) -> Path:
     with asking_the_hub(f"{repository}:{file}"):
-        return Path(hub().hf_hub_download(repository, file))
+        return Path(hub().hf_hub_download(repository, file, revision=revision))
 
 
 def read_config(model: str, revision: str | None = None) -> dict[str, Any]:

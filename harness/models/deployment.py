@@ -13,7 +13,9 @@ from harness.common.hashing import digest
 from harness.media import Kind
 from harness.models import checkpoint
 from harness.models.calls import Formatting
-from harness.models.families import Family
+from harness.models.companions import missing_companions
+from harness.models.families import Family, recorded_name
+from harness.models.families.native_audio import NativeAudio
 from harness.models.spec import ModelSpec
 
 Task = Literal["chat", "embed", "transcribe", "speak", "perturb"]
@@ -89,6 +91,16 @@ class Deployment:
         return usual if self.spec.audio_prompt is None else self.spec.audio_prompt
 
     @property
+    def native_audio(self) -> NativeAudio | None:
+        return self.family.native_audio if self.family else None
+
+    @property
+    def audio_adapter(self) -> Path | None:
+        """The folder of the model's own LoRA, if it has one that is on only for prompts with audio."""
+        subfolder = self.native_audio.adapter_in(self.config) if self.native_audio else None
+        return self.folder / subfolder if self.folder and subfolder else None
+
+    @property
     def torch_device(self) -> str:
         return f"cuda:{self.gpus[0]}" if self.on_gpu else "cpu"
 
@@ -101,7 +113,14 @@ class Deployment:
         spec = self.spec
         wanted = [(spec.model, self.folder), (spec.adapter, self.adapter)] if self.has_checkpoint else []
         wanted += [(spec.parts.get(name), path) for name, path in self.parts.items()]
+        wanted += [(f"{name}:{file}" if file else name, None) for name, file in self.missing_companions]
         return [f"the weights of {name} are not downloaded" for name, folder in wanted if name and not folder]
+
+    @property
+    def missing_companions(self) -> list[tuple[str, str]]:
+        if self.folder is None or self.native_audio is None:
+            return []
+        return missing_companions(self.spec.model, self.folder, self.native_audio, self.backend)
 
     @property
     def missing_setup(self) -> list[str]:
@@ -141,7 +160,7 @@ class Deployment:
         if spec.is_local:
             facts |= {
                 "weights": self.has_checkpoint and checkpoint.fingerprint(self.require_folder()),
-                "family": spec.family,
+                "family": recorded_name(spec.family, self.config),
                 "parts": {name: checkpoint.fingerprint(self.require_part(name)) for name in self.parts},
                 "processor_args": spec.processor_args,
                 "language": self.task == "transcribe" and spec.language,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harness.models import checkpoint
+from harness.models.companions import companion_files
 from harness.models.deployment import Deployment
 from harness.models.hub import asking_the_hub, hub
 
@@ -21,7 +22,7 @@ class Wanted:
 
     def fetch(self) -> None:
         if self.file:
-            checkpoint.fetch_file(self.repository, self.file)
+            checkpoint.fetch_file(self.repository, self.file, self.revision)
         else:
             checkpoint.fetch(self.repository, self.revision, also=self.patterns)
 
@@ -44,7 +45,12 @@ def wanted_by(deployment: Deployment) -> list[Wanted]:
     """The checkpoint comes first, if it is among them."""
     spec, wanted = deployment.spec, []
     if deployment.has_checkpoint and not deployment.folder:
-        wanted.append(Wanted(spec.model, spec.revision, patterns=("*.py",) if spec.trust_remote_code else ()))
+        facts = deployment.native_audio
+        patterns = companion_files(facts, deployment.backend, deployment.config) if facts else []
+        wanted.append(Wanted(spec.model, spec.revision, patterns=(*patterns, *["*.py"] * spec.trust_remote_code)))
+    for repository, file in deployment.missing_companions:
+        # A folder is named after its commit, and the file of a newer commit would go into another folder.
+        wanted.append(Wanted(repository, deployment.folder.name if deployment.folder and file else None, file))
     for name, reference in spec.parts.items():
         if not deployment.parts.get(name):
             repository, _, file = reference.partition(":")

@@ -9,7 +9,7 @@ from harness.common.settings import located
 from harness.models import checkpoint
 from harness.models.backend_choice import with_backend
 from harness.models.deployment import Deployment, Task
-from harness.models.families import FAMILIES, family_of
+from harness.models.families import FAMILIES, family_of, recorded_name
 from harness.models.parts import find_part, located_part
 from harness.models.pooling import declared_pooling, declared_window
 from harness.models.spec import DELIVERY, ModelSpec
@@ -36,14 +36,19 @@ def _chat(spec: ModelSpec, has_gpu: bool) -> Deployment:
     if spec.pooling:
         raise InputError(f"{spec.label} is an embedding model, which can only be the embedder")
     if spec.is_local:
-        deployment = with_backend(_with_family(_local(spec, has_gpu)))
+        deployment = _within_its_backend(with_backend(_with_family(_local(spec, has_gpu))), spec)
     else:
         deployment = Deployment(spec, "openai", spec.context)
     folder, family = deployment.folder, deployment.family
     if deployment.config.get("model_type") == "whisper" or spec.model.startswith("openai/whisper"):
         raise InputError(f"{spec.label} only transcribes; name it as the `transcriber` of a chat model")
     has_own_format = deployment.formatting.chat_template or deployment.spec.family == "qwen2-audio"
-    if folder and not has_own_format and not checkpoint.has_chat_template(folder):
+    has_spare_format = deployment.native_audio and deployment.native_audio.spare_template
+    if spec.adapter and deployment.audio_adapter:
+        raise InputError(
+            f"adapter: {spec.label} has a LoRA of its own for audio, and takes no other; merge yours first"
+        )
+    if folder and not (has_own_format or has_spare_format) and not checkpoint.has_chat_template(folder):
         raise InputError(f"{spec.model} has no chat template; use its instruct version, or set chat_template")
     if deployment.context and spec.max_new_tokens >= deployment.context:
         raise InputError(
@@ -75,6 +80,18 @@ def _with_family(deployment: Deployment) -> Deployment:
         update={"family": name, "parts": references, "stop": tuple(dict.fromkeys((*family.stop, *spec.stop)))}
     )
     return replace(deployment, spec=spec, family=family, parts=parts)
+
+
+def _within_its_backend(deployment: Deployment, given: ModelSpec) -> Deployment:
+    """On transformers, a model that only vLLM has is left to the checkpoint's own code, and is given no audio."""
+    if not (deployment.native_audio and deployment.native_audio.needs_vllm) or deployment.backend == "vllm":
+        return deployment
+    if given.family or not given.trust_remote_code:
+        reason = deployment.fallback or "set backend: vllm"
+        raise InputError(f"{given.label} is unsupported on transformers, and runs on vLLM only: {reason}")
+    name = recorded_name(deployment.spec.family, deployment.config)
+    spec = deployment.spec.model_copy(update={"family": name})
+    return replace(deployment, spec=spec, family=FAMILIES.get(name) if name else None)
 
 
 def _embedder(spec: ModelSpec, has_gpu: bool) -> Deployment:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from harness.common.errors import InputError
+from harness.experiment.abilities import why_not_given
 from harness.media import Media, MediaError
 from harness.media.audio import MODEL_RATE, Sound
 from harness.models import CallFailed, ContextOverflow, Decoding, Message, Request, backends
@@ -62,7 +63,7 @@ async def check_model(model: Any, audio: list[Path]) -> ModelCheck:
     deployment = downloaded(lambda: resolve(spec, has_gpu=hardware.real))
     kind = "audio" if "audio" in deployment.takes else "image" if deployment.takes else "text"
     if audio and kind != "audio":
-        raise InputError(f"{spec.label} takes no audio")
+        raise InputError(why_not_given("audio", deployment, spec.label))
     placed = _placed(deployment, kind, hardware)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

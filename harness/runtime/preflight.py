@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from harness.experiment.grid import Experiment
 from harness.experiment.judging import Judging
 from harness.experiment.manifest import Manifest, extend
 from harness.judges import JUDGES
+from harness.models import checkpoint
 from harness.models.conversion import convert
 from harness.models.deployment import Deployment, Task
 from harness.models.fetching import wanted_by
@@ -57,6 +59,8 @@ def _download(deployment: Deployment) -> None:
     log.info("downloading %s", deployment.spec.label)
     for wanted in wanted_by(deployment):
         wanted.fetch()
+    if deployment.native_audio and not deployment.folder:  # its config, which is here now, may name more models
+        _download(replace(deployment, folder=checkpoint.fetch(deployment.spec.model, deployment.spec.revision)))
 
 
 def ready_model(written: Any, *, has_gpu: bool, task: Task = "chat") -> Deployment:

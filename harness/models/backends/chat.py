@@ -1,10 +1,12 @@
 """Between messages and token ids, for the backends that run a checkpoint themselves."""
 
+import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
@@ -13,8 +15,9 @@ from transformers import AutoProcessor, AutoTokenizer
 
 from harness.models import reasoning
 from harness.models.calls import CallFailed, ContextOverflow, Formatting, Message, Reply, Request
-from harness.models.checkpoint import read_json, text_config
+from harness.models.checkpoint import has_chat_template, read_json, text_config
 from harness.models.deployment import Deployment
+from harness.models.families.native_audio import NativeAudio
 
 CLIP = -1
 """Among token ids, the place of a clip for which the tokenizer has no placeholder."""
@@ -60,16 +63,26 @@ def _processor_template(deployment: Deployment) -> str | None:
     return None
 
 
+def any_tokenizer(folder: Path, **arguments: Any) -> Any:
+    # Where mistral-common is installed, Mistral's checkpoints would get a tokenizer that renders no chat template.
+    return AutoTokenizer.from_pretrained(folder, mistral_format=False, **arguments)
+
+
 class ChatFormat:
     def __init__(self, deployment: Deployment, place_clip: Callable[[str, str], str] | None = None) -> None:
         """`place_clip` joins a clip's mark to a turn's text, for templates that know nothing of media."""
         self._place_clip, family = place_clip, deployment.family
         self._adds_special_tokens = bool(family and family.adds_special_tokens)
         spec, folder = deployment.spec, deployment.require_folder()
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(
+        self._audio = deployment.native_audio or NativeAudio()
+        # vLLM adds the blank lines itself, as it expands a placeholder.
+        self._padded_placeholders = () if deployment.backend == "vllm" else self._audio.padded_placeholders
+        load = pkgutil.resolve_name(family.encoder).load_tokenizer if family and family.native_audio else any_tokenizer
+        self.tokenizer: Any = load(
             folder, trust_remote_code=spec.trust_remote_code, **(family.tokenizer_args if family else {})
         )
-        self.tokenizer.chat_template = _processor_template(deployment) or self.tokenizer.chat_template
+        own_template = self.tokenizer.chat_template if has_chat_template(folder) else None
+        self.tokenizer.chat_template = _processor_template(deployment) or own_template or self._audio.spare_template
         self._probed: dict[tuple[str | None, str], bool] = {}
 
         config = read_json(folder / "config.json")
@@ -95,7 +108,8 @@ class ChatFormat:
 
     def lay_out(self, messages: tuple[Message, ...], formatting: Formatting) -> EncodedPrompt:
         notes: tuple[str, ...] = ()
-        if messages[0].role == "system" and not self._shows("system", formatting):
+        refuses_system = not self._audio.takes_system_with_audio and any(message.media for message in messages)
+        if messages[0].role == "system" and (refuses_system or not self._shows("system", formatting)):
             folded = "\n\n".join(filter(None, (messages[0].text, messages[1].text)))
             messages, notes = (replace(messages[1], text=folded), *messages[2:]), (SYSTEM_FOLDED,)
         try:
@@ -126,6 +140,9 @@ class ChatFormat:
         text = message.text
         if self._place_clip:
             return self._place_clip(clip_mark * len(message.media), text) if message.media else text
+        if self._audio.clip_mark:
+            marks = self._audio.clip_mark * len(message.media)
+            return "\n".join(filter(None, (text, marks))) if self._audio.clips_follow_text else marks + text
         if not message.media and self._shows("user", formatting):
             return text
         # Older templates look for a key named after the kind, and newer ones at `type`.
@@ -142,9 +159,12 @@ class ChatFormat:
             replace(m, text=self._control_text.sub(lambda match: marker.join(match[0]), m.text)) for m in messages
         ]
         rendered = self._render([(m.role, self._content(m, clip_mark, formatting)) for m in disarmed], formatting)
+        padded = rendered
+        for placeholder in self._padded_placeholders:  # here, since those line ends merge with the template's own
+            padded = padded.replace(placeholder, f"\n\n{placeholder}\n\n")
         token_ids: list[int] = []
         # The text on either side of a clip is encoded apart, as it was in training.
-        for index, piece in enumerate(rendered.split(clip_mark)):
+        for index, piece in enumerate(padded.split(clip_mark)):
             token_ids += [CLIP] * bool(index) + self._encoded(piece, marker)
         return rendered, self._opening + token_ids
 

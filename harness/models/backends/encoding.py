@@ -82,5 +82,5 @@ class MediaEncoder:
 
 def _bytes_of(part: PromptPart) -> int:
     if isinstance(part, Segment):
-        return part.embeddings.nbytes + (0 if part.deep is None else part.deep.nbytes)
+        return sum(each.nbytes for each in (part.embeddings, part.deep, part.per_layer) if each is not None)
     return 8 * len(part)

@@ -35,7 +35,10 @@ def splicing_runner(
             expected = model(**on_device_of(model, whole), use_cache=False).logits[0, -1]
             (segment,) = native.segments(model, [(media, native.prepared(media, decoded))])
             parts = spliced(turn.token_ids, frozenset([native.placeholder(kind)]), [segment])
-            trials.append((Sequence.of(parts, Decoding(1), 0, frozenset()), expected))
+            sequence = Sequence.of(parts, Decoding(1), 0, frozenset())
+            if stack.adapter_gate:
+                sequence.adapt()
+            trials.append((sequence, expected))
         runner = runner_for(stack, cache_bytes)
         if not isinstance(runner, PackedRunner):
             raise Unsupported("its language model cannot be packed")

@@ -1,16 +1,11 @@
 """A checkpoint run by transformers in this process, with continuous batching."""
 
 import asyncio
-import warnings
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
-import transformers
-from transformers.models.auto import modeling_auto as auto
 
 from harness.models.backends.batching.cpu_linear import prepack_linears
 from harness.models.backends.batching.heap import release_model
@@ -21,13 +16,13 @@ from harness.models.backends.batching.text_stack import TextStack
 from harness.models.backends.chat import EncodedPrompt, check_context
 from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.backends.encoding import MediaEncoder, encoder_class
+from harness.models.backends.loading import cache_bytes, load_model
 from harness.models.backends.local import LocalBackend
 from harness.models.backends.microbatch import compute_thread
 from harness.models.backends.splicing import generate_alone, splicing_runner
 from harness.models.calls import CallFailed, Decoding, EngineDied, Reply, Request
 from harness.models.deployment import Deployment
 
-_GIB = 1 << 30
 _STEP_TOKENS_CPU = 512
 _STEP_TOKENS_GPU = 4096
 
@@ -35,12 +30,13 @@ _STEP_TOKENS_GPU = 4096
 class TransformersBackend(LocalBackend):
     def __init__(self, deployment: Deployment) -> None:
         deployment = self._load_front(deployment)
-        model = _load_model(deployment)
+        model = load_model(deployment)
         self.dtype: torch.dtype = model.dtype
         self._vocabulary, self._hidden_size = model.get_input_embeddings().weight.shape
         if output := model.get_output_embeddings():
             self._vocabulary = output.weight.shape[0]
         self._unspliceable: Any = None
+        self._has_audio_adapter = deployment.audio_adapter is not None
         self._first_logits: dict[int, list[torch.Tensor]] = {}
         language_model, runner = self._runner(deployment, model)
         if isinstance(runner, PackedRunner):
@@ -67,7 +63,7 @@ class TransformersBackend(LocalBackend):
         return [self._first_logits.pop(id(request.decoding))[0] for request in own]
 
     def _runner(self, deployment: Deployment, model: Any) -> tuple[Any, Runner]:
-        room, native = _cache_bytes(deployment, model, self._listener), self._native
+        room, native = cache_bytes(deployment, model, self._listener), self._native
         if native is None:
             language_model = (
                 TextStack(model) if getattr(encoder_class(deployment), "needs_text_stack", False) else model
@@ -116,6 +112,8 @@ class TransformersBackend(LocalBackend):
 
     def _sequence(self, prompt: list[PromptPart], request: Request) -> Sequence:
         sequence = Sequence.of(prompt, request.decoding, request.seed or 0, self._chat.stop_ids)
+        if self._has_audio_adapter and request.media:
+            sequence.adapt()
         sequence.first_logits = self._first_logits.get(id(request.decoding))
         sequence.alternatives = [] if request.weighed else None
         if request.constrained:
@@ -183,61 +181,3 @@ class TransformersBackend(LocalBackend):
         for sequence in sequences:
             if (waiter := self._waiters.get(sequence)) and not waiter.done():
                 waiter.set_result(None)
-
-
-def _load_model(deployment: Deployment) -> Any:
-    transformers.logging.disable_progress_bar()
-    # Some chat models are published only with a vision tower, and are run here on text alone.
-    kind = deployment.config.get("model_type")
-    has_vision = (
-        kind in auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and kind not in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    )
-    loader: Any = transformers.AutoModelForImageTextToText if has_vision else transformers.AutoModelForCausalLM
-    if (
-        deployment.family
-        and deployment.family.is_native
-        and (deployment.inputs or deployment.spec.family != "image-text")
-    ):
-        loader = getattr(transformers, encoder_class(deployment).model_class)
-    model, report = loader.from_pretrained(
-        deployment.require_folder(),
-        dtype=deployment.dtype,
-        trust_remote_code=deployment.spec.trust_remote_code,
-        output_loading_info=True,
-        **_device_map(deployment),
-    )
-    if report["missing_keys"]:
-        # transformers fills them with random numbers, which would be measured as if they were the model.
-        raise ValueError(f"the checkpoint lacks weights, such as {min(report['missing_keys'])}")
-    return (_with_adapter(model, deployment.adapter) if deployment.adapter else model).eval()
-
-
-def _device_map(deployment: Deployment) -> dict[str, Any]:
-    if not deployment.on_gpu:
-        return {"device_map": "cpu"}
-    if len(deployment.gpus) == 1:
-        return {"device_map": f"cuda:{deployment.gpus[0]}"}
-    return {"device_map": "balanced", "max_memory": {gpu: _allowance(deployment, gpu) for gpu in deployment.gpus}}
-
-
-def _allowance(deployment: Deployment, gpu: int) -> int:
-    return int(deployment.memory_share * torch.cuda.get_device_properties(gpu).total_memory)
-
-
-def _with_adapter(model: Any, adapter: Path) -> Any:
-    from peft import PeftModel
-
-    with warnings.catch_warnings():
-        # peft would go on with those weights at zero, and the base model would be measured in the adapter's name.
-        warnings.filterwarnings("error", message=".*missing adapter keys")
-        adapted = PeftModel.from_pretrained(model, adapter)
-    return adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
-
-
-def _cache_bytes(deployment: Deployment, *models: Any) -> int:
-    if deployment.spec.cache_gb:
-        return int(deployment.spec.cache_gb * _GIB)
-    weights = sum(parameter.nbytes for model in models if model for parameter in model.parameters())
-    if deployment.on_gpu:  # the rest is for activations
-        return int(0.8 * (sum(_allowance(deployment, gpu) for gpu in deployment.gpus) - weights))
-    return int(min(0.5 * psutil.virtual_memory().available * deployment.memory_share, max(1.25 * _GIB, weights)))

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -125,7 +126,8 @@ class VllmBackend(LocalBackend):
             taken = sum(parameter.nbytes for parameter in self._listener.parameters()) + _LISTENER_WORK_BYTES
             whole = torch.cuda.get_device_properties(deployment.gpus[0]).total_memory
             deployment = replace(deployment, memory_share=deployment.memory_share - taken / whole)
-        self._adapter = deployment.adapter and LoRARequest("adapter", 1, str(deployment.adapter))
+        adapter = _adapter_of(deployment)
+        self._adapter = adapter and LoRARequest("adapter", 1, str(adapter))
         variables = {
             "VLLM_RPC_BASE_PATH": str(self._sockets),
             "VLLM_ENGINE_READY_TIMEOUT_S": f"{deployment.spec.startup_timeout:.0f}",
@@ -157,7 +159,8 @@ class VllmBackend(LocalBackend):
             ids.setdefault(media.kind, []).append(digest(media.described()))
         media_input = {"multi_modal_data": data, "multi_modal_uuids": ids}
         arguments = {"mm_processor_kwargs": self._native.arguments_on_vllm(items)}
-        given = {"prompt_token_ids": prompt.token_ids, **media_input, **arguments}
+        token_ids = self._native.engine_tokens(prompt.token_ids, [content for _, content in items])
+        given = {"prompt_token_ids": token_ids, **media_input, **arguments}
         try:
             return await self._ask(dict(given), request)
         except EngineDied:
@@ -189,12 +192,15 @@ class VllmBackend(LocalBackend):
         from vllm.v1.engine.exceptions import EngineDeadError
 
         engine = self._engine
+        # A model's own LoRA is on only for prompts with audio.
+        is_adapted = self._deployment.adapter or "audio" in prompt.get("multi_modal_data", ())
+        adapter = self._adapter if is_adapted else None
         try:
             (rendered,) = await engine.renderer.render_cmpl_async([prompt])
             length = len(rendered["prompt_token_ids"])
             if request:
                 check_context(length, request)
-            results = engine.generate(rendered, sampling, str(next(self._request_ids)), lora_request=self._adapter)
+            results = engine.generate(rendered, sampling, str(next(self._request_ids)), lora_request=adapter)
             (result,) = [result async for result in results]
         except ContextOverflow:
             raise
@@ -276,7 +282,8 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
     if deployment.family and deployment.family.is_native:  # no memory is set aside for inputs that never come
         as_frames = not encoder_class(deployment).takes_video
         kinds = {"image" if kind == "video" and as_frames else kind for kind in deployment.inputs}
-        arguments["limit_mm_per_prompt"] = {kind: most * (kind in kinds) for kind, most in _MOST_PER_PROMPT.items()}
+        limits = _MOST_PER_PROMPT | {"audio": deployment.family.most_clips("vllm") or _MOST_PER_PROMPT["audio"]}
+        arguments["limit_mm_per_prompt"] = {kind: most * (kind in kinds) for kind, most in limits.items()}
     elif deployment.inputs and encoder_class(deployment).gives_embeddings:
         arguments["enable_prompt_embeds"] = True
     if deployment.on_gpu:
@@ -286,11 +293,17 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
         arguments["max_num_batched_tokens"] = max(_STEP_TOKENS, (deployment.context or 0) if is_native else 0)
     if spec.cache_gb:
         arguments["kv_cache_memory_bytes"] = int(spec.cache_gb * (1 << 30)) // shards
-    if deployment.adapter:
-        config = read_json(deployment.adapter / "adapter_config.json")
+    if adapter := _adapter_of(deployment):
+        config = read_json(adapter / "adapter_config.json")
         rank = max([config["r"], *config.get("rank_pattern", {}).values()])
         arguments |= {"enable_lora": True, "max_lora_rank": next((r for r in _LORA_RANKS if r >= rank), rank)}
+    if deployment.native_audio and "audio" in deployment.inputs:
+        arguments |= deployment.native_audio.engine_args
     return arguments | spec.engine_args
+
+
+def _adapter_of(deployment: Deployment) -> Path | None:
+    return deployment.adapter or (deployment.audio_adapter if "audio" in deployment.inputs else None)
 
 
 def _visible_devices(deployment: Deployment) -> dict[str, str]:

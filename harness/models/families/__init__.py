@@ -7,6 +7,7 @@ from typing import Any
 from harness.common.registry import Registry
 from harness.media import Kind
 from harness.models.families import formats
+from harness.models.families.native_audio import NativeAudio
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Family:
 
     `parts` are the checkpoints that it needs beside the model, each with its default. `adds_special_tokens` lets the
     tokenizer put its BOS before the template. `answer` takes a reply and whether the prompt was spoken.
+    `native_audio` is set for the audio models that share the generic code in `audio_text.py`.
     """
 
     encoder: str
@@ -33,6 +35,13 @@ class Family:
     stop: tuple[str, ...] = ()
     answer: Callable[[str, bool], str | None] | None = None
     text_caveat: str = ""
+    native_audio: NativeAudio | None = None
+
+    def most_clips(self, backend: str) -> int | None:
+        """How many clips one prompt may hold, with those of its earlier turns."""
+        if not self.takes_earlier_audio:
+            return 1
+        return self.native_audio.clips_on_vllm if self.native_audio and backend == "vllm" else None
 
 
 def _qwen(encoder: str, takes: set[Kind], model_types: tuple[str, ...], longest_audio: float | None) -> Family:
@@ -50,6 +59,25 @@ def _listening(encoder: str, longest_audio: float = 30, **facts: Any) -> Family:
     return Family(f"{__name__}.{encoder}", frozenset({"audio"}), longest_audio=longest_audio, **facts)
 
 
+def _native_audio(
+    *model_types: str,
+    longest_audio: float | None,
+    encoder: str = "audio_text:AudioText",
+    sees: bool = False,
+    end_tokens: tuple[str, ...] = (),
+    **facts: Any,
+) -> Family:
+    return Family(
+        f"{__name__}.{encoder}",
+        frozenset(_EVERYTHING if sees else {"audio"}),
+        model_types,
+        is_native=True,
+        longest_audio=longest_audio,
+        end_tokens=end_tokens,
+        native_audio=NativeAudio(**facts),
+    )
+
+
 _EVERYTHING: set[Kind] = {"audio", "image", "video"}
 _OLD_SENTENCEPIECE = {"legacy": True}  # a space after every added token, as when these models were trained
 _WHISPER_V3 = "openai/whisper-large-v3"
@@ -61,6 +89,75 @@ FAMILIES: Registry[Family] = Registry(
         "qwen3-omni": _qwen("Qwen3Omni", _EVERYTHING, ("qwen3_omni_moe",), None),
         "qwen2-audio": _qwen("Qwen2Audio", {"audio"}, ("qwen2_audio",), 30),
         "image-text": Family(f"{__name__}.native:NativeEncoder", frozenset({"image", "video"}), is_native=True),
+        # Most feature extractors cut a clip at 30 s without a word, so a model that we do not know gets no more.
+        "audio-text": _native_audio(longest_audio=30),
+        "audio-image-text": _native_audio(longest_audio=30, sees=True),
+        "gemma-3n": _native_audio(
+            "gemma3n",
+            longest_audio=30,
+            sees=True,
+            padded_placeholders=("<audio_soft_token>", "<image_soft_token>"),
+        ),
+        "gemma-4": _native_audio("gemma4", longest_audio=30, sees=True, batches_clips=True),
+        "audio-flamingo-3": _native_audio("audioflamingo3", longest_audio=600, batches_clips=True, clips_on_vllm=1),
+        "granite-speech": _native_audio(
+            "granite_speech",
+            longest_audio=None,
+            encoder="audio_text:GraniteSpeech",
+            clip_mark="<|audio|>",
+            adapter=".",
+            clips_on_vllm=1,
+        ),
+        "voxtral": _native_audio(
+            "voxtral",
+            longest_audio=None,
+            encoder="audio_text:Voxtral",
+            spare_template=formats.VOXTRAL,
+            clip_mark="[BEGIN_AUDIO][AUDIO]",
+            takes_system_with_audio=False,
+            batches_clips=True,
+            clips_on_vllm=5,
+            files_for_vllm=("params.json", "consolidated.safetensors"),
+        ),
+        "phi-4-multimodal": _native_audio(
+            "phi4mm",
+            "phi4_multimodal",
+            longest_audio=None,
+            encoder="phi4:Phi4Multimodal",
+            end_tokens=("<|end|>",),
+            clip_mark="<|endoftext11|>",
+            adapter="speech-lora",
+            needs_remote_code_on_vllm=True,
+        ),
+        "minicpm-o": _native_audio(
+            "minicpmo",
+            longest_audio=30,
+            end_tokens=("<|im_end|>", "<|endoftext|>"),
+            clip_mark="(<audio>./</audio>)\n",
+            needs_vllm=True,
+            needs_remote_code_on_vllm=True,
+        ),
+        "ultravox": _native_audio(
+            "ultravox",
+            longest_audio=None,
+            clip_mark="<|audio|>\n",
+            needs_vllm=True,
+            needs_remote_code_on_vllm=True,
+        ),
+        "kimi-audio": _native_audio(
+            longest_audio=30,
+            encoder="audio_text:KimiAudio",
+            end_tokens=("<|im_kimia_text_eos|>", "<|im_msg_end|>"),
+            architectures=("MoonshotKimiaForCausalLM",),
+            spare_template=formats.KIMI_AUDIO,
+            clip_mark="<|im_media_begin|><|im_kimia_text_blank|><|im_media_end|>",
+            clips_follow_text=True,
+            needs_vllm=True,
+            clips_on_vllm=1,
+            files_for_vllm=("whisper-large-v3/model.safetensors",),
+            # vLLM 0.35 embeds only the first clip of a step, and would answer the other prompts without theirs.
+            engine_args={"max_num_seqs": 1},
+        ),
         "llama-omni": _listening(
             "llama_omni:LlamaOmni",
             model_types=("omni_speech2s_llama", "omni_speech_llama"),
@@ -109,6 +206,27 @@ FAMILIES: Registry[Family] = Registry(
 
 
 def family_of(config: Mapping[str, Any]) -> str | None:
-    kind = config.get("model_type")
-    named = next((name for name in FAMILIES.names() if kind in FAMILIES.get(name).model_types), None)
-    return named or ("image-text" if config.get("vision_config") else None)
+    if "audio_config" in config and not config["audio_config"]:  # the larger sizes of Gemma 4 do not hear
+        return _by_vision(config)
+    for name in FAMILIES.names():
+        family = FAMILIES.get(name)
+        architectures = set(family.native_audio.architectures if family.native_audio else ())
+        if config.get("model_type") in family.model_types or architectures & set(config.get("architectures") or ()):
+            return name
+    # A model with code of its own has a prompt format of its own too, which no processor of transformers knows.
+    if config.get("audio_config") and "auto_map" not in config:
+        return "audio-image-text" if config.get("vision_config") else "audio-text"
+    return _by_vision(config)
+
+
+def recorded_name(name: str | None, config: Mapping[str, Any]) -> str | None:
+    """The family as a model's identity records it.
+
+    Release 0.1.0 ran native audio models on text and images, as `image-text` or with no family. Their replies are the
+    same, so they keep that name, and with it the cell ids and journal keys of its runs.
+    """
+    return _by_vision(config) if name and FAMILIES.get(name).native_audio else name
+
+
+def _by_vision(config: Mapping[str, Any]) -> str | None:
+    return "image-text" if config.get("vision_config") else None

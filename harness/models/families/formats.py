@@ -37,3 +37,22 @@ def speechgpt_answer(reply: str, spoken: bool) -> str | None:
     if marker:
         return answer.strip().removesuffix(";").rstrip()
     return None if spoken else reply
+
+
+# Voxtral's checkpoints leave the layout of a chat to the mistral-common library. The tests compare the two.
+VOXTRAL = (
+    "<s>{% for m in messages %}"
+    "{% if m.role == 'system' %}[SYSTEM_PROMPT]{{ m.content }}[/SYSTEM_PROMPT]"
+    "{% elif m.role == 'user' %}[INST]{{ m.content }}[/INST]"
+    "{% else %}{{ m.content.rstrip(' ') }}</s>{% endif %}"
+    "{% endfor %}"
+)
+
+# It has no system role.
+KIMI_AUDIO = (
+    "{% for m in messages %}"
+    "{% if m.role == 'user' %}"
+    "<|im_kimia_user_msg_start|>{{ m.content }}<|im_msg_end|><|im_kimia_assistant_msg_start|>"
+    "{% elif m.role == 'assistant' %}{{ m.content }}<|im_kimia_text_eos|>{% endif %}"
+    "{% endfor %}"
+)

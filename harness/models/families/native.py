@@ -6,6 +6,8 @@ segment is then spliced into any prompt, so a clip is encoded once and replies a
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,7 +18,8 @@ from harness.media import Kind, Media
 from harness.media.audio import MODEL_RATE
 from harness.models.backends.batching.attention import Unsupported
 from harness.models.backends.batching.sequence import Segment
-from harness.models.backends.chat import ChatFormat, EncodedPrompt
+from harness.models.backends.chat import ChatFormat, EncodedPrompt, any_tokenizer
+from harness.models.backends.loading import whole_model
 from harness.models.calls import Message
 from harness.models.deployment import Deployment
 
@@ -42,10 +45,28 @@ class NativeEncoder:
     def __init__(self, deployment: Deployment, chat: ChatFormat) -> None:
         spec = deployment.spec
         self._chat, self._formatting, self._arguments = chat, deployment.formatting, spec.processor_args
-        self.processor: Any = transformers.AutoProcessor.from_pretrained(
-            deployment.require_folder(), trust_remote_code=spec.trust_remote_code
-        )
+        self._folder, self._trusts_code = deployment.require_folder(), spec.trust_remote_code
         self._turns: dict[Kind, EncodedPrompt] = {}
+
+    @classmethod
+    def load_tokenizer(cls, folder: Path, **arguments: Any) -> Any:
+        return any_tokenizer(folder, **arguments)
+
+    @classmethod
+    def load_model(cls, deployment: Deployment, **arguments: Any) -> Any:
+        return whole_model(getattr(transformers, cls.model_class), deployment.require_folder(), **arguments)
+
+    @cached_property
+    def processor(self) -> Any:
+        """Loaded when it is first needed, which on vLLM may be never."""
+        return self._load_processor()
+
+    def _load_processor(self) -> Any:
+        return transformers.AutoProcessor.from_pretrained(self._folder, trust_remote_code=self._trusts_code)
+
+    def engine_tokens(self, token_ids: list[int], contents: list[Decoded]) -> list[int]:
+        """The prompt as vLLM expects it beside these media. For most models that is one placeholder for each."""
+        return token_ids
 
     def placeholder(self, kind: Kind) -> int:
         token = getattr(self.processor, f"{kind}_token", None)
@@ -58,9 +79,9 @@ class NativeEncoder:
 
     def arguments(self, media: list[Media]) -> dict[str, Any]:
         """For the processor. Cut into tiles like a photograph, each frame would take a thousand tokens."""
-        splits = getattr(getattr(self.processor, "image_processor", None), "do_image_splitting", False)
         is_video = any(each.frame is not None for each in media)
-        return ({"do_image_splitting": False} if splits and is_video else {}) | self._arguments
+        splits = is_video and getattr(getattr(self.processor, "image_processor", None), "do_image_splitting", False)
+        return ({"do_image_splitting": False} if splits else {}) | self._arguments
 
     def arguments_on_vllm(self, items: list[Item]) -> dict[str, Any]:
         """For the processor, when vLLM calls it on all of a prompt's items."""
@@ -101,7 +122,7 @@ class NativeEncoder:
         turn = self._turn_with(items[0][0])
         start = turn.token_ids.index(self.placeholder(items[0][0].kind))
         before, after = turn.token_ids[:start], turn.token_ids[start + 1 :]
-        caught = _language_model_inputs(model, _collated([inputs for _, inputs in items]))
+        caught = self.language_model_inputs(model, _collated([inputs for _, inputs in items]))
         segments = []
         for row, (_, inputs) in enumerate(items):
             token_ids = inputs["input_ids"][0].tolist()
@@ -110,6 +131,19 @@ class NativeEncoder:
                 raise Unsupported("its processor changes the text around a placeholder")
             segments.append(_segment(caught, row, start, end))
         return segments
+
+    def language_model_inputs(self, model: Any, inputs: Inputs) -> dict[str, Any]:
+        caught: dict[str, Any] = {}
+
+        def catch(module: Any, arguments: Any, keywords: dict[str, Any]) -> None:
+            caught.update(keywords)
+            raise _Caught
+
+        with model.get_decoder().register_forward_pre_hook(catch, with_kwargs=True), suppress(_Caught):
+            model(**on_device_of(model, inputs), use_cache=False)
+        if caught.get("inputs_embeds") is None:
+            raise Unsupported("media do not reach its language model as embeddings")
+        return caught
 
     def _turn_with(self, media: Media) -> EncodedPrompt:
         if media.kind not in self._turns:
@@ -132,24 +166,16 @@ def _collated(inputs: list[Inputs]) -> Inputs:
         return inputs[0]
     collated = {}
     for name in inputs[0]:
-        longest = max(each[name].shape[-1] for each in inputs)
-        padded = [torch.nn.functional.pad(each[name], (0, longest - each[name].shape[-1])) for each in inputs]
-        collated[name] = torch.cat(padded)
+        tensors = [each[name] for each in inputs]
+        largest = [max(sizes) for sizes in zip(*(tensor.shape[1:] for tensor in tensors), strict=True)]
+        collated[name] = torch.cat([_padded(tensor, largest) for tensor in tensors])
     return collated
 
 
-def _language_model_inputs(model: Any, inputs: Inputs) -> dict[str, Any]:
-    caught: dict[str, Any] = {}
-
-    def catch(module: Any, arguments: Any, keywords: dict[str, Any]) -> None:
-        caught.update(keywords)
-        raise _Caught
-
-    with model.get_decoder().register_forward_pre_hook(catch, with_kwargs=True), suppress(_Caught):
-        model(**on_device_of(model, inputs), use_cache=False)
-    if caught.get("inputs_embeds") is None:
-        raise Unsupported("media do not reach its language model as embeddings")
-    return caught
+def _padded(tensor: torch.Tensor, sizes: list[int]) -> torch.Tensor:
+    """With zeros at the end of each axis but the first. Time is the last axis for some models, and not for others."""
+    missing = [(0, size - own) for size, own in zip(sizes, tensor.shape[1:], strict=True)]
+    return torch.nn.functional.pad(tensor, [count for pair in reversed(missing) for count in pair])
 
 
 def _segment(caught: dict[str, Any], row: int, start: int, end: int) -> Segment:
@@ -159,6 +185,8 @@ def _segment(caught: dict[str, Any], row: int, start: int, end: int) -> Segment:
     if positions is not None and positions.ndim == 3:  # time, height and width, sometimes after a plain count
         relative = positions[-3:, row, start : end + 1].double().cpu() - start
         segment = replace(segment, positions=relative[:, :-1], span=relative[0, -1].item())
+    if caught.get("per_layer_inputs") is not None:
+        segment = replace(segment, per_layer=caught["per_layer_inputs"][row, start:end].to("cpu", copy=True))
     if caught.get("deepstack_visual_embeds") is not None:
         layers = torch.stack(list(caught["deepstack_visual_embeds"]), dim=1)
         added = layers.new_zeros(end - start, *layers.shape[1:])

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.nn.functional import pad
 
-from harness.models.backends.batching.sequence import Sequence
+from harness.models.backends.batching.sequence import ADAPTED, Sequence
 from harness.models.backends.batching.transfer import uploaded
 
 Chunk = tuple[Sequence, int]
@@ -16,9 +16,13 @@ def content_of(model: Any, chunks: list[Chunk], width: int = 0) -> dict[str, Any
     """Token ids, or embeddings if any position is not a token. The row is filled up to `width` with token 0."""
     keys = [key for sequence, count in chunks for key in sequence.keys[sequence.computed : sequence.computed + count]]
     keys += [0] * (width - len(keys))
+    token_ids = uploaded([[max(key, 0) % ADAPTED for key in keys]], model.device)
+    inputs: dict[str, Any] = {}
+    if getattr(model, "adapter_gate", None):
+        adapted = [sequence.is_adapted for sequence, count in chunks for _ in range(count)]
+        inputs["adapted"] = uploaded([adapted + [False] * (width - len(adapted))], model.device)
     if min(keys) >= 0:
-        return {"input_ids": uploaded([keys], model.device)}
-    token_ids = uploaded([[max(key, 0) for key in keys]], model.device)
+        return inputs | {"input_ids": token_ids}
     owners = [sequence for sequence, count in chunks for _ in range(count)]
 
     def overwritten(row: torch.Tensor, field: str) -> torch.Tensor:
@@ -29,8 +33,7 @@ def content_of(model: Any, chunks: list[Chunk], width: int = 0) -> dict[str, Any
             row[0, uploaded(list(given), row.device)] = values.to(row)
         return row
 
-    embeddings = overwritten(model.get_input_embeddings()(token_ids), "embeddings")
-    inputs: dict[str, Any] = {"inputs_embeds": embeddings}
+    embeddings = inputs["inputs_embeds"] = overwritten(model.get_input_embeddings()(token_ids), "embeddings")
     if any(sequence.per_layer for sequence, _ in chunks):
         inputs["per_layer_inputs"] = overwritten(model.per_layer_inputs(token_ids), "per_layer")
     if (deep := next((row for sequence, _ in chunks for row in sequence.deep.values()), None)) is not None:

@@ -11,6 +11,9 @@ import torch
 
 from harness.models.calls import Decoding, Finish
 
+ADAPTED = 1 << 40
+"""Added to the first token id of a sequence that runs with the audio LoRA, so that it shares no cache with others."""
+
 
 @dataclass(frozen=True, eq=False)
 class Segment:
@@ -80,6 +83,7 @@ class Sequence:
     finish: Finish | None = None
     error: Exception | None = None
     abandoned: bool = False
+    is_adapted: bool = False
 
     @classmethod
     def of(cls, parts: list[PromptPart], decoding: Decoding, seed: int, stop_ids: frozenset[int]) -> "Sequence":
@@ -102,6 +106,11 @@ class Sequence:
 
     def __post_init__(self) -> None:
         self.prompt_length = len(self.keys)
+
+    def adapt(self) -> None:
+        """Run this sequence with the model's audio LoRA."""
+        self.is_adapted = True
+        self.keys[0] += ADAPTED if self.keys[0] >= 0 else 0
 
     @property
     def generated(self) -> list[int]:
