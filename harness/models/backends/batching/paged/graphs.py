@@ -1,8 +1,10 @@
 """CUDA graphs. Python needs longer to launch the kernels of a decoding step than a GPU needs to run them."""
 
+import gc
 import logging
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -51,7 +53,7 @@ class Graphs:
             return result
         # Graphs never run side by side, so they share their working memory and, where the shape agrees, their output.
         graph, output = torch.cuda.CUDAGraph(), self._outputs.setdefault(result.shape, torch.empty_like(result))
-        with torch.cuda.stream(self._stream):
+        with torch.cuda.stream(self._stream), _no_garbage_collection():
             graph.capture_begin(self._memory, capture_error_mode="thread_local")
             try:
                 output.copy_(function(fixed_inputs))
@@ -71,3 +73,15 @@ def _watched(function: Callable[[Inputs], torch.Tensor], inputs: Inputs) -> tupl
         finally:
             torch.cuda.set_sync_debug_mode(before)
     return result, any("synchronizing CUDA operation" in str(warning.message) for warning in caught)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Destroying an old graph would spoil the one that is being recorded."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
