@@ -196,5 +196,5 @@ def test_a_run_converts_the_weights_before_any_of_their_replicas_starts(
 def test_download_names_weights_that_cannot_be_converted(family_settings, hub):
     salmonn = family_settings("salmonn")
     wrong = salmonn | {"parts": salmonn["parts"] | {"checkpoint": salmonn["parts"]["beats"]}}
-    with pytest.raises(harness.InputError, match=r"target: cannot convert the weights of .*beats\.pt"):
+    with pytest.raises(harness.InputError, match=r"target: cannot convert the weights of llm: .* lacks weights"):
         harness.download(study(wrong | {"text_turns": "with-silence"}))
