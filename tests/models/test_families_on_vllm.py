@@ -65,6 +65,5 @@ def test_the_backends_agree(family_settings, tmp_path, family, prompts):
     on_vllm, together, alone = outputs(**vllm_settings(settings["model"], **LOGITS_ARGUMENTS))
     for found in (together, alone):
         gaps = {name: (found[name] - expected).abs().max().item() for name, expected in logits.items()}
-        print(family, gaps)
         assert {name: gap for name, gap in gaps.items() if not gap < 1e-3} == {}
     assert on_vllm == replies
