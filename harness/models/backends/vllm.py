@@ -32,6 +32,7 @@ from harness.models.backends.odds import ALTERNATIVES
 from harness.models.calls import CallFailed, ContextOverflow, Decoding, EngineDied, Reply, Request
 from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
+from harness.models.memory import ENCODER_WORK_BYTES, GIB, step_tokens
 
 _ENVIRONMENT = {
     # An engine never spans nodes, so it has no reason to listen beyond this one.
@@ -43,9 +44,7 @@ _ENVIRONMENT = {
 }
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _SHUTDOWN_SECONDS = 5
-_LISTENER_WORK_BYTES = 2 << 30
 _DECODED_ITEMS = 512
-_STEP_TOKENS = 8192
 _MOST_PER_PROMPT = {"audio": 128, "image": 769, "video": 1}
 _EVERY_TOKEN = -1
 LOGITS_ARGUMENTS = {"max_logprobs": _EVERY_TOKEN, "logprobs_mode": "raw_logits"}
@@ -123,7 +122,7 @@ class VllmBackend(LocalBackend):
 
         deployment = self._load_front(self._deployment)
         if self._listener and deployment.on_gpu:  # it shares the model's place on the first GPU
-            taken = sum(parameter.nbytes for parameter in self._listener.parameters()) + _LISTENER_WORK_BYTES
+            taken = sum(parameter.nbytes for parameter in self._listener.parameters()) + ENCODER_WORK_BYTES
             whole = torch.cuda.get_device_properties(deployment.gpus[0]).total_memory
             deployment = replace(deployment, memory_share=deployment.memory_share - taken / whole)
         adapter = _adapter_of(deployment)
@@ -288,11 +287,9 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
         arguments["enable_prompt_embeds"] = True
     if deployment.on_gpu:
         arguments["gpu_memory_utilization"] = deployment.memory_share
-        # The default is 2,048 here, and vLLM rejects a clip or picture of more tokens than one step takes.
-        is_native = deployment.family and deployment.family.is_native and deployment.inputs
-        arguments["max_num_batched_tokens"] = max(_STEP_TOKENS, (deployment.context or 0) if is_native else 0)
+        arguments["max_num_batched_tokens"] = step_tokens(deployment)  # the default here would be 2,048
     if spec.cache_gb:
-        arguments["kv_cache_memory_bytes"] = int(spec.cache_gb * (1 << 30)) // shards
+        arguments["kv_cache_memory_bytes"] = int(spec.cache_gb * GIB) // shards
     if adapter := _adapter_of(deployment):
         config = read_json(adapter / "adapter_config.json")
         rank = max([config["r"], *config.get("rank_pattern", {}).values()])
