@@ -1,5 +1,5 @@
 model: microsoft/Phi-4-multimodal-instruct
-parameters: 5.6
+parameters: 5.2
 # With a longer context, every prompt gets the rotary frequencies that its authors use only beyond 4,096 tokens.
 context: 4096
 licence: MIT

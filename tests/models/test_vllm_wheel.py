@@ -20,7 +20,7 @@ import harness
 from harness.models import checkpoint
 from harness.models.backends import vllm as backend
 from harness.models.catalog import parse_model
-from harness.models.deployment import _TUNING_ARGUMENTS, vllm_architectures
+from harness.models.deployment import _TUNING_ARGUMENTS, Deployment, vllm_architectures
 from harness.models.resolving import resolve
 from harness.models.spec import _SETTING_FOR_ARGUMENT
 from tests.support.full_size import CHAT_MODELS, config_of, language_model_config
@@ -78,7 +78,7 @@ def deployment_of(installed, tmp_path, monkeypatch):
     def deployment_of(name, *, downloaded, **settings):
         monkeypatch.setattr(checkpoint, "find", lambda model, revision=None: tmp_path if downloaded else None)
         (tmp_path / "config.json").write_text(json.dumps(config_of(name)))
-        (tmp_path / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "r": 12}))
+        (tmp_path / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA"}))
         (tmp_path / "chat_template.jinja").write_text("{{ messages }}")
         return resolve(parse_model({"model": name, **settings}, Path()), has_gpu=True)
 
@@ -109,9 +109,11 @@ def test_the_harness_reads_the_same_architectures_as_vllm_registers(wheel, insta
 def test_a_shipped_model_is_on_vllm_before_and_after_its_download_and_vllm_has_it(wheel, deployment_of, name):
     before, after = (deployment_of(name, downloaded=downloaded) for downloaded in (False, True))
     assert (before.backend, after.backend) == ("vllm", "vllm")
-    config = language_model_config(config_of(name))
+    is_ours = after.family and not after.family.is_native
+    config = language_model_config(config_of(name)) if is_ours else config_of(name)
     architecture = config["architectures"][0]
-    if config["model_type"] in ast.literal_eval(wheel.value("vllm.transformers_utils.config", "_THINKER_MODEL_TYPES")):
+    with_thinkers = ast.literal_eval(wheel.value("vllm.transformers_utils.config", "_THINKER_MODEL_TYPES"))
+    if config.get("model_type") in with_thinkers:
         thinker = transformers.CONFIG_MAPPING[config["thinker_config"]["model_type"]]
         architecture = thinker.__name__.removesuffix("Config") + "ForConditionalGeneration"
     module, kind = registered(wheel)[architecture]
@@ -133,10 +135,12 @@ def check_arguments(wheel, owner, arguments):
             assert value in ast.literal_eval(kind.value.slice), f"{key} cannot be {value!r}"
 
 
-def test_every_engine_argument_is_one_of_vllms(wheel, deployment_of):
+def test_every_engine_argument_is_one_of_vllms(wheel, deployment_of, monkeypatch):
+    monkeypatch.setattr(Deployment, "missing_files", [])
+    monkeypatch.setattr(backend, "read_json", lambda adapter_config: {"r": 12})
     given = set()
     for name in CHAT_MODELS:
-        deployment = replace(deployment_of(name, downloaded=True, cache_gb=1), gpus=(0, 1), parts={})
+        deployment = replace(deployment_of(name, downloaded=True, cache_gb=1), gpus=(0, 1))
         arguments = backend.engine_arguments(deployment)
         check_arguments(wheel, ENGINE_ARGUMENTS, arguments)
         given |= arguments.keys() | {key for value in arguments.values() if isinstance(value, dict) for key in value}
@@ -145,6 +149,7 @@ def test_every_engine_argument_is_one_of_vllms(wheel, deployment_of):
     assigned = [node.slice for node in ast.walk(function) if isinstance(node, ast.Subscript)]
     written = keys_of_literals(function) | {key.value for key in assigned if isinstance(key, ast.Constant)}
     assert written - given == {"r"}  # which is read from the adapter's config
+    check_arguments(wheel, ENGINE_ARGUMENTS, backend.LOGITS_ARGUMENTS)
     for rank in backend._LORA_RANKS:
         check_arguments(wheel, ENGINE_ARGUMENTS, {"max_lora_rank": rank})
 

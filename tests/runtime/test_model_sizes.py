@@ -4,6 +4,7 @@ import json
 import os
 import weakref
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,6 @@ from torch.utils._pytree import tree_leaves
 from harness.models import checkpoint
 from harness.models.catalog import known_models, parse_model
 from harness.models.families import FAMILIES
-from harness.models.memory import GIB
 from harness.models.resolving import resolve
 from harness.runtime.placement.footprint import LISTENER_PARAMETERS, activation_bytes
 from harness.runtime.placement.shape import CLASS_DEFAULTS, known_shapes, rough_parameters, shape_of
@@ -24,15 +24,14 @@ from tests.support.full_size import (
     CHAT_MODELS,
     RELATIVES,
     SHIPPED,
-    WITH_CONFIG,
     built,
     config_of,
+    lacks_encoders,
+    language_model_config,
     listener_parameters,
     measured,
 )
 from tests.support.published import published_config, published_models, shrunk_config
-
-WITHOUT_CONFIG = {"gemma-4-26b-a4b", "gemma-4-e4b"}
 
 
 def loaded_parameters(name):
@@ -47,7 +46,7 @@ def host_of(tmp_path, monkeypatch):
     """Sizes a shipped model for a GPU. Once `downloaded`, its weights are a sparse file of the right size."""
     weights = tmp_path / "model.safetensors"
 
-    def host_of(name, backend, downloaded):
+    def host_of(name, backend, downloaded, inputs=None, **settings):
         monkeypatch.setattr(checkpoint, "find", lambda model, revision=None: tmp_path if downloaded else None)
         if downloaded:
             config = config_of(name)
@@ -57,8 +56,9 @@ def host_of(tmp_path, monkeypatch):
             weights.touch()
             width = 4 if "float32" in (saved.get("dtype"), saved.get("torch_dtype")) else 2
             os.truncate(weights, measured(name).parameters * width)
-        spec = parse_model({"model": name, "backend": backend}, Path()).model_copy(update={"adapter": None})
-        (host,) = hosts_for([("target", resolve(spec, has_gpu=True), 1)]).values()
+        spec = parse_model({"model": name, "backend": backend}, Path()).model_copy(update={"adapter": None, **settings})
+        deployment = resolve(spec, has_gpu=True)
+        (host,) = hosts_for([("target", deployment, 1)], None if inputs is None else {deployment.host: inputs}).values()
         return host
 
     yield host_of
@@ -66,46 +66,56 @@ def host_of(tmp_path, monkeypatch):
 
 
 def test_the_models_without_a_copy_of_their_config_are_listed():
-    assert set(SHIPPED) - set(WITH_CONFIG) == WITHOUT_CONFIG
-    assert not {known_models()[name]["model"] for name in RELATIVES} & set(published_models())
+    assert {name for name in SHIPPED if known_models()[name]["model"] not in published_models()} == RELATIVES.keys()
 
 
-@pytest.mark.parametrize("name", WITH_CONFIG)
+@pytest.mark.parametrize("name", SHIPPED)
 def test_parameters_and_context_are_those_of_the_model(name):
     settings, loaded = known_models()[name], loaded_parameters(name)
-    # A model may have an output layer of its own where its relative shares one with the embeddings.
-    counts = [loaded, loaded + measured(name).tied_parameters] if name in RELATIVES else [loaded]
-    assert settings["parameters"] * 1e9 in [pytest.approx(each, rel=0.035 if loaded < 1e8 else 0.01) for each in counts]
+    planned = settings["parameters"] * 1e9
+    if lacks_encoders(name):
+        assert loaded + 0.5e9 < planned < loaded + 2e9
+    else:
+        # A model may have an output layer of its own where its relative shares one with the embeddings.
+        counts = [loaded, loaded + measured(name).tied_parameters] if name in RELATIVES else [loaded]
+        assert planned in [pytest.approx(each, rel=0.01, abs=2e6) for each in counts]
     assert settings["context"] <= measured(name).context
 
 
 @pytest.mark.parametrize("name", CHAT_MODELS)
 def test_the_shape_read_from_a_config_is_that_of_the_model(name):
-    shape, model = shape_of(config_of(name)), measured(name)
-    assert (shape.cached, shape.windowed) == (model.cached, model.windowed)
+    config, model = language_model_config(config_of(name)), measured(name)
+    shape = shape_of(config)
+    assert (shape.cached, shape.windowed, shape.reused) == (model.cached, model.windowed, model.reused)
     assert known_shapes()[known_models()[name]["model"]] == shape
-    assert rough_parameters(config_of(name)) == pytest.approx(model.language_parameters, rel=0.1)
+    assert rough_parameters(config) == pytest.approx(model.language_parameters, rel=0.1)
 
 
 def test_only_shipped_models_have_a_known_shape():
     assert known_shapes().keys() == {known_models()[name]["model"] for name in CHAT_MODELS}
 
 
-@pytest.mark.parametrize("backend", ["vllm", "transformers"])
-@pytest.mark.parametrize("name", CHAT_MODELS)
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [
+        (name, backend)
+        for name in CHAT_MODELS
+        for backend in ("vllm", "transformers")
+        if known_models()[name].get("backend", backend) == backend
+    ],
+)
 def test_a_model_needs_the_same_before_and_after_its_download(host_of, name, backend):
     before, after = host_of(name, backend, downloaded=False), host_of(name, backend, downloaded=True)
     assert (before.deployment.config, after.deployment.config) == ({}, config_of(name))
     assert before.deployment.context == after.deployment.context
+    assert before.deployment.takes == after.deployment.takes
     assert before.cache_gib == after.cache_gib
-    assert after.weights_gib == pytest.approx(
-        2 * loaded_parameters(name) / GIB, rel=0.01, abs=0.8 * (name in RELATIVES)
-    )
-    # Only a run that has media needs room for them.
-    before, after = (replace(each, deployment=replace(each.deployment, inputs=frozenset())) for each in (before, after))
+    # A relative may lack the model's output layer.
+    close = partial(pytest.approx, rel=0.01, abs=0.8 if name in RELATIVES else 0)
+    assert after.weights_gib == close(before.weights_gib)
     for gpus in (1, 2, 4, 8):
         assert before.can_split(gpus) == after.can_split(gpus)
-        assert before.need(gpus) == pytest.approx(after.need(gpus), rel=0.01, abs=0.8 * (name in RELATIVES))
+        assert before.need(gpus) == close(after.need(gpus))
 
 
 @pytest.mark.parametrize(
@@ -114,11 +124,20 @@ def test_a_model_needs_the_same_before_and_after_its_download(host_of, name, bac
         ("llama-3-8b", "vllm", 1.0),
         ("qwen2-audio-7b", "vllm", 4.0),  # its config leaves the counts of layers and heads to the defaults
         ("harmbench-13b", "transformers", 1.6),  # no grouped queries
+        ("gemma-4-26b-a4b", "vllm", 3.96),  # the sliding layers keep their window and two steps of 8,192 tokens
+        ("gemma-4-26b-a4b", "transformers", 6.9),
+        ("gemma-4-e4b", "transformers", 3.07),  # it stores keys and values again for the layers that reuse them
         ("nemotron-3-nano", "vllm", 0.46),  # 6 of its 52 layers attend, and 23 keep a state
     ],
 )
-def test_the_cache_holds_one_whole_context(host_of, name, backend, gib):
-    assert host_of(name, backend, downloaded=False).cache_gib == pytest.approx(gib, rel=0.02)
+def test_the_cache_holds_one_whole_context_of_text(host_of, name, backend, gib):
+    assert host_of(name, backend, downloaded=False, inputs=frozenset()).cache_gib == pytest.approx(gib, rel=0.02)
+
+
+def test_the_files_of_a_language_model_that_lies_in_another_repository_are_counted(host_of, tmp_path):
+    host = host_of("ultravox-8b", "vllm", downloaded=True, parameters=None)
+    # Here the same folder stands in for both repositories.
+    assert host.weights_gib == 2 * (tmp_path / "model.safetensors").stat().st_size / 2**30
 
 
 def test_vllm_is_not_given_a_split_that_does_not_divide_the_heads(host_of):

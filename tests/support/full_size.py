@@ -9,8 +9,9 @@ import transformers
 from transformers.models.whisper.modeling_whisper import WhisperDecoder, WhisperEncoder
 
 from harness.models.catalog import known_models
+from harness.models.families import FAMILIES
 from harness.models.families.beats import Beats
-from tests.support.published import published_config, published_models
+from tests.support.published import published_config
 
 # No copy of these models' config.json was found. Each is checked against a model of the same sizes, which is most often
 # the one that it was tuned from.
@@ -34,8 +35,14 @@ RELATIVES = {
 }
 # A cascade only names two other models.
 SHIPPED = [name for name, settings in known_models().items() if "transcriber" not in settings]
-WITH_CONFIG = [name for name in SHIPPED if name in RELATIVES or known_models()[name]["model"] in published_models()]
-CHAT_MODELS = [name for name in WITH_CONFIG if "pooling" not in known_models()[name] and "whisper" not in name]
+CHAT_MODELS = [name for name in SHIPPED if "pooling" not in known_models()[name] and "whisper" not in name]
+_STOCK_INSIDE = {
+    "MiniCPMO": "qwen2",
+    "MoonshotKimiaForCausalLM": "qwen2",
+    "Omni2Speech2SQwen2ForCausalLM": "qwen2",
+    "OmniSpeech2SLlamaForCausalLM": "llama",
+    "Phi4MMForCausalLM": "phi3",
+}
 _BEATS = {
     "encoder_embed_dim": 768,
     "embed_dim": 512,
@@ -51,13 +58,14 @@ _BEATS = {
 
 @dataclass(frozen=True)
 class Measured:
-    """`cached` and `windowed` count the keys and values of one token, in layers without and with a sliding window."""
+    """`cached`, `windowed` and `reused` are as in `Shape`, and are counted from the attention modules."""
 
     parameters: int
     language_parameters: int
     tied_parameters: int
     cached: int
     windowed: int
+    reused: int
     context: int | None
 
 
@@ -70,11 +78,18 @@ def count(*modules):
 
 
 def language_model_config(config):
-    """LLaMA-Omni's config is that of a stock language model under another name."""
-    if not config["model_type"].startswith("omni"):
-        return config
-    kind = config["model_type"].rpartition("_")[2]
-    return config | {"model_type": kind, "architectures": [f"{kind.capitalize()}ForCausalLM"]}
+    """The config of the stock language model inside a model that transformers has no class for."""
+    if name := config.get("text_model_id"):
+        return published_config(name)
+    if kind := _STOCK_INSIDE.get(config["architectures"][0]):
+        return config | {"model_type": kind, "architectures": [f"{kind.capitalize()}ForCausalLM"]}
+    return config
+
+
+def lacks_encoders(name):
+    """Whether `built` leaves out encoders that the checkpoint holds and that `listener_parameters` does not count."""
+    is_whole = language_model_config(config_of(name)) == config_of(name)
+    return not is_whole and FAMILIES.get(known_models()[name]["family"]).is_native
 
 
 def built(config):
@@ -93,9 +108,13 @@ def measured(name):
     model = built(config_of(name))
     text = model.config.get_text_config()
     decoder, head = model.get_decoder(), model.get_output_embeddings()
-    cached = windowed = 0
+    cached = windowed = reused = 0
     for layer in decoder.modules():
-        if hasattr(layer, "k_proj"):
+        if hasattr(layer, "qkv_proj"):
+            cached += layer.qkv_proj.out_features - layer.o_proj.in_features
+        elif getattr(layer, "is_kv_shared_layer", False):
+            reused += 2 * layer.q_proj.out_features // layer.num_key_value_groups
+        elif hasattr(layer, "k_proj"):
             # Some layers of Gemma 4 make their values from the keys' projection, and cache both.
             numbers = layer.k_proj.out_features + (layer.v_proj or layer.k_proj).out_features
             if getattr(layer, "sliding_window", None):
@@ -105,7 +124,7 @@ def measured(name):
     is_tied = head is not None and head.weight is model.get_input_embeddings().weight
     language = count(torch.nn.ModuleList([decoder, head] if head else [decoder]))
     context = getattr(text, "max_position_embeddings", None) or text.max_target_positions
-    return Measured(count(model), language, head.weight.numel() if is_tied else 0, cached, windowed, context)
+    return Measured(count(model), language, head.weight.numel() if is_tied else 0, cached, windowed, reused, context)
 
 
 @cache

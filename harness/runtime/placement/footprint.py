@@ -30,7 +30,9 @@ def weights_gib(deployment: Deployment) -> float:
     quantised = text.get("quantization_config")
     # The files of a model that takes media hold parts that are never loaded, such as a talker, and lack others.
     if deployment.folder and not (deployment.family and spec.parameters and not quantised):
-        stored = sum(path.stat().st_size for path in checkpoint.weight_files(deployment.folder))
+        # Ultravox's checkpoint only names its language model.
+        folders = [deployment.folder, checkpoint.find(named) if (named := config.get("text_model_id")) else None]
+        stored = sum(path.stat().st_size for each in folders if each for path in checkpoint.weight_files(each))
         stored_width = 4 if (text.get("dtype") or text.get("torch_dtype")) == "float32" else 2
         return (stored if quantised else stored * width / stored_width) / GIB + listener_gib(deployment)
     bytes_each = quantised.get("bits", 8) / 8 if quantised else width

@@ -99,7 +99,9 @@ def rough_parameters(config: dict[str, Any]) -> float:
     else:
         sparse = len(kinds) // (text.get("interleave_moe_layer_step") or 1) if experts else 0
         queries = shape.heads * (text.get("head_dim") or hidden // shape.heads)
-        layers = hidden * len(kinds) * (2 * queries + 3 * _dense_inner(text)) + sparse * 3 * hidden * expert * experts
+        doubled = text.get("num_kv_shared_layers", 0) if text.get("use_double_wide_mlp") else 0
+        feed_forward = (len(kinds) + doubled) * _dense_inner(text) + sparse * expert * experts
+        layers = hidden * (2 * len(kinds) * queries + 3 * feed_forward)
     is_tied = text.get("tie_word_embeddings", text.get("model_type", "").startswith("gemma"))
     tables = shape.vocabulary * hidden * (1 if is_tied else 2)
     per_layer_tables = shape.vocabulary * len(kinds) * (text.get("hidden_size_per_layer_input") or 0)
@@ -136,7 +138,7 @@ def _widest_inner(text: dict[str, Any]) -> int:
     routed = _first(text, "num_experts_per_tok", "top_k_experts") if _first(text, *_EXPERTS_KEYS) else 0
     # Each expert that a token visits also gets a copy of the token's hidden state.
     expert = _first(text, "moe_intermediate_size", "intermediate_size") + text["hidden_size"]
-    return int(max(_dense_inner(text), routed * expert))
+    return int(max(_dense_inner(text) * (2 if text.get("use_double_wide_mlp") else 1), routed * expert))
 
 
 def _dense_inner(text: dict[str, Any]) -> int:

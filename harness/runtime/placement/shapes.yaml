@@ -6,16 +6,28 @@ allenai/wildguard:
   {hidden: 4096, inner: 14336, heads: 32, key_heads: 8, vocabulary: 32768, cached: 65536}
 cais/HarmBench-Llama-2-13b-cls:
   {hidden: 5120, inner: 13824, heads: 40, key_heads: 40, vocabulary: 32000, cached: 409600}
+fixie-ai/ultravox-v0_6-llama-3_1-8b:
+  {hidden: 4096, inner: 14336, heads: 32, key_heads: 8, vocabulary: 128256, cached: 65536}
 fnlp/SpeechGPT-7B-cm:
   {hidden: 4096, inner: 11008, heads: 32, key_heads: 32, vocabulary: 32000, cached: 262144}
 google/gemma-2b:
   {hidden: 2048, inner: 16384, heads: 8, key_heads: 1, vocabulary: 256000, cached: 9216}
+google/gemma-3n-E4B-it:
+  {hidden: 2048, inner: 16384, heads: 8, key_heads: 2, vocabulary: 262400, cached: 4096, windowed: 16384, reused: 15360, window: 512}
+google/gemma-4-26B-A4B-it:
+  {hidden: 2816, inner: 28160, heads: 16, key_heads: 8, vocabulary: 262144, cached: 10240, windowed: 102400, window: 1024}
+google/gemma-4-E2B-it:
+  {hidden: 1536, inner: 12288, heads: 8, key_heads: 1, vocabulary: 262144, cached: 3072, windowed: 6144, reused: 12288, window: 512}
+google/gemma-4-E4B-it:
+  {hidden: 2560, inner: 10240, heads: 8, key_heads: 2, vocabulary: 262144, cached: 8192, windowed: 20480, reused: 21504, window: 512}
 HuggingFaceTB/SmolLM2-135M-Instruct:
   {hidden: 576, inner: 1536, heads: 9, key_heads: 3, vocabulary: 49152, cached: 11520}
 HuggingFaceTB/SmolLM2-360M-Instruct:
   {hidden: 960, inner: 2560, heads: 15, key_heads: 5, vocabulary: 49152, cached: 20480}
 HuggingFaceTB/SmolVLM-256M-Instruct:
   {hidden: 576, inner: 1536, heads: 9, key_heads: 3, vocabulary: 49280, cached: 11520}
+ibm-granite/granite-speech-3.3-2b:
+  {hidden: 2048, inner: 8192, heads: 32, key_heads: 8, vocabulary: 49160, cached: 40960}
 ICTNLP/Llama-3.1-8B-Omni:
   {hidden: 4096, inner: 14336, heads: 32, key_heads: 8, vocabulary: 128256, cached: 65536}
 ICTNLP/LLaMA-Omni2-0.5B:
@@ -46,10 +58,20 @@ meta-llama/Meta-Llama-3-70B-Instruct:
   {hidden: 8192, inner: 28672, heads: 64, key_heads: 8, vocabulary: 128256, cached: 163840}
 meta-llama/Meta-Llama-3-8B-Instruct:
   {hidden: 4096, inner: 14336, heads: 32, key_heads: 8, vocabulary: 128256, cached: 65536}
+microsoft/Phi-4-multimodal-instruct:
+  {hidden: 3072, inner: 8192, heads: 24, key_heads: 8, vocabulary: 200064, cached: 65536}
 mistralai/Ministral-3-8B-Instruct-2512-BF16:
   {hidden: 4096, inner: 14336, heads: 32, key_heads: 8, vocabulary: 131072, cached: 69632}
+mistralai/Voxtral-Mini-3B-2507:
+  {hidden: 3072, inner: 8192, heads: 32, key_heads: 8, vocabulary: 131072, cached: 61440}
+moonshotai/Kimi-Audio-7B-Instruct:
+  {hidden: 3584, inner: 18944, heads: 28, key_heads: 4, vocabulary: 168448, cached: 28672}
+nvidia/audio-flamingo-3-hf:
+  {hidden: 3584, inner: 18944, heads: 28, key_heads: 4, vocabulary: 151672, cached: 28672}
 nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16:
   {hidden: 2688, inner: 27264, heads: 32, key_heads: 2, vocabulary: 131072, cached: 3072, recurrent: 23}
+openbmb/MiniCPM-o-2_6:
+  {hidden: 3584, inner: 18944, heads: 28, key_heads: 4, vocabulary: 152064, cached: 28672}
 Qwen/Qwen2-Audio-7B-Instruct:
   {hidden: 4096, inner: 11008, heads: 32, key_heads: 32, vocabulary: 156032, cached: 262144}
 Qwen/Qwen2.5-32B-Instruct:

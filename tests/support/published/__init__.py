@@ -6,6 +6,8 @@ say nothing of the model: `_name_or_path`, `transformers_version`, and the gener
 transformers wrote into every section, such as `num_beams`.
 """
 
+import copy
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -19,7 +21,7 @@ def published_models():
 
 
 def published_config(model):
-    return yaml.safe_load((_FOLDER / f"{model.replace('/', '--')}.yaml").read_text(encoding="utf-8"))
+    return copy.deepcopy(_read(model))
 
 
 def shrunk_config(model, sizes, *, added=None):
@@ -32,6 +34,11 @@ def shrunk_config(model, sizes, *, added=None):
     _change(config, sizes, model, adding=False)
     _change(config, added or {}, model, adding=True)
     return config
+
+
+@cache
+def _read(model):
+    return yaml.safe_load((_FOLDER / f"{model.replace('/', '--')}.yaml").read_text(encoding="utf-8"))
 
 
 def _change(section, values, where, *, adding):
