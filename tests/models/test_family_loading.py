@@ -98,7 +98,7 @@ def test_replicas_that_start_together_make_one_plain_copy(family_settings, tmp_p
     with caplog.at_level("INFO", "harness"), ThreadPoolExecutor(3) as replicas:
         (copy,) = set(replicas.map(LlamaOmni.language_model, [deployment] * 3))
     assert caplog.text.count("writing the language model") == 1
-    assert list(copy.parent.iterdir()) == [copy]
+    assert list(copy.parent.iterdir()) == [copy] == [LlamaOmni.language_model(deployment)]
 
 
 @pytest.mark.parametrize("family", ["salmonn", None])

@@ -5,6 +5,7 @@ import logging
 import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -103,8 +104,10 @@ def _write(source: Path, folder: Path, config: dict[str, Any], edit: Callable[[W
 def _check_keys(source: Path, config: dict[str, Any], found: set[str]) -> None:
     import transformers
 
+    # transformers edits nested settings in place, which would give the next call another digest and a second copy.
+    parsed = transformers.AutoConfig.for_model(**deepcopy(config))
     with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(**config))
+        model = transformers.AutoModelForCausalLM.from_config(parsed)
     expected = set(model.state_dict())
     optional = {"lm_head.weight"} if model.config.tie_word_embeddings else set()
     require_keys(source, expected, found | optional)
