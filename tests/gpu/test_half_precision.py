@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from harness.models.backends.batching.paged.runner import PagedRunner
-from tests.support import media
+from tests.support import audio_checkpoints, media
 from tests.support.architectures import PACKED, SERIAL
 from tests.support.checkpoints import Reference, make_checkpoint
 from tests.support.families import MAKERS, conversation
@@ -46,12 +46,14 @@ def test_vllm_agrees_with_float32(serve, tiny, reference):
     assert_scores_agree(serve(tiny, backend="vllm", dtype="bfloat16"), reference)
 
 
-@pytest.mark.parametrize("family", MAKERS)
+@pytest.mark.parametrize("family", [*MAKERS, *audio_checkpoints.MAKERS])
 def test_a_family_hears_in_bfloat16_what_it_hears_in_float32(serve, family_settings, tmp_path, family):
     clips = [media.clip(tmp_path, seconds, seed) for seed, seconds in enumerate((0.7, 2.3, 5.1))]
+    (folder := tmp_path / "model").mkdir()
+    settings = family_settings(family) if family in MAKERS else audio_checkpoints.MAKERS[family](folder)
 
     def logits(dtype):
-        served = serve(**family_settings(family), dtype=dtype)
+        served = serve(**settings, inputs=frozenset({"audio"}), dtype=dtype)
         requests = [conversation(served, clip) for clip in clips]
         assert all(reply.reply_tokens for reply in served.together(requests))
         return torch.stack(served.run(served.backend.first_logits(requests)))
