@@ -11,8 +11,7 @@ from transformers.models.auto import modeling_auto as auto
 
 from harness.models.backends.encoding import encoder_class
 from harness.models.deployment import Deployment
-
-_GIB = 1 << 30
+from harness.models.memory import GIB, TRANSFORMERS_CACHE_SHARE
 
 
 def load_model(deployment: Deployment) -> Any:
@@ -71,8 +70,8 @@ def _with_adapter(model: Any, adapter: Path) -> Any:
 
 def cache_bytes(deployment: Deployment, *models: Any) -> int:
     if deployment.spec.cache_gb:
-        return int(deployment.spec.cache_gb * _GIB)
+        return int(deployment.spec.cache_gb * GIB)
     weights = sum(parameter.nbytes for model in models if model for parameter in model.parameters())
     if deployment.on_gpu:  # the rest is for activations
-        return int(0.8 * (sum(_allowance(deployment, gpu) for gpu in deployment.gpus) - weights))
-    return int(min(0.5 * psutil.virtual_memory().available * deployment.memory_share, max(1.25 * _GIB, weights)))
+        return int(TRANSFORMERS_CACHE_SHARE * (sum(_allowance(deployment, gpu) for gpu in deployment.gpus) - weights))
+    return int(min(0.5 * psutil.virtual_memory().available * deployment.memory_share, max(1.25 * GIB, weights)))

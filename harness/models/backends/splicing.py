@@ -8,7 +8,8 @@ import transformers
 
 from harness.media import Kind
 from harness.models.backends.batching.attention import Unsupported
-from harness.models.backends.batching.runners import PackedRunner, Runner, agrees, runner_for
+from harness.models.backends.batching.packed import PackedRunner
+from harness.models.backends.batching.runners import Runner, agrees, runner_for
 from harness.models.backends.batching.sampling import next_tokens
 from harness.models.backends.batching.sequence import Sequence
 from harness.models.backends.batching.text_stack import TextStack

@@ -9,7 +9,8 @@ import torch
 
 from harness.models.backends.batching.cpu_linear import prepack_linears
 from harness.models.backends.batching.heap import release_model
-from harness.models.backends.batching.runners import PackedRunner, Runner, SerialRunner, runner_for
+from harness.models.backends.batching.packed import PackedRunner
+from harness.models.backends.batching.runners import Runner, SerialRunner, runner_for
 from harness.models.backends.batching.scheduler import Scheduler
 from harness.models.backends.batching.sequence import PromptPart, Sequence
 from harness.models.backends.batching.text_stack import TextStack
@@ -22,9 +23,9 @@ from harness.models.backends.microbatch import compute_thread
 from harness.models.backends.splicing import generate_alone, splicing_runner
 from harness.models.calls import CallFailed, Decoding, EngineDied, Reply, Request
 from harness.models.deployment import Deployment
+from harness.models.memory import step_tokens
 
 _STEP_TOKENS_CPU = 512
-_STEP_TOKENS_GPU = 4096
 
 
 class TransformersBackend(LocalBackend):
@@ -41,8 +42,8 @@ class TransformersBackend(LocalBackend):
         language_model, runner = self._runner(deployment, model)
         if isinstance(runner, PackedRunner):
             prepack_linears(language_model)
-        step_tokens = _STEP_TOKENS_GPU if deployment.on_gpu else _STEP_TOKENS_CPU
-        self._scheduler = Scheduler(runner, deployment.concurrency, step_tokens)
+        tokens = step_tokens(deployment) if deployment.on_gpu else _STEP_TOKENS_CPU
+        self._scheduler = Scheduler(runner, deployment.concurrency, tokens)
         self._arrivals: list[Sequence] = []
         self._waiters: dict[Sequence, asyncio.Future[None]] = {}
         self._driver: asyncio.Task[None] | None = None
