@@ -49,7 +49,7 @@ text_config:
     full_attention: {partial_rotary_factor: 0.25, rope_theta: 1000000.0, rope_type: proportional}
     sliding_attention: {rope_theta: 10000.0, rope_type: default}
 vision_config: {model_type: gemma4_vision, hidden_size: 768, intermediate_size: 3072, num_hidden_layers: 16, num_attention_heads: 12,
-  num_key_value_heads: 12, head_dim: 64, global_head_dim: 64, patch_size: 16, pooling_kernel_size: 3, position_embedding_size: 10240,
+  num_key_value_heads: 12, head_dim: 64, global_head_dim: 64, patch_size: 16, pooling_kernel_size: 3, default_output_length: 280, position_embedding_size: 10240,
   use_clipped_linears: true, standardize: false}
 audio_config:
   model_type: gemma4_audio
