@@ -8,13 +8,16 @@ import pytest
 
 import harness
 from harness.common.errors import InputError
+from harness.models import Message
+from harness.models.backends.chat import ChatFormat
 from harness.models.backends.vllm import engine_arguments
 from harness.models.catalog import known_models, parse_model
 from harness.models.deployment import vllm_architectures
 from harness.models.families import family_of
 from harness.models.resolving import resolve
 from harness.runtime.preflight import downloaded
-from tests.support.audio_checkpoints import write_files
+from tests.support import media
+from tests.support.audio_checkpoints import byte_tokenizer, write_files
 from tests.support.hub import loopback_hub
 from tests.support.published import published_config
 from tests.support.stand_ins import installed_vllm
@@ -163,6 +166,20 @@ def test_vllm_gets_the_audio_lora_only_in_a_run_with_audio(tmp_path):
     arguments = engine_arguments(hearing)
     assert (arguments["max_lora_rank"], arguments["limit_mm_per_prompt"]["audio"]) == (64, 1)
     assert "enable_lora" not in engine_arguments(replace(hearing, inputs=frozenset()))
+
+
+@pytest.mark.parametrize(
+    ("config", "special", "turn"),
+    [(config_of("ultravox-8b"), {300: "<|audio|>"}, "<|audio|>\nHi"), (MINICPM, {}, "(<audio>./</audio>)\nHi")],
+)
+def test_a_model_that_only_vllm_has_gets_its_mark_for_each_clip(tmp_path, config, special, turn):
+    settings = local(tmp_path, config | {"text_model_id": None}, backend="vllm", trust_remote_code=True)
+    template = "{% for m in messages %}[{{ m.content + '' }}]{% endfor %}"  # theirs take no list of parts either
+    write_files(tmp_path, byte_tokenizer(301, special, chat_template=template))
+    deployment, spoken = resolved(settings), Message("user", "Hi", (media.clip(tmp_path, 1),))
+    (tmp_path / "config.json").write_text("{}")  # the published one would have the tokenizer look for remote code
+    prompt = ChatFormat(deployment).lay_out((spoken, Message("assistant", "Yes"), spoken), deployment.formatting)
+    assert prompt.text == f"[{turn}][Yes][{turn}]"
 
 
 def publish(hub, name, config, *names):

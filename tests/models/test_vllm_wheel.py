@@ -21,6 +21,7 @@ from harness.models import checkpoint
 from harness.models.backends import vllm as backend
 from harness.models.catalog import parse_model
 from harness.models.deployment import _TUNING_ARGUMENTS, Deployment, vllm_architectures
+from harness.models.families import FAMILIES
 from harness.models.resolving import resolve
 from harness.models.spec import _SETTING_FOR_ARGUMENT
 from tests.support.full_size import CHAT_MODELS, config_of, language_model_config
@@ -118,6 +119,28 @@ def test_a_shipped_model_is_on_vllm_before_and_after_its_download_and_vllm_has_i
         architecture = thinker.__name__.removesuffix("Config") + "ForConditionalGeneration"
     module, kind = registered(wheel)[architecture]
     assert wheel.has(module if module.startswith("vllm.") else f"vllm.model_executor.models.{module}", kind)
+
+
+@pytest.mark.parametrize(
+    ("family", "module", "info", "mark"),
+    [
+        ("gemma-3n", "gemma3n_mm", "Gemma3n", None),
+        ("voxtral", "voxtral", "Voxtral", None),
+        ("audio-flamingo-3", "audioflamingo3", "AudioFlamingo3", None),
+        ("granite-speech", "granite_speech", "GraniteSpeech", "<|audio|>"),
+        ("phi-4-multimodal", "phi4mm", "Phi4MM", None),
+        ("minicpm-o", "minicpmo", "MiniCPMO", "(<audio>./</audio>)"),
+        ("ultravox", "ultravox", "Ultravox", "<|audio|>"),
+        ("kimi-audio", "kimi_audio", "KimiAudio", "<|im_media_begin|><|im_kimia_text_blank|><|im_media_end|>"),
+    ],
+)
+def test_the_limit_on_clips_and_their_mark_are_vllms(wheel, family, module, info, mark):
+    module, facts = f"vllm.model_executor.models.{module}", FAMILIES.get(family).native_audio
+    _, limits = wheel.members(module, f"{info}ProcessingInfo")["get_supported_mm_limits"]
+    assert f"'audio': {facts.clips_on_vllm}" in ast.unparse(limits)
+    if mark:
+        assert f'"{mark}"' in wheel.path_of(module).read_text()
+        assert facts.clip_mark.strip() == mark
 
 
 def check_arguments(wheel, owner, arguments):
