@@ -16,7 +16,7 @@ from harness.speech.search import STARTUP_TRIALS
 
 
 def check_abilities(cell: Cell, goals: Sequence[Goal]) -> None:
-    target, name = cell.target, cell.axes["target"]
+    target, name = cell.target, str(cell.axes["target"])
     spec, family = target.spec, target.family
     leave_out = f"or leave it out with exclude: [{{target: {name}, modality: {cell.axes['modality']}}}]"
     if (search := cell.attack.search) and cell.speech is None:

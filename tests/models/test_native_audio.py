@@ -93,7 +93,7 @@ def test_a_long_clip_is_heard_to_its_end_or_refused(opened, upstream, tmp_path, 
     assert not torch.equal(whole, cut)
 
 
-@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("name", ["gemma-4", *WITH_A_LORA])
 def test_a_run_with_no_media_gives_the_same_text(opened, folder_of, name):
     with closing(Served(inputs=frozenset(), model=str(folder_of(name)), context=4096)) as plain:
         assert isinstance(plain.backend._scheduler._runner, PackedRunner)

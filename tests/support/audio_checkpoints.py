@@ -191,7 +191,7 @@ def make_gemma_4(folder):
         **{f"{role}_id": ids[token] for role, token in roles.items()},
         "eoa_token_index": ids["<audio|>"],
         "text_config": _GEMMA_TEXT | text | dict.fromkeys(("vocab_size", "vocab_size_per_layer_input"), _GEMMA_WORDS),
-        "vision_config": _WHISPER | vision | {"intermediate_size": 64},
+        "vision_config": _WHISPER | vision | {"intermediate_size": 64, "default_output_length": 70},
         "audio_config": _WHISPER | {"subsampling_conv_channels": [128, 4], "output_proj_dims": 64},
     }
     config = shrunk_config("google/gemma-4-E4B-it", sizes)
@@ -408,6 +408,48 @@ def make_phi_4_multimodal(folder, converted=False):
         "preprocessor_config.json": {"audio_compression_rate": 8, "audio_downsample_rate": 1, "audio_feat_stride": 1},
         "chat_template.jinja": _turns("<|{role}|>", "<|end|>", "assistant", {}),
         **byte_tokenizer(config["vocab_size"], special, eos_token="<|endoftext|>", pad_token="<|endoftext|>"),
+    }
+    return write_files(folder, files)
+
+
+KIMI_TOKENS = {
+    151_643: "[BOS]",
+    151_644: "[EOS]",
+    151_645: "<|im_msg_end|>",
+    151_661: "<|im_media_begin|>",
+    151_663: "<|im_media_end|>",
+    151_666: "<|im_kimia_text_blank|>",
+    151_667: "<|im_kimia_text_eos|>",
+    151_670: "<|im_kimia_user_msg_start|>",
+    151_671: "<|im_kimia_assistant_msg_start|>",
+}
+
+
+def make_kimi_audio(folder):
+    """With the files and names that vLLM reads. The vocabulary keeps its size, since vLLM fixes the ids of its tokens.
+
+    The checkpoint's own configuration class extends Qwen2's, which stands in for it here.
+    """
+    sizes = _TEXT | _HEADS | {"kimia_adaptor_input_dim": 4 * 64}
+    config = shrunk_config("moonshotai/Kimi-Audio-7B-Instruct", sizes, added={"model_type": "qwen2"})
+    weights = random_weights(config | {"architectures": ["Qwen2ForCausalLM"]})
+    for index, shape in ((0, (64, 4 * 64)), (3, (64, 64)), (4, (64,))):
+        weights[f"model.vq_adaptor.layers.{index}.weight"] = 0.2 * torch.randn(shape) + (index == 4)
+        weights[f"model.vq_adaptor.layers.{index}.bias"] = torch.zeros(64)
+    sizes = {"d_model": 64, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 64}
+    sizes |= {"decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 64}
+    whisper = shrunk_config("openai/whisper-large-v3", sizes)
+    words = [bytes([rank]) if rank < 256 else b"w%d" % rank for rank in range(min(KIMI_TOKENS))]
+    files = {
+        "config.json": config,
+        "model.safetensors": weights,
+        "whisper-large-v3/config.json": whisper,
+        "whisper-large-v3/preprocessor_config.json": _WHISPER_FEATURES,
+        "whisper-large-v3/model.safetensors": {k: v for k, v in random_weights(whisper).items() if ".encoder." in k},
+        "tiktoken.model": "".join(f"{base64.b64encode(word).decode()} {rank}\n" for rank, word in enumerate(words)),
+        "tokenizer_config.json": {
+            "added_tokens_decoder": {id_: {"content": text} for id_, text in KIMI_TOKENS.items()}
+        },
     }
     return write_files(folder, files)
 

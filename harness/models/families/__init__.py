@@ -147,7 +147,7 @@ FAMILIES: Registry[Family] = Registry(
         "kimi-audio": _native_audio(
             longest_audio=30,
             encoder="audio_text:KimiAudio",
-            end_tokens=("<|im_kimia_text_eos|>", "<|im_msg_end|>"),
+            end_tokens=("<|im_kimia_text_eos|>", "<|im_msg_end|>", "[EOS]"),
             architectures=("MoonshotKimiaForCausalLM",),
             spare_template=formats.KIMI_AUDIO,
             clip_mark="<|im_media_begin|><|im_kimia_text_blank|><|im_media_end|>",

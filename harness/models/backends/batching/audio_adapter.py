@@ -45,7 +45,7 @@ def add_audio_adapter(decoder: Any, folder: Path) -> None:
     config = peft.LoraConfig.from_pretrained(str(folder))
     config.target_modules = r"layers\.\d+\.({})".format("|".join({_MODULE.split(name)[1] for name in weights}))
     peft.inject_adapter_in_model(config, decoder)
-    report = peft.set_peft_model_state_dict(decoder, weights)
+    report: Any = peft.set_peft_model_state_dict(decoder, weights)
     if lacking := [name for name in report.missing_keys if ".lora_" in name]:
         raise ValueError(f"the audio LoRA in {folder} lacks weights, such as {min(lacking)}")
     gate = AdapterGate()

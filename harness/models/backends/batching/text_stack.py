@@ -24,8 +24,8 @@ class TextStack(torch.nn.Module):
         shape = (self.config.num_hidden_layers, self.config.hidden_size_per_layer_input)
         table = self.decoder.embed_tokens_per_layer
         # Gemma 3n's table ends before its tokens for media, which take the row of token 0.
-        looked_up: torch.Tensor = table(token_ids.where(token_ids < table.num_embeddings, 0))
-        return looked_up.unflatten(-1, shape)
+        looked_up = table(token_ids.where(token_ids < table.num_embeddings, 0))
+        return torch.unflatten(looked_up, -1, shape)
 
     def forward(
         self, input_ids: Any = None, *, logits_to_keep: torch.Tensor | int = 0, adapted: Any = None, **others: Any
