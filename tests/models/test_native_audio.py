@@ -135,6 +135,13 @@ def test_phi_4_with_a_long_context_uses_the_frequencies_for_long_prompts(folder_
         assert_matches(served, upstream("phi-4-multimodal"), [request])
 
 
+def test_phi_4_numbers_its_clips_for_vllm(opened, tmp_path):
+    served, clip = opened("phi-4-multimodal"), media.clip(tmp_path, 1)
+    chat = served.backend._chat
+    token_ids = served.backend._native.engine_tokens(chat.encode(conversation(served, clip, clip)).token_ids, [[], []])
+    assert chat.decode(token_ids) == "<|audio_1|>The pool.<|audio_2|>"
+
+
 def test_voxtral_has_a_system_turn_only_without_audio(opened, upstream, tmp_path):
     served, system = opened("voxtral"), Message("system", "Keep the word.")
     typed, spoken = (conversation(served, turn) for turn in ("Hello", media.clip(tmp_path, 1)))
