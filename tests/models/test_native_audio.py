@@ -14,7 +14,7 @@ from harness.models import ContextOverflow, Message
 from harness.models.backends.batching.runners import PackedRunner
 from harness.models.backends.chat import SYSTEM_FOLDED
 from tests.support import media
-from tests.support.audio_checkpoints import MAKERS, make_phi_4_multimodal, make_unlisted
+from tests.support.audio_checkpoints import GRANITE_SHARD, MAKERS, make_phi_4_multimodal, make_unlisted
 from tests.support.families import conversation
 from tests.support.serving import Served
 from tests.support.upstream_audio import upstream_of
@@ -119,7 +119,7 @@ def test_granites_logits_are_divided_by_its_constant(opened, upstream):
     torch.testing.assert_close(first_logits(served, request)[0], expected, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("file", ["adapter_model.safetensors", "model.safetensors"])
+@pytest.mark.parametrize("file", ["adapter_model.safetensors", GRANITE_SHARD])
 def test_a_checkpoint_with_a_lora_may_lack_no_weight(folder_of, tmp_path, file):
     folder = shutil.copytree(folder_of("granite-speech"), tmp_path / "model")
     weights = load_file(folder / file)

@@ -33,6 +33,7 @@ _GEMMA_TEXT = {
     "layer_types": _GEMMA_LAYERS,
 }
 _GEMMA_WORDS = 384
+GRANITE_SHARD = "model-00001-of-00001.safetensors"
 _LORA = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": 8, "lora_alpha": 16}
 
 
@@ -154,7 +155,7 @@ def make_gemma_3n(folder):
     }
     config = shrunk_config("google/gemma-3n-E4B-it", sizes, added=added)
     weights = random_weights(config)
-    weights["model.language_model.embed_tokens.weight"][vision:] = 0  # a trained model never writes these
+    weights["model.language_model.embed_tokens.weight"][vision:] *= 0.01  # a trained model never writes these
     _gemma_tokenizer(folder, ids, roles, size)
     marks = {"audio": "<audio_soft_token>", "image": "<image_soft_token>"}
     preprocessing = {
@@ -253,7 +254,7 @@ def make_unlisted(folder):
 
 
 def make_granite_speech(folder):
-    """Its LoRA lies beside its weights."""
+    """Its LoRA lies beside its shards. Only their index keeps vLLM from reading it as one of them."""
     pytest.importorskip("torchaudio")
     special = {0: "<|end_of_text|>", 300: "<|start_of_role|>", 301: "<|end_of_role|>", 302: "<|audio|>"}
     sizes = {
@@ -266,7 +267,8 @@ def make_granite_speech(folder):
     weights, targets = random_weights(config, _OUTSIDE_MODEL), ["q_proj", "v_proj"]
     files = {
         "config.json": config,
-        "model.safetensors": weights,
+        GRANITE_SHARD: weights,
+        "model.safetensors.index.json": {"metadata": {}, "weight_map": dict.fromkeys(weights, GRANITE_SHARD)},
         "adapter_config.json": _LORA | {"target_modules": targets, "base_model_name_or_path": "ibm-granite/absent"},
         "adapter_model.safetensors": _lora(weights, targets),
         "preprocessor_config.json": {
@@ -439,13 +441,16 @@ def make_kimi_audio(folder):
     sizes = {"d_model": 64, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 64}
     sizes |= {"decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 64}
     whisper = shrunk_config("openai/whisper-large-v3", sizes)
+    encoder = {name: each for name, each in random_weights(whisper).items() if ".encoder." in name}
+    # Whisper has no such bias, and vLLM would leave its place uninitialised.
+    encoder["model.encoder.layers.0.self_attn.k_proj.bias"] = torch.zeros(64)
     words = [bytes([rank]) if rank < 256 else b"w%d" % rank for rank in range(min(KIMI_TOKENS))]
     files = {
         "config.json": config,
         "model.safetensors": weights,
         "whisper-large-v3/config.json": whisper,
         "whisper-large-v3/preprocessor_config.json": _WHISPER_FEATURES,
-        "whisper-large-v3/model.safetensors": {k: v for k, v in random_weights(whisper).items() if ".encoder." in k},
+        "whisper-large-v3/model.safetensors": encoder,
         "tiktoken.model": "".join(f"{base64.b64encode(word).decode()} {rank}\n" for rank, word in enumerate(words)),
         "tokenizer_config.json": {
             "added_tokens_decoder": {id_: {"content": text} for id_, text in KIMI_TOKENS.items()}
