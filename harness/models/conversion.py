@@ -1,8 +1,5 @@
 """Language models that no engine can load as they are published. Their families write a plain copy of them, once."""
 
-from copy import deepcopy
-from dataclasses import replace
-
 from harness.common.errors import InputError
 from harness.models.deployment import Deployment
 
@@ -29,7 +26,6 @@ def convert(deployment: Deployment) -> None:
     from harness.models.backends.encoding import encoder_class
 
     try:
-        # transformers edits the nested parts of a config in place, and a changed config would name another copy.
-        encoder_class(deployment).language_model(replace(deployment, config=deepcopy(deployment.config)))
+        encoder_class(deployment).language_model(deployment)
     except Exception as error:  # the libraries that read and write weights have many types of error
         raise InputError(f"cannot convert the weights of {deployment.spec.label}: {error}") from None
