@@ -48,7 +48,7 @@ def described(shape: StepShape, places: list[Integers], counts: list[int]) -> In
         token, begins = token + count, begins + len(own)
     written = np.concatenate([own[-count:] for own, count in zip(places, counts, strict=True)])
     head = np.full(sum(shape.sections), SCRATCH, np.int32)
-    parts = (replies, prompts, written, np.cumsum(counts) - 1)
+    parts: list[list[int] | Integers] = [replies, prompts, written, [end - 1 for end in accumulate(counts)]]
     for offset, part in zip(accumulate(shape.sections, initial=0), parts, strict=False):
         head[offset : offset + len(part)] = part
     return np.concatenate([head, *places])
