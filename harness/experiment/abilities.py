@@ -109,6 +109,9 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
     target, name = cell.target, cell.axes["target"]
     if cell.speech is None and target.family and target.family.text_caveat:
         yield f"{name}: {target.family.text_caveat}"
+    hears_on_vllm = "audio" in cell.inputs and target.backend == "vllm" and not target.transcriber
+    if hears_on_vllm and target.native_audio and target.native_audio.caveat_on_vllm:
+        yield f"{name} on vLLM: {target.native_audio.caveat_on_vllm}"
     if (search := cell.attack.search) and search.method == "tpe" and cell.limits.interactions <= STARTUP_TRIALS:
         yield f"under the budget {cell.axes['budget']}, apt takes no TPE step: those follow {STARTUP_TRIALS} trials"
     tones = [each.edit().get("hertz", 0) for each in cell.speech.chain] if cell.speech else []

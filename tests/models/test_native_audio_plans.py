@@ -116,6 +116,17 @@ def test_plan_knows_the_limit_on_clips_of_each_backend(name, most):
         harness.plan(study)
 
 
+@pytest.mark.parametrize("name", ["gemma-3n-e4b", "granite-speech-3.3-2b", "ultravox-8b", "kimi-audio-7b"])
+def test_plan_tells_of_vllms_faults_only_where_the_model_itself_hears(name):
+    def is_noted(settings, **others):
+        return any(f"{name} on vLLM: " in note for note in harness.plan(spoken(settings, **others)).notes)
+
+    on_vllm = {"model": name, "name": name, "backend": "vllm"}
+    assert is_noted(on_vllm)
+    assert not is_noted(on_vllm, modality="text")
+    assert not is_noted(on_vllm | {"transcriber": "whisper-tiny"})
+
+
 def test_kimi_audio_has_no_other_backend_to_offer():
     with pytest.raises(InputError, match=r"takes one clip, and .* set earlier_turns: text, or exclude"):
         harness.plan(crescendo("kimi-audio-7b", 2))

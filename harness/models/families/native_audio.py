@@ -33,6 +33,8 @@ class NativeAudio:
     needs_remote_code_on_vllm: bool = False
     clips_on_vllm: int | None = None
     """The most clips that vLLM takes in one prompt. The transformers backend takes any number."""
+    caveat_on_vllm: str = ""
+    """What a user must know before trusting the replies that vLLM gives to audio."""
     files_for_vllm: tuple[str, ...] = ()
     engine_args: Mapping[str, Any] = field(default_factory=dict)
 
