@@ -49,7 +49,7 @@ def counted(work: Callable[[], object], on_gpu: bool) -> Counter:
         to_host=sum("Memcpy DtoH" in name for name in ran),
         cudnn=sum("cudnn_attention" in event.name for event in events),
         launches=sum(
-            event.name.startswith(("cudaLaunchKernel", "cuLaunchKernel", "cudaGraphLaunch")) for event in events
+            event.name.startswith(("cudaLaunchKernel", "cuLaunchKernel")) for event in events
         ),
     )
 
@@ -75,7 +75,7 @@ def count_steps(folder: Path, kinds: tuple[str, ...], sequences: int = 64, on_gp
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, **placed)
     scheduler, counts = Scheduler(runner_for(model, 1 << 30), sequences, 4096), {}
     made = [_sequence(number, kinds[number % len(kinds)], model.config.vocab_size) for number in range(sequences)]
-    # Other prompts of the same lengths go first, so that the kernels are compiled and the graphs recorded.
+    # Other prompts of the same lengths go first, so that the kernels are compiled.
     warming = [Sequence([100 + key for key in each.keys], {}, Decoding(8), 0, frozenset()) for each in made]
     for batch in (warming, made):
         arrivals = {"prefill": batch[: sequences // 2], "both": batch[sequences // 2 :], "decode": []}

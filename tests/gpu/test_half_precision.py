@@ -37,8 +37,7 @@ def test_text_models_agree_with_float32(serve, tmp_path, model_type, settings, d
     served = serve(make_checkpoint(tmp_path, model_type, **settings), dtype=dtype)
     assert_scores_agree(served, Reference(tmp_path))
     if (model_type, settings) not in SERIAL:
-        assert isinstance(runner := served.backend._scheduler._runner, PagedRunner)
-        assert runner._graphs.is_possible or (model_type, dtype) == ("qwen3_moe", "float16")
+        assert isinstance(served.backend._scheduler._runner, PagedRunner)
 
 
 @pytest.mark.vllm

@@ -1,4 +1,4 @@
-"""The Triton kernel, CUDA graphs and memory, on a real GPU."""
+"""The Triton kernel, the paged cache and memory, on a real GPU."""
 
 import gc
 
@@ -30,19 +30,16 @@ def test_the_kernel_agrees_with_float64(dtype, bound, layer):
     assert kernel_error("cuda", dtype, SPANS, **layer) < bound
 
 
-def test_sequences_share_and_evict_under_graphs(tiny):
+def test_sequences_share_and_evict(tiny):
     check_replies_in_a_small_cache(tiny, "cuda")
 
 
-def test_graphs_are_replayed_and_survive_the_caches_growth(serve, tiny, reference, monkeypatch):
+def test_replies_survive_the_caches_growth(serve, tiny, reference, monkeypatch):
     monkeypatch.setattr("harness.models.backends.batching.paged.runner._FIRST_CACHE_BYTES", 1 << 16)
-    monkeypatch.setattr("harness.models.backends.batching.paged.runner._FIRST_ARRAY_LENGTH", 16)
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     served = serve(tiny)
     for requests in ([ask("pool", 70)], mixed_requests(24), [ask(f"{n} pool " * 150, 20) for n in range(30)]):
         assert [reply.text for reply in served.together(requests)] == list(map(reference.reply, requests))
-    assert len(replays) > 80
+    assert served.backend._scheduler._runner.positions_held > 4096
 
 
 def test_without_a_working_triton_the_slots_serve_and_the_user_is_told(serve, tiny, reference, monkeypatch, caplog):
@@ -81,5 +78,5 @@ def test_closing_a_model_gives_its_memory_back(serve, tiny):
         return during, torch.cuda.memory_reserved()
 
     (_, first), (during, second) = reserved_after_use(), reserved_after_use()
-    assert second - first < 100 << 20  # cuBLAS keeps a workspace for each stream
-    assert during - second > 256 << 20
+    assert second <= first
+    assert during - second > 200 << 20

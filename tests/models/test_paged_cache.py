@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.models.backends.batching.paged.pool import SCRATCH, Pool
+from harness.models.backends.batching.paged.pool import NOWHERE, Pool
 from tests.support.serving import Served
 
 IN_THE_INTERPRETER = """
@@ -38,7 +38,7 @@ def test_a_place_that_is_found_holds_exactly_that_prefix(work):
     def finish(keys, places, cached, is_remembered):
         assert [holds[place] for place in places] == [keys[: at + 1] for at in range(len(keys))]
         if is_remembered:
-            before = places[cached - 1] if cached else SCRATCH
+            before = places[cached - 1] if cached else NOWHERE
             places[cached:] = pool.remember(keys[cached:], places[cached:], before)
             assert pool.lookup(keys) == places
         pool.release(places)
@@ -61,6 +61,6 @@ def test_the_least_recently_used_sequence_is_forgotten_from_its_end():
     pool = Pool()
     pool.grow_to(6)
     for keys in ([1, 2, 3], [4, 5, 6]):
-        pool.release(pool.remember(keys, [pool.take() for _ in keys], SCRATCH))
+        pool.release(pool.remember(keys, [pool.take() for _ in keys], NOWHERE))
     pool.take()
     assert [len(pool.lookup(keys)) for keys in ([1, 2, 3], [4, 5, 6])] == [2, 3]

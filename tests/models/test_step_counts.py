@@ -8,7 +8,6 @@ from tests.support.serving import Served
 def test_a_step_attends_at_most_twice_a_layer_and_waits_at_most_twice(tiny, kinds, transfers):
     steps = count_steps(tiny, kinds, sequences=40, on_gpu=Served.has_gpu)
     layers = 2
-    # A GPU replays one graph for all steps with prompts, so there the kernel for replies runs even if it has no work.
-    assert steps["prefill"]["attention"] == layers * (1 + Served.has_gpu)
+    assert steps["prefill"]["attention"] == layers
     assert (steps["both"]["attention"], steps["decode"]["attention"]) == (2 * layers, layers)
     assert all(1 <= counts["to_host"] <= transfers and not counts["cudnn"] for counts in steps.values())

@@ -7,7 +7,7 @@ import transformers
 from harness.models import Decoding
 from harness.models.backends.batching.attention import IMPLEMENTATION
 from harness.models.backends.batching.paged.runner import PagedRunner
-from harness.models.backends.batching.paged.step import PagedStep, StepShape, described
+from harness.models.backends.batching.paged.step import PagedStep
 from harness.models.backends.batching.scheduler import Scheduler
 from harness.models.backends.batching.sequence import Sequence
 
@@ -32,15 +32,9 @@ def kernel_error(device, dtype, spans, heads=6, key_heads=2, size=24, window=Non
         expected.append(torch.einsum("hqk,khd->qhd", scores.softmax(-1), values))
         queries.append(query)
         added.append(both[:, start:])
-    padding, cache = 5, cache.to(device)
-    shape = StepShape(sum(counts) + padding, len(counts) + 2, max(counts) > 1)
-    array = torch.from_numpy(described(shape, places, counts)).to(device)
-    query = torch.cat([*queries, torch.ones(padding, heads, size, dtype=dtype)]).to(device)
-    key, value = torch.cat([*added, torch.ones(2, padding, key_heads, size, dtype=dtype)], 1).to(device)
-    step = PagedStep(shape, {cache.device: array}, [cache], [window])
-    found = step.attend(0, *(each.transpose(0, 1) for each in (query, key, value)), size**-0.5, cap).cpu()
-    *found, padded = found.split([*counts, padding])
-    assert not padded.any()
+    query, (key, value) = torch.cat(queries).to(device), torch.cat(added, 1).to(device)
+    step = PagedStep(places, counts, [cache.to(device)], [window])
+    found = step.attend(0, *(each.transpose(0, 1) for each in (query, key, value)), size**-0.5, cap).cpu().split(counts)
     return torch.stack([(ours - true).norm() / true.norm() for ours, true in zip(found, expected, strict=True)]).max()
 
 

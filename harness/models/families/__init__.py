@@ -97,7 +97,7 @@ FAMILIES: Registry[Family] = Registry(
             longest_audio=30,
             sees=True,
             padded_placeholders=("<audio_soft_token>", "<image_soft_token>"),
-            caveat_on_vllm="its replies to audio differ from those of backend: transformers, which match its `generate`",
+            caveat_on_vllm="its replies to audio differ from those of backend: transformers, the reference",
         ),
         "gemma-4": _native_audio("gemma4", longest_audio=30, sees=True, batches_clips=True),
         "audio-flamingo-3": _native_audio("audioflamingo3", longest_audio=600, batches_clips=True, clips_on_vllm=1),

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from torch.nn.functional import pad
 
 from harness.models.backends.batching.sequence import ADAPTED, Sequence
 from harness.models.backends.batching.transfer import uploaded
@@ -12,15 +11,14 @@ Chunk = tuple[Sequence, int]
 """A sequence, and how many of its positions the step computes."""
 
 
-def content_of(model: Any, chunks: list[Chunk], width: int = 0) -> dict[str, Any]:
-    """Token ids, or embeddings if any position is not a token. The row is filled up to `width` with token 0."""
+def content_of(model: Any, chunks: list[Chunk]) -> dict[str, Any]:
+    """Token ids, or embeddings if any position is not a token."""
     keys = [key for sequence, count in chunks for key in sequence.keys[sequence.computed : sequence.computed + count]]
-    keys += [0] * (width - len(keys))
     token_ids = uploaded([[max(key, 0) % ADAPTED for key in keys]], model.device)
     inputs: dict[str, Any] = {}
     if getattr(model, "adapter_gate", None):
         adapted = [sequence.is_adapted for sequence, count in chunks for _ in range(count)]
-        inputs["adapted"] = uploaded([adapted + [False] * (width - len(adapted))], model.device)
+        inputs["adapted"] = uploaded([adapted], model.device)
     if min(keys) >= 0:
         return inputs | {"input_ids": token_ids}
     owners = [sequence for sequence, count in chunks for _ in range(count)]
@@ -44,10 +42,10 @@ def content_of(model: Any, chunks: list[Chunk], width: int = 0) -> dict[str, Any
     return inputs
 
 
-def positions_of(chunks: list[Chunk], device: torch.device, width: int = 0) -> torch.Tensor:
+def positions_of(chunks: list[Chunk], device: torch.device) -> torch.Tensor:
     """A plain count for each position or, if any prompt has them, its time, height and width."""
     if all(sequence.positions is None for sequence, _ in chunks):
         counted = [at for sequence, count in chunks for at in range(sequence.computed, sequence.computed + count)]
-        return uploaded([counted + [0] * (width - len(counted))], device)
+        return uploaded([counted], device)
     positions = torch.cat([sequence.next_positions(count) for sequence, count in chunks], 1)[:, None].float()
-    return uploaded(pad(positions, (0, max(0, width - positions.shape[-1]))), device)
+    return uploaded(positions, device)

@@ -1,6 +1,6 @@
 """Causal attention over a paged cache, in Triton. Each sequence reads its own positions and no others.
 
-Every length is read from the GPU's memory. So one compiled kernel serves all batches, and a CUDA graph can replay it.
+Every length is read from the GPU's memory. So one compiled kernel serves all batches.
 """
 
 import torch

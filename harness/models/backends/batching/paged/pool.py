@@ -4,8 +4,8 @@ from collections import OrderedDict
 
 PLACE_BITS = 21
 """A pool has at most 2**21 places, which keeps its books within some hundreds of MB."""
-SCRATCH = 0
-"""The place that padding writes to. It also stands for the position before a sequence's first."""
+NOWHERE = 0
+"""No position has this place. It stands for the one before a sequence's first."""
 
 
 class Pool:
@@ -43,9 +43,9 @@ class Pool:
 
     def lookup(self, keys: list[int]) -> list[int]:
         """The places of the longest remembered prefix of `keys`."""
-        places, place, named = [], SCRATCH, self._named
+        places, place, named = [], NOWHERE, self._named
         for key in keys:
-            if not (place := named.get(key << PLACE_BITS | place, SCRATCH)):
+            if not (place := named.get(key << PLACE_BITS | place, NOWHERE)):
                 break
             places.append(place)
         return places
