@@ -48,9 +48,7 @@ def counted(work: Callable[[], object], on_gpu: bool) -> Counter:
         attention=sum(name == "_attend" or "fmha" in name or "flash" in name or "sdpa" in name for name in ran),
         to_host=sum("Memcpy DtoH" in name for name in ran),
         cudnn=sum("cudnn_attention" in event.name for event in events),
-        launches=sum(
-            event.name.startswith(("cudaLaunchKernel", "cuLaunchKernel")) for event in events
-        ),
+        launches=sum(event.name.startswith(("cudaLaunchKernel", "cuLaunchKernel")) for event in events),
     )
 
 

@@ -9,6 +9,7 @@ from harness.engine import Goal
 from harness.engine.delivery import HIGHEST_HERTZ
 from harness.experiment.cell import Cell
 from harness.media import Kind, Media
+from harness.models.catalog import known_models
 from harness.models.deployment import Deployment
 from harness.models.families import FAMILIES, family_of
 from harness.models.families.native_audio import ADAPTER_WEIGHTS, has_encoder_for
@@ -59,8 +60,13 @@ def why_not_given(kind: Kind, model: Deployment, name: str) -> str:
         return f"{kind} is unsupported for {name} as it is set up, and needs {setting}"
     if not has_encoder_for(kind, config):
         # Before its download, the configuration of a known model is not read.
-        is_unsure = not config and model.native_audio
-        return f"the harness gives {name} no {kind}" if is_unsure else f"{name} takes no {kind}"
+        is_known = any(model.spec.model == known["model"] for known in known_models().values())
+        if config or (is_known and not model.native_audio):
+            return f"{name} takes no {kind}"
+        unread = (
+            "" if model.family else " (its config.json has not been read; if the model takes that, set its `family`)"
+        )
+        return f"the harness gives {name} no {kind}{unread}"
     return (
         f"{name} has an encoder for {kind}, but that is unsupported by the harness's own backends "
         "(a server that runs the model can be the target, with backend: openai)"

@@ -1,4 +1,4 @@
-"""What a native audio model needs beside the weights that an ordinary download brings."""
+"""What a model needs beside the weights that an ordinary download brings."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,12 +20,20 @@ def missing_companions(model: str, folder: Path, facts: NativeAudio, backend: st
     config = checkpoint.read_json(folder / "config.json")
     files = [] if Path(model).is_absolute() else companion_files(facts, backend, config)
     missing = [(model, name) for name in files if not (folder / name).is_file()]
-    return missing + [(name, "") for name in _named_models(config) if checkpoint.find(name) is None]
+    return missing + [(name, "") for name in named_models(config) if checkpoint.find(name) is None]
 
 
-def _named_models(config: Mapping[str, Any]) -> list[str]:
+def named_models(config: Mapping[str, Any]) -> list[str]:
     """Ultravox holds no language model, and takes its feature extractor from a Whisper. Its config names both."""
     if not config.get("text_model_id"):
         return []
     whisper = config.get("audio_model_id") or (config.get("audio_config") or {}).get("_name_or_path")
     return [model for model in (config["text_model_id"], whisper) if model]
+
+
+def missing_code(folder: Path) -> list[str]:
+    """The checkpoint's own modules that are absent, as after a download without `trust_remote_code`."""
+    classes = (checkpoint.read_json(folder / "config.json").get("auto_map") or {}).values()
+    # A class in another repository is written `owner/name--module.Class`, and transformers fetches that itself.
+    modules = {f"{name.partition('.')[0]}.py" for name in classes if isinstance(name, str) and "--" not in name}
+    return sorted(module for module in modules if not (folder / module).is_file())

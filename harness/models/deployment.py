@@ -13,7 +13,7 @@ from harness.common.hashing import digest
 from harness.media import Kind
 from harness.models import checkpoint
 from harness.models.calls import Formatting
-from harness.models.companions import missing_companions
+from harness.models.companions import missing_code, missing_companions
 from harness.models.families import Family, recorded_name
 from harness.models.families.native_audio import NativeAudio
 from harness.models.spec import ModelSpec
@@ -118,9 +118,12 @@ class Deployment:
 
     @property
     def missing_companions(self) -> list[tuple[str, str]]:
-        if self.folder is None or self.native_audio is None:
+        model, folder, facts = self.spec.model, self.folder, self.native_audio
+        if folder is None:
             return []
-        return missing_companions(self.spec.model, self.folder, self.native_audio, self.backend)
+        code = missing_code(folder) if self.spec.trust_remote_code and not Path(model).is_absolute() else []
+        others = missing_companions(model, folder, facts, self.backend) if facts else []
+        return [(model, module) for module in code[:1]] + others
 
     @property
     def missing_setup(self) -> list[str]:

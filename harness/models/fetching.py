@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from harness.models import checkpoint
-from harness.models.companions import companion_files
+from harness.models.companions import companion_files, named_models
 from harness.models.deployment import Deployment
 from harness.models.hub import asking_the_hub, hub
 
@@ -21,7 +21,10 @@ class Wanted:
         return f"{self.repository}:{self.file}" if self.file else self.repository
 
     def fetch(self) -> None:
-        if self.file:
+        if self.file.endswith(".py"):  # with the modules that it imports
+            with asking_the_hub(str(self)):
+                hub().snapshot_download(self.repository, revision=self.revision, allow_patterns="*.py")
+        elif self.file:
             checkpoint.fetch_file(self.repository, self.file, self.revision)
         else:
             checkpoint.fetch(self.repository, self.revision, also=self.patterns)
@@ -56,3 +59,11 @@ def wanted_by(deployment: Deployment) -> list[Wanted]:
             repository, _, file = reference.partition(":")
             wanted.append(Wanted(repository, file=file))
     return wanted + ([Wanted(spec.adapter)] if spec.adapter and not deployment.adapter else [])
+
+
+def wanted_after(deployment: Deployment) -> list[Wanted]:
+    """The models that `wanted_by` will list only once the checkpoint is here. It fetches config.json to learn them."""
+    if deployment.folder or not deployment.native_audio:
+        return []
+    config = checkpoint.read_config(deployment.spec.model, deployment.spec.revision)
+    return [Wanted(name) for name in named_models(config) if checkpoint.find(name) is None]

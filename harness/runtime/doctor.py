@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
@@ -17,7 +18,7 @@ from harness.experiment.abilities import missing_for_media
 from harness.experiment.grid import Experiment
 from harness.models.conversion import converts
 from harness.models.deployment import Deployment, vllm_architectures
-from harness.models.fetching import Wanted, wanted_by
+from harness.models.fetching import Wanted, wanted_after, wanted_by
 from harness.models.hub import HubUnreachable, hub
 from harness.runtime.cuda import TorchBuild, driver_version, why_gpus_are_unusable
 from harness.runtime.hardware import Hardware
@@ -102,7 +103,11 @@ def _extras() -> Finding:
 
 def _access(experiment: Experiment, sizes: dict[Wanted, int]) -> Iterator[Finding]:
     """It adds to `sizes` the bytes that are left of each download that the hub allows."""
-    wanted = list(dict.fromkeys(each for _, model in experiment.models for each in wanted_by(model)))
+    wanted = [each for _, model in experiment.models for each in wanted_by(model)]
+    for _, model in experiment.models:
+        with suppress(InputError):  # the check of the model's own checkpoint reports why
+            wanted += wanted_after(model)
+    wanted = list(dict.fromkeys(wanted))
     download = "harness download " + (
         "EXPERIMENT" if experiment.origin == "experiment" else shlex.quote(experiment.origin)
     )

@@ -224,8 +224,36 @@ def test_voxtral_on_transformers_is_downloaded_once_and_needs_no_other_tokenizer
 
 def test_a_download_of_ultravox_brings_the_models_that_its_config_names(hub, vllm):
     config = config_of("ultravox-8b")
-    publish(hub, known_models()["ultravox-8b"]["model"], config)
+    code = {f"{name.partition('.')[0]}.py" for name in config["auto_map"].values()}
+    publish(hub, known_models()["ultravox-8b"]["model"], config, *code)
     for name in (config["text_model_id"], config["audio_config"]["_name_or_path"]):
         publish(hub, name, {})
     assert not downloaded(lambda: resolved("ultravox-8b")).missing_files
     assert hub.fetched.count("pytorch_model.bin") == 3
+
+
+def test_doctor_finds_that_the_llama_which_ultravox_names_is_gated(hub, vllm):
+    config = config_of("ultravox-8b")
+    publish(hub, known_models()["ultravox-8b"]["model"], config)
+    for name in (config["text_model_id"], config["audio_config"]["_name_or_path"]):
+        publish(hub, name, {})
+    hub.gated[config["text_model_id"]] = "a token that we lack"
+    findings = harness.doctor(spoken("ultravox-8b", modality="text")).findings
+    (failure,) = [each.message for each in findings if (each.check, each.status) == ("access", "failed")]
+    assert config["text_model_id"] in failure
+
+
+def test_trusting_a_downloaded_checkpoint_brings_its_code(hub):
+    publish(hub, "lab/coded", {"model_type": "llama", "auto_map": {"AutoModel": "own.Model"}}, "own.py", "helper.py")
+    folder = downloaded(lambda: resolved("lab/coded")).folder
+    trusted = {"model": "lab/coded", "trust_remote_code": True}
+    assert resolved(trusted).missing_files
+    assert not downloaded(lambda: resolved(trusted)).missing_files
+    assert sorted(path.name for path in folder.glob("*.py")) == ["helper.py", "own.py"]
+
+
+def test_a_model_is_not_called_deaf_if_its_config_is_unread_or_only_its_name_tells(tmp_path):
+    with pytest.raises(InputError, match=r"has not been read.*set its `family`"):
+        harness.plan(spoken({"model": "lab/unread", "parameters": 24, "context": 8192}))
+    with pytest.raises(InputError, match="unsupported"):
+        harness.plan(spoken(local(tmp_path, {"architectures": ["NovelAudioForConditionalGeneration"]})))

@@ -48,5 +48,6 @@ def has_encoder_for(kind: Kind, config: Mapping[str, Any]) -> bool:
     # A model without the encoder may keep its siblings' token ids, as Gemma 4's larger sizes do.
     names = [key for key, value in config.items() if value and "token" not in key]
     names += [str(config.get("model_type")), *(config.get("embd_layer") or ())]
+    names += [name.lower() for name in config.get("architectures") or ()]
     found = any(re.search(_ENCODER_KEYS[kind], name) for name in names)
     return found or (isinstance(thinker := config.get("thinker_config"), dict) and has_encoder_for(kind, thinker))

@@ -10,7 +10,7 @@ import torch
 from harness.models.backends.batching.attention import LayerShape
 from harness.models.backends.batching.inputs import content_of, positions_of
 from harness.models.backends.batching.packed import PackedRunner
-from harness.models.backends.batching.paged.pool import PLACE_BITS, NOWHERE, Pool
+from harness.models.backends.batching.paged.pool import NOWHERE, PLACE_BITS, Pool
 from harness.models.backends.batching.paged.step import Integers, PagedStep
 from harness.models.backends.batching.sequence import Sequence
 
