@@ -21,6 +21,7 @@ from harness.runtime.cluster.nodes import joined_cluster, own_cluster
 from harness.runtime.event_loop import run_to_end
 from harness.runtime.executor import Executor, Ledger, LocalExecutor
 from harness.runtime.hardware import Hardware
+from harness.runtime.mended import notes_on_mended_inputs
 from harness.runtime.placement.phases import Phase, place
 from harness.runtime.plan import default_executor, notes_on
 from harness.runtime.progress import Tally, showing
@@ -96,6 +97,8 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
         log.info("%s to run, %s finished before", counted(len(tasks), "episode"), f"{len(scope) - len(tasks):,}")
         tally, seconds, faults = Tally(total=len(tasks)), 0.0, list[ModelUnavailable]()
         if tasks:
+            for note in notes_on_mended_inputs(folder.read_manifest(), (task.cell for task in tasks)):
+                log.warning("%s", note)
             executor = executor or _start_executor(tasks, hardware, options, folder, stack)
             started = time.monotonic()
             with showing(tally):
