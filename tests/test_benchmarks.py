@@ -7,4 +7,5 @@ from benchmarks import gpu
 
 def test_the_gpu_benchmark_can_be_rehearsed(capsys):
     gpu.main(tiny=True)
-    assert re.match(r"transformers: [\d,]+ new tokens a second, cache hits [1-9]\d%", capsys.readouterr().out)
+    measured = r"transformers, greedy: [\d,]+ new tokens a second \([\d.]+x\), cache hits [1-9]\d%"
+    assert re.search(measured, capsys.readouterr().out)
