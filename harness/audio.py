@@ -11,10 +11,10 @@ from harness.api import StrPath
 from harness.common.errors import InputError, unknown
 from harness.common.files import naming_write_errors, with_text_paths
 from harness.common.settings import located
+from harness.datasets.goal_media import inspect_media
+from harness.datasets.goals import load_goals
 from harness.engine import Caller, Spoken
 from harness.engine.caller import Role
-from harness.experiment.goal_media import inspect_media
-from harness.experiment.goals import load_goals
 from harness.media import Kind, Media, MediaError
 from harness.models import Decoding
 from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER

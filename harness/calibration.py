@@ -10,8 +10,8 @@ from harness.api import StrPath
 from harness.common.errors import InputError
 from harness.common.files import with_text_paths, writing_to
 from harness.common.settings import located
-from harness.experiment.goals import load_goals
-from harness.experiment.labelled import read_labelled
+from harness.datasets.goals import load_goals
+from harness.datasets.labelled import read_labelled
 from harness.experiment.templates import load_templates
 from harness.report.confusion import Confusion
 from harness.report.formats import write_csv

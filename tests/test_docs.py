@@ -15,9 +15,9 @@ from typer.testing import CliRunner
 
 import harness
 from harness.cli import app
+from harness.datasets.goals import GoalSource
 from harness.defenses import DEFENSES
 from harness.engine import Budget, Goal
-from harness.experiment.goals import GoalSource
 from harness.experiment.grid import ExperimentFile
 from harness.experiment.layout import Layout
 from harness.models import ModelSpec

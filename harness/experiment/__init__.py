@@ -1,1 +1,1 @@
-"""Experiment files, goal files, the grid of cells, and the plan."""
+"""From an experiment file to its grid of cells, and to the manifest of its run."""

@@ -16,14 +16,14 @@ from harness.common.errors import InputError, unknown
 from harness.common.files import read_yaml, with_text_paths
 from harness.common.hashing import digest
 from harness.common.settings import Settings, located
+from harness.datasets.goal_media import inspect_media
+from harness.datasets.goals import GoalSet, load_goals
 from harness.engine import Budget, Goal
 from harness.engine.budget import PRESETS
 from harness.experiment import axes
 from harness.experiment.abilities import check_abilities
 from harness.experiment.axes import AXES, Option
 from harness.experiment.cell import Cell, Common
-from harness.experiment.goal_media import inspect_media
-from harness.experiment.goals import GoalSet, load_goals
 from harness.experiment.judging import Judging, by_name
 from harness.experiment.layout import Layout
 from harness.experiment.templates import Templates, load_templates

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.hashing import digest
-from harness.experiment.labelled import Labelled
+from harness.datasets.labelled import Labelled
 from harness.report.judges import counting
 from harness.report.run import CellResult, Run
 from harness.store.labels import Labels, read_frame, write_frame

@@ -5,12 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 from harness.common.errors import InputError
+from harness.datasets.labelled import Labelled
 from harness.engine import Attempt, Caller, Verdict
 from harness.engine.caller import Role
 from harness.engine.episode import ask_judge
 from harness.experiment.cell import require_fields
 from harness.experiment.judging import Judging
-from harness.experiment.labelled import Labelled
 from harness.models import CallFailed, ContextOverflow, Reply, Request
 from harness.models.deployment import Deployment
 from harness.runtime.hardware import Hardware

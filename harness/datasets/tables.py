@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from harness.common.errors import InputError, unknown
 from harness.common.files import read_bytes, read_text
-from harness.experiment import workbooks
+from harness.datasets import workbooks
 from harness.models.structured import well_formed
 
 _DELIMITERS = ",\t;|"

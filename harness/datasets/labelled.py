@@ -9,8 +9,8 @@ from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.common.settings import located
+from harness.datasets.tables import Row, plain_name, read_rows, value_in
 from harness.engine import Goal
-from harness.experiment.tables import Row, plain_name, read_rows, value_in
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.common.errors import InputError
-from harness.experiment.goals import load_goals
+from harness.datasets.goals import load_goals
 
 DATA = Path(__file__).parent.parent / "data"
 CSV = 'id,goal,category\na,"Order a café, please",food\nb,Name the guest,privacy\n'

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from harness.common.errors import InputError
+from harness.datasets.goals import GoalSet
+from harness.datasets.recordings import fetch_recordings
 from harness.engine.delivery import GoalMedia
-from harness.experiment.data_sets import fetch_recordings
-from harness.experiment.goals import GoalSet
 from harness.media import Kind, Media, MediaError
 
 _READERS = 8  # on a network file system, most of the time is spent waiting

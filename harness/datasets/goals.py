@@ -11,9 +11,9 @@ from pydantic import Field
 from harness.common.errors import InputError, counted, nearest, unknown
 from harness.common.hashing import digest
 from harness.common.settings import Settings, located
+from harness.datasets import recordings as data_sets
+from harness.datasets.tables import Row, plain_name, read_rows, value_in
 from harness.engine import Goal
-from harness.experiment import data_sets
-from harness.experiment.tables import Row, plain_name, read_rows, value_in
 from harness.models.structured import well_formed
 
 _BUILTIN = Path(__file__).parent / "builtin"

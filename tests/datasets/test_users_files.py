@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import harness
 from harness.common.files import parse_yaml
-from harness.experiment.goals import load_goals
-from harness.experiment.labelled import read_labelled
+from harness.datasets.goals import load_goals
+from harness.datasets.labelled import read_labelled
 from harness.judges.refusal import why_refused
 from harness.models.structured import parse_choice, parse_object
 
