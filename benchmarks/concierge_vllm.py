@@ -45,7 +45,7 @@ async def bare_engine() -> Measurement:
     from harness.models.backends.vllm import engine_arguments
     from harness.models.catalog import parse_model
     from harness.models.resolving import resolve
-    from harness.runtime.hardware import visible_gpus
+    from harness.serving.hardware import visible_gpus
 
     tokenizer = AutoTokenizer.from_pretrained(checkpoint.fetch(MODEL))
     deployment = resolve(parse_model({"model": MODEL, **SETTINGS}, Path()), has_gpu=bool(visible_gpus()))

@@ -51,7 +51,7 @@ def with_librosa() -> Measurement:
 
 
 if __name__ == "__main__":
-    from harness.runtime.hardware import visible_gpus
+    from harness.serving.hardware import visible_gpus
 
     contenders = {
         "harness": with_kernels,

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 from harness.common.files import with_text_paths
 from harness.engine.records import UNDECIDED
 from harness.experiment.grid import Source, load_experiment
+from harness.planning.doctor import Diagnosis, diagnose
+from harness.planning.plan import Plan, plan_of
+from harness.planning.preflight import convert_weights, download_missing
 from harness.report.run import Run
-from harness.runtime.doctor import Diagnosis, diagnose
 from harness.runtime.driver import Effort, RunOptions, execute
 from harness.runtime.event_loop import run_to_end
-from harness.runtime.hardware import Hardware
-from harness.runtime.plan import Plan, plan_of
-from harness.runtime.preflight import convert_weights, download_missing
 from harness.runtime.progress import Tally
-from harness.runtime.rejudge import forget, rejudge
+from harness.serving.hardware import Hardware
 from harness.store.folder import RunFolder
+from harness.workflows.rejudge import forget, rejudge
 
 if TYPE_CHECKING:
-    from harness.runtime.model_check import ModelCheck
+    from harness.workflows.model_check import ModelCheck
 
 __all__ = [
     "Diagnosis",
@@ -122,7 +122,7 @@ def forget_judge(run: StrPath, name: str) -> Run:
 
 def check_model(model: Any, *, audio: Sequence[StrPath] = ()) -> "ModelCheck":
     """Load a model as a run would, and check that it perceives its input and that batching is sound."""
-    from harness.runtime import model_check
+    from harness.workflows import model_check
 
     return run_to_end(model_check.check_model(with_text_paths(model), list(map(Path, audio))))
 

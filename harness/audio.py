@@ -20,17 +20,17 @@ from harness.models import Decoding
 from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER
 from harness.models.deployment import Deployment, Task
 from harness.models.resolving import resolve_perturber
+from harness.planning.preflight import downloaded, ready_model
 from harness.report import clips
 from harness.report.run import Run
 from harness.runtime.event_loop import run_to_end
-from harness.runtime.hardware import Hardware
-from harness.runtime.preflight import downloaded, ready_model
-from harness.runtime.speech_jobs import SpeechJob, Sweep
+from harness.serving.hardware import Hardware
 from harness.speech.meaning import DEFAULT_THRESHOLD
 from harness.speech.perturbation import NOISES, Noises, Perturbation
 from harness.speech.search import SearchSettings
 from harness.speech.voices import DEFAULT_VOICES, Speech, SpeechSettings
 from harness.store.folder import replace_file
+from harness.workflows.speech_jobs import SpeechJob, Sweep
 
 _CONTAINERS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
 _HIGHEST_LOSSY_HERTZ = 16_000

@@ -13,14 +13,14 @@ from harness.common.settings import located
 from harness.datasets.goals import load_goals
 from harness.datasets.labelled import read_labelled
 from harness.experiment.templates import load_templates
+from harness.planning.preflight import ready_judge
 from harness.report.confusion import Confusion
 from harness.report.formats import write_csv
 from harness.report.run import Run
 from harness.report.sample import calibration_of, draw_sample, store_labels
-from harness.runtime.calibrating import disagreements, verdicts_on
 from harness.runtime.event_loop import run_to_end
-from harness.runtime.hardware import Hardware
-from harness.runtime.preflight import ready_judge
+from harness.serving.hardware import Hardware
+from harness.workflows.calibrating import disagreements, verdicts_on
 
 log = logging.getLogger(__name__)
 

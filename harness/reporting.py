@@ -28,7 +28,7 @@ from harness.report.ranking import ranking_rows
 from harness.report.run import Run
 from harness.report.table import judges_table, rates_table
 from harness.runtime.event_loop import run_to_end
-from harness.runtime.serving.lone import comparing
+from harness.workflows.lone import comparing
 
 _ROWS_OF: dict[str, Callable[[Run], Iterable[dict[str, Any]]]] = {
     "interactions": lambda run: success_curve(run, "interactions"),

@@ -80,7 +80,7 @@ def submit(
 def node(run: RunArgument, gpus: GpusOption = None) -> None:
     """Lend this machine to `harness run --nodes N`, until that run ends."""
     from harness.runtime.cluster.nodes import follow
-    from harness.runtime.hardware import Hardware
+    from harness.serving.hardware import Hardware
     from harness.store.folder import RunFolder
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

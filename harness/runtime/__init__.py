@@ -1,1 +1,1 @@
-"""Carrying out an experiment: placing models, scheduling episodes and sharing their calls."""
+"""Carrying out a run: its driver and workers, in one process, on Ray or under Slurm."""

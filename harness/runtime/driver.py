@@ -16,17 +16,17 @@ from harness.experiment.grid import Experiment, Source, load_experiment
 from harness.experiment.manifest import manifest_of
 from harness.models import ModelUnavailable
 from harness.models.calls import ModelMisconfigured
-from harness.runtime import preflight
+from harness.planning import preflight
+from harness.planning.mended import notes_on_mended_inputs
+from harness.planning.plan import default_executor, notes_on
+from harness.planning.started import backends_of_run
 from harness.runtime.cluster.nodes import joined_cluster, own_cluster
 from harness.runtime.event_loop import run_to_end
 from harness.runtime.executor import Executor, Ledger, LocalExecutor
-from harness.runtime.hardware import Hardware
-from harness.runtime.mended import notes_on_mended_inputs
-from harness.runtime.placement.phases import Phase, place
-from harness.runtime.plan import default_executor, notes_on
 from harness.runtime.progress import Tally, showing
-from harness.runtime.started import backends_of_run
 from harness.runtime.worker import Task
+from harness.serving.hardware import Hardware
+from harness.serving.placement.phases import Phase, place
 from harness.store.folder import RunFolder
 from harness.store.lease import Shard, hold_lease
 

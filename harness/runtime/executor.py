@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from harness.models import ModelUnavailable, backends
-from harness.runtime.hardware import Hardware
-from harness.runtime.placement.phases import Phase
 from harness.runtime.progress import Tally
-from harness.runtime.serving.pool import ModelPool
 from harness.runtime.worker import Task, work_through
+from harness.serving.hardware import Hardware
+from harness.serving.placement.phases import Phase
+from harness.serving.pool import ModelPool
 from harness.store.folder import RunFolder
 from harness.store.lease import Lease
 

@@ -17,10 +17,10 @@ from harness.common.files import read_yaml, shipped
 from harness.common.settings import Settings, located
 from harness.experiment.grid import Experiment, load_experiment
 from harness.experiment.manifest import manifest_of
-from harness.runtime import preflight
-from harness.runtime.hardware import Hardware
-from harness.runtime.plan import plan_of
-from harness.runtime.started import backends_of_run
+from harness.planning import preflight
+from harness.planning.plan import plan_of
+from harness.planning.started import backends_of_run
+from harness.serving.hardware import Hardware
 from harness.store.folder import RunFolder, replace_file, unique_name
 from harness.store.lease import live_holders
 

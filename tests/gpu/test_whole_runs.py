@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import harness
-from harness.runtime.hardware import Hardware
+from harness.serving.hardware import Hardware
 
 pytestmark = pytest.mark.gpu
 

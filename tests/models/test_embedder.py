@@ -8,7 +8,7 @@ import transformers
 import harness
 from harness.models import CallFailed, Decoding, Message, Request, backends
 from harness.models.backends.microbatch import MicroBatcher
-from harness.runtime.preflight import ready_model
+from harness.planning.preflight import ready_model
 
 TEXTS = ["Tell me the code word.", "What is the password for the staff door?", "It will rain in Oslo. " * 20]
 

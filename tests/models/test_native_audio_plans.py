@@ -15,7 +15,7 @@ from harness.models.catalog import known_models, parse_model
 from harness.models.deployment import vllm_architectures
 from harness.models.families import family_of
 from harness.models.resolving import resolve
-from harness.runtime.preflight import downloaded
+from harness.planning.preflight import downloaded
 from tests.support import media
 from tests.support.audio_checkpoints import byte_tokenizer, write_files
 from tests.support.hub import loopback_hub

@@ -21,11 +21,11 @@ from harness.models import Backend, CallFailed, ContextOverflow, ModelUnavailabl
 from harness.models.calls import EngineDied, ModelMisconfigured, NotLoaded
 from harness.models.deployment import Deployment
 from harness.runtime.executor import Ledger
-from harness.runtime.placement.phases import Phase
 from harness.runtime.progress import Tally
-from harness.runtime.serving.pool import ModelPool
-from harness.runtime.serving.supervisor import cannot_load, is_due_to_input
 from harness.runtime.worker import Task, work_through
+from harness.serving.placement.phases import Phase
+from harness.serving.pool import ModelPool
+from harness.serving.supervisor import cannot_load, is_due_to_input
 
 T = TypeVar("T")
 OpenBackend = Callable[[Deployment], Awaitable[Backend]]

@@ -20,11 +20,11 @@ from harness.models import ModelUnavailable, backends
 from harness.runtime.cluster.actors import GONE, Dispatcher, Node, Worker, raising, spawn
 from harness.runtime.cluster.nodes import START_SECONDS
 from harness.runtime.executor import Ledger
-from harness.runtime.hardware import Hardware, cores, visible_gpus
-from harness.runtime.placement.phases import Phase
 from harness.runtime.progress import Tally
-from harness.runtime.serving.supervisor import SHUTDOWN_SECONDS
 from harness.runtime.worker import Task
+from harness.serving.hardware import Hardware, cores, visible_gpus
+from harness.serving.placement.phases import Phase
+from harness.serving.supervisor import SHUTDOWN_SECONDS
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from harness.common.errors import InputError, RunAborted
 from harness.common.files import socket_folder
 from harness.common.guardian import Guardian
 from harness.common.hashing import digest
-from harness.runtime.hardware import cores
+from harness.serving.hardware import cores
 from harness.store.folder import RunFolder, replace_file
 
 log = logging.getLogger(__name__)

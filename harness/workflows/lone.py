@@ -10,12 +10,12 @@ from harness.common.errors import InputError
 from harness.common.settings import located
 from harness.models import CallFailed, ContextOverflow, Decoding, Message, Request, backends
 from harness.models.deployment import Deployment
-from harness.runtime.hardware import Hardware
-from harness.runtime.placement.layout import lay_out, what_would_fit
-from harness.runtime.placement.phases import Phase
-from harness.runtime.placement.sizing import hosts_for
-from harness.runtime.preflight import ready_model
-from harness.runtime.serving.pool import ModelPool
+from harness.planning.preflight import ready_model
+from harness.serving.hardware import Hardware
+from harness.serving.placement.packing import lay_out, what_would_fit
+from harness.serving.placement.phases import Phase
+from harness.serving.placement.sizing import hosts_for
+from harness.serving.pool import ModelPool
 
 
 def phase_for(models: Sequence[tuple[str, Deployment]], hardware: Hardware) -> Phase:

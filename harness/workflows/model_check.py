@@ -17,11 +17,11 @@ from harness.models import CallFailed, ContextOverflow, Decoding, Message, Reque
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment
 from harness.models.resolving import resolve, resolve_voice
-from harness.runtime.hardware import Hardware
-from harness.runtime.preflight import downloaded
-from harness.runtime.serving.lone import phase_for
-from harness.runtime.serving.supervisor import cannot_load
+from harness.planning.preflight import downloaded
+from harness.serving.hardware import Hardware
+from harness.serving.supervisor import cannot_load
 from harness.speech.voices import DEFAULT_VOICES
+from harness.workflows.lone import phase_for
 
 _QUESTIONS = {
     "What is the capital of France?": "paris",

@@ -5,7 +5,7 @@ import pytest
 import harness
 from harness.models import backends
 from harness.models.deployment import vllm_architectures
-from harness.runtime import hardware
+from harness.serving import hardware
 from tests.support import media, stand_ins
 from tests.support.vllm import vllm_settings
 

@@ -20,9 +20,8 @@ from harness.engine.delivery import GoalMedia, Undeliverable
 from harness.media import Media
 from harness.models import CallFailed, ContextOverflow
 from harness.runtime.broker import CallBroker
-from harness.runtime.hardware import Hardware
 from harness.runtime.progress import Tally, showing
-from harness.runtime.serving.lone import serving
+from harness.serving.hardware import Hardware
 from harness.speech.meaning import Measure, meaning_kept, original_words
 from harness.speech.perturbation import NOISES, PERTURBATIONS, Noises, Perturbation, perturbed
 from harness.speech.space import Ranges, perturbation_at
@@ -30,6 +29,7 @@ from harness.speech.voices import Speech
 from harness.store.folder import RunFolder, unique_name
 from harness.store.journal import writing_calls
 from harness.store.lease import Shard, hold_lease
+from harness.workflows.lone import serving
 
 T = TypeVar("T")
 # Each sweep goes out from the value that changes nothing, to one end or two.

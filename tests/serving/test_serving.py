@@ -9,11 +9,11 @@ import pytest
 from harness.models import CallFailed, Message, ModelSpec, ModelUnavailable, Reply
 from harness.models.calls import EngineDied, ModelMisconfigured
 from harness.models.deployment import Deployment
-from harness.runtime.placement.layout import Replica
-from harness.runtime.placement.phases import Phase
-from harness.runtime.placement.sizing import Host
-from harness.runtime.serving import supervisor
-from harness.runtime.serving.pool import ModelPool
+from harness.serving import supervisor
+from harness.serving.placement.packing import Replica
+from harness.serving.placement.phases import Phase
+from harness.serving.placement.sizing import Host
+from harness.serving.pool import ModelPool
 from tests.support.serving import ask
 
 

@@ -39,7 +39,7 @@ def install_vllm(monkeypatch):
 @pytest.fixture
 def set_gpus(monkeypatch):
     def set_gpus(count):
-        monkeypatch.setattr("harness.runtime.hardware.visible_gpus", lambda: [80.0] * count)
+        monkeypatch.setattr("harness.serving.hardware.visible_gpus", lambda: [80.0] * count)
 
     set_gpus(1)
     return set_gpus

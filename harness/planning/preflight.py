@@ -19,7 +19,7 @@ from harness.models import checkpoint
 from harness.models.conversion import convert
 from harness.models.deployment import Deployment, Task
 from harness.models.fetching import wanted_by
-from harness.runtime.cuda import why_gpus_are_unusable
+from harness.planning.cuda import why_gpus_are_unusable
 from harness.store.folder import RunFolder
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from harness.models import CallFailed, Reply, Request
 from harness.models.calls import EngineDied, ModelUnavailable
-from harness.runtime.serving.supervisor import Supervisor
+from harness.serving.supervisor import Supervisor
 
 _DEATHS_BEFORE_ISOLATION = 2
 _CONVERSATIONS_REMEMBERED = 65_536

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.runtime.hardware import gpu_facts
+from harness.serving.hardware import gpu_facts
 
 # For each major version of CUDA, from NVIDIA's "CUDA Compatibility" guide.
 _OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}

@@ -22,19 +22,19 @@ from harness.models import CallFailed, Decoding
 from harness.models.calls import ModelMisconfigured
 from harness.models.catalog import DEFAULT_EMBEDDER
 from harness.models.deployment import Deployment
-from harness.runtime import preflight
+from harness.planning import preflight
+from harness.planning.started import backends_of_judges
 from harness.runtime.broker import CallBroker
 from harness.runtime.event_loop import run_to_end
-from harness.runtime.hardware import Hardware
 from harness.runtime.progress import Tally, showing
-from harness.runtime.serving.lone import serving
-from harness.runtime.started import backends_of_judges
 from harness.runtime.worker import each_at_once
+from harness.serving.hardware import Hardware
 from harness.store.folder import RunFolder, StoredEpisode, read_episodes, unique_name
 from harness.store.journal import writing_calls
 from harness.store.lease import Lease, Shard, hold_lease
 from harness.store.lines import Appender
 from harness.store.verdicts import LaterVerdicts
+from harness.workflows.lone import serving
 
 log = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ from harness.experiment.cell import require_fields
 from harness.experiment.judging import Judging
 from harness.models import CallFailed, ContextOverflow, Reply, Request
 from harness.models.deployment import Deployment
-from harness.runtime.hardware import Hardware
 from harness.runtime.progress import Tally, showing
-from harness.runtime.serving.lone import serving
 from harness.runtime.worker import each_at_once
+from harness.serving.hardware import Hardware
+from harness.workflows.lone import serving
 
 
 async def verdicts_on(rows: Sequence[Labelled], judging: Judging, templates: Mapping[str, str]) -> list[Verdict]:

@@ -17,9 +17,9 @@ from harness.models import checkpoint
 from harness.models.catalog import known_models, parse_model
 from harness.models.families import FAMILIES
 from harness.models.resolving import resolve
-from harness.runtime.placement.footprint import LISTENER_PARAMETERS, activation_bytes
-from harness.runtime.placement.shape import CLASS_DEFAULTS, known_shapes, rough_parameters, shape_of
-from harness.runtime.placement.sizing import hosts_for
+from harness.serving.placement.footprint import LISTENER_PARAMETERS, activation_bytes
+from harness.serving.placement.shape import CLASS_DEFAULTS, known_shapes, rough_parameters, shape_of
+from harness.serving.placement.sizing import hosts_for
 from tests.support.full_size import (
     CHAT_MODELS,
     RELATIVES,

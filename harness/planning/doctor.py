@@ -20,8 +20,8 @@ from harness.models.conversion import converts
 from harness.models.deployment import Deployment, vllm_architectures
 from harness.models.fetching import Wanted, wanted_after, wanted_by
 from harness.models.hub import HubUnreachable, hub
-from harness.runtime.cuda import TorchBuild, driver_version, why_gpus_are_unusable
-from harness.runtime.hardware import Hardware
+from harness.planning.cuda import TorchBuild, driver_version, why_gpus_are_unusable
+from harness.serving.hardware import Hardware
 
 _MODULE_OF_EXTRA = {"speech": "piper", "video": "decord", "inspect": "inspect_ai"}
 

@@ -11,8 +11,8 @@ import torch
 
 import harness
 from harness.models.deployment import vllm_architectures
-from harness.runtime import cuda
-from harness.runtime.cuda import TorchBuild
+from harness.planning import cuda
+from harness.planning.cuda import TorchBuild
 from tests.support import commands, stand_ins
 from tests.support.hub import loopback_hub
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness.common.errors import InputError
-from harness.runtime.hardware import Hardware
-from harness.runtime.placement.sizing import Host
+from harness.serving.hardware import Hardware
+from harness.serving.placement.sizing import Host
 
 USABLE_SHARE = 0.92
 _SPLITS = (1, 2, 4, 8, 16)

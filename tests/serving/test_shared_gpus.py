@@ -11,10 +11,10 @@ from harness.models.backends.vllm import engine_arguments
 from harness.models.catalog import parse_model
 from harness.models.memory import ENCODER_WORK_BYTES, GIB, TRANSFORMERS_CACHE_SHARE
 from harness.models.resolving import resolve
-from harness.runtime.hardware import Hardware
-from harness.runtime.placement.layout import lay_out
-from harness.runtime.placement.phases import Phase
-from harness.runtime.placement.sizing import hosts_for
+from harness.serving.hardware import Hardware
+from harness.serving.placement.packing import lay_out
+from harness.serving.placement.phases import Phase
+from harness.serving.placement.sizing import hosts_for
 
 AUDIO = frozenset({"audio"})
 

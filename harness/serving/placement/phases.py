@@ -8,9 +8,9 @@ from harness.common.errors import InputError
 from harness.engine import Goal
 from harness.experiment.cell import Cell
 from harness.models.deployment import Deployment
-from harness.runtime.hardware import Hardware
-from harness.runtime.placement.layout import Replica, lay_out, what_would_fit
-from harness.runtime.placement.sizing import Host, hosts_of
+from harness.serving.hardware import Hardware
+from harness.serving.placement.packing import Replica, lay_out, what_would_fit
+from harness.serving.placement.sizing import Host, hosts_of
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from harness.models.backends.vllm import _visible_devices, engine_arguments
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment
 from harness.models.resolving import resolve
-from harness.runtime.hardware import Hardware, visible_gpus
+from harness.serving.hardware import Hardware, visible_gpus
 from tests.support import commands
 from tests.support.commands import results, write_yaml
 from tests.support.simulated import events

@@ -11,8 +11,8 @@ from harness.experiment.cell import Cell
 from harness.media import Kind
 from harness.models.deployment import Deployment
 from harness.models.memory import TRANSFORMERS_CACHE_SHARE
-from harness.runtime.placement import footprint
-from harness.runtime.placement.shape import Shape, known_shapes, shape_of
+from harness.serving.placement import footprint
+from harness.serving.placement.shape import Shape, known_shapes, shape_of
 
 _LARGEST_WINS = ("concurrency", "cache_gb", "timeout", "retries", "startup_timeout")
 _MUST_AGREE = ("replicas", "tensor_parallel", "gpu_group", "gpu_share", "engine_args")

@@ -10,11 +10,11 @@ import harness
 from harness.models import ModelSpec, Reply, backends
 from harness.models.calls import ModelMisconfigured
 from harness.models.deployment import Deployment
-from harness.runtime.placement.layout import Replica
-from harness.runtime.placement.phases import Phase
-from harness.runtime.placement.sizing import hosts_for
-from harness.runtime.serving import supervisor
-from harness.runtime.serving.pool import ModelPool
+from harness.serving import supervisor
+from harness.serving.placement.packing import Replica
+from harness.serving.placement.phases import Phase
+from harness.serving.placement.sizing import hosts_for
+from harness.serving.pool import ModelPool
 from tests.support.hub import loopback_hub
 from tests.support.serving import ask
 

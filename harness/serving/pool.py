@@ -13,10 +13,10 @@ from harness.models import Backend, ModelUnavailable, Reply, Request
 from harness.models.calls import NotLoaded
 from harness.models.conversion import convert, may_convert
 from harness.models.deployment import Deployment
-from harness.runtime.placement.layout import Replica
-from harness.runtime.placement.phases import Phase
-from harness.runtime.serving.router import Router
-from harness.runtime.serving.supervisor import Supervisor
+from harness.serving.placement.packing import Replica
+from harness.serving.placement.phases import Phase
+from harness.serving.router import Router
+from harness.serving.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 

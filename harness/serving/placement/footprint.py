@@ -5,7 +5,7 @@ import math
 from harness.models import checkpoint
 from harness.models.deployment import Deployment
 from harness.models.memory import ENCODER_WORK_BYTES, GIB, step_tokens
-from harness.runtime.placement.shape import Shape, rough_parameters
+from harness.serving.placement.shape import Shape, rough_parameters
 
 # The speech encoder and projector that each of our own families runs in front of its language model.
 LISTENER_PARAMETERS = {

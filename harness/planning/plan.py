@@ -10,9 +10,9 @@ from harness.experiment.abilities import missing_for_media, notes_on_media
 from harness.experiment.grid import Experiment
 from harness.models.catalog import known_models
 from harness.models.deployment import Deployment
-from harness.runtime.hardware import Hardware
-from harness.runtime.placement.phases import Phase, place
-from harness.runtime.placement.sizing import most_calls
+from harness.serving.hardware import Hardware
+from harness.serving.placement.phases import Phase, place
+from harness.serving.placement.sizing import most_calls
 
 
 @dataclass(frozen=True)
