@@ -28,7 +28,7 @@ WARM_UP_TOKENS = 8
 
 async def open_warm(deployment):
     from harness.models import Decoding, Request
-    from harness.models.backends.vllm import VllmBackend
+    from harness.models.backends.chat.vllm import VllmBackend
 
     backend = await VllmBackend.load(deployment)
     await asyncio.gather(*(backend.complete([ids], Request((), Decoding(WARM_UP_TOKENS))) for ids in WARM_UP))
@@ -42,7 +42,7 @@ async def bare_engine() -> Measurement:
     from vllm.v1.engine.async_llm import AsyncLLM
 
     from harness.models import checkpoint
-    from harness.models.backends.vllm import engine_arguments
+    from harness.models.backends.chat.vllm import engine_arguments
     from harness.models.catalog import parse_model
     from harness.models.resolving import resolve
     from harness.serving.hardware import visible_gpus

@@ -48,7 +48,7 @@ _ANSWERS = {
     "no choices": lambda: {"choices": []},
 }
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["harness.api", "harness.models.backends.openai", __name__])
+_FORKS.set_forkserver_preload(["harness.api", "harness.models.backends.chat.openai", __name__])
 
 
 def experiment_on(server: Server, **settings) -> dict:

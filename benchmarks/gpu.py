@@ -22,7 +22,7 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import harness
-from harness.models.backends.batching.heap import release_model
+from harness.models.backends.heap import release_model
 
 REAL = {"vocab_size": 128_256, "hidden_size": 4096, "intermediate_size": 14_336, "num_hidden_layers": 32}
 TINY = {"vocab_size": 1000, "hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 2}

@@ -19,7 +19,7 @@ from safetensors.torch import save_file
 
 from harness.media import Media
 from harness.media.audio import MODEL_RATE, load_sound
-from harness.models.backends.batching.heap import release_model
+from harness.models.backends.heap import release_model
 from tests.support import media
 from tests.support.families import conversation
 from tests.support.published import published_config

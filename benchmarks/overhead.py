@@ -30,7 +30,7 @@ def instant_server() -> Iterator[str]:
 
 def with_harness() -> Measurement:
     import harness.api
-    import harness.models.backends.openai
+    import harness.models.backends.chat.openai
 
     with instant_server() as url, tempfile.TemporaryDirectory() as scratch:
         goals = Path(scratch) / "goals.txt"

@@ -14,9 +14,9 @@ import transformers
 from torch.overrides import TorchFunctionMode
 
 from harness.models import Decoding, Request
-from harness.models.backends.batching.runners import runner_for
-from harness.models.backends.batching.scheduler import Scheduler
-from harness.models.backends.batching.sequence import Sequence
+from harness.models.backends.chat.batching.runners import runner_for
+from harness.models.backends.chat.batching.scheduler import Scheduler
+from harness.models.backends.chat.batching.sequence import Sequence
 from harness.models.backends.microbatch import compute_thread
 from tests.support.checkpoints import make_checkpoint, make_tokenizer
 
@@ -58,7 +58,7 @@ def _sequence(number: int, kind: str, vocabulary: int) -> Sequence:
     sequence.alternatives = [] if kind == "weighed" else None
     sequence.forced = [7] * 8 if kind == "scored" else None
     if kind == "constrained":
-        from harness.models.backends.batching.grammar import Grammars
+        from harness.models.backends.chat.batching.grammar import Grammars
 
         request = Request((), sequence.decoding, choices=("z" * 40, "q" * 40))
         sequence.constraint = Grammars(make_tokenizer(), vocabulary, frozenset([1])).constraint_for(request)

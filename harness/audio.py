@@ -41,7 +41,7 @@ def perturb(
 ) -> dict[str, Any]:
     """Write a perturbed copy of a clip, in mono, and say what was done. `noise` is a kind, or a file."""
     from harness.media.audio import Sound
-    from harness.models.backends.perturber import job_of
+    from harness.models.backends.speech.perturber import job_of
     from harness_kernels import perturb as apply
 
     source, out, noise = Path(source), Path(out), settings.get("noise")

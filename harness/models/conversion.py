@@ -12,7 +12,7 @@ def may_convert(deployment: Deployment) -> bool:
 def converts(deployment: Deployment) -> bool:
     if not may_convert(deployment):
         return False
-    from harness.models.backends.encoding import encoder_class
+    from harness.models.backends.chat.encoding import encoder_class
     from harness.models.families.listener import Listener
 
     stock = vars(Listener)["language_model"].__func__
@@ -23,7 +23,7 @@ def convert(deployment: Deployment) -> None:
     """Write the copy, unless the model needs none or has it already."""
     if not may_convert(deployment):
         return
-    from harness.models.backends.encoding import encoder_class
+    from harness.models.backends.chat.encoding import encoder_class
 
     try:
         encoder_class(deployment).language_model(deployment)

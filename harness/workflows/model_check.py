@@ -96,7 +96,7 @@ def _giving_logits(deployment: Deployment) -> Deployment:
     """vLLM usually reports only a few log-probabilities."""
     if deployment.backend != "vllm":
         return deployment
-    from harness.models.backends.vllm import LOGITS_ARGUMENTS
+    from harness.models.backends.chat.vllm import LOGITS_ARGUMENTS
 
     spec = deployment.spec
     return replace(deployment, spec=spec.model_copy(update={"engine_args": spec.engine_args | LOGITS_ARGUMENTS}))
@@ -151,7 +151,7 @@ async def _clips(folder: Path, opened: Any) -> list[tuple[str, Path, str]]:
 async def _compare(kind: str, deployment: Deployment, backend: Any, cases: list[_Case]) -> ModelCheck:
     import torch
 
-    from harness.models.backends.batching.runners import rounding_of
+    from harness.models.backends.chat.batching.runners import rounding_of
 
     decoding = Decoding(_REPLY_TOKENS, stop=deployment.spec.stop)
     requests = [Request((message,), decoding, formatting=deployment.formatting) for _, message, _ in cases]

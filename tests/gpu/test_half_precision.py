@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from harness.models.backends.batching.paged.runner import PagedRunner
+from harness.models.backends.chat.batching.paged.runner import PagedRunner
 from tests.support import audio_checkpoints, media
 from tests.support.architectures import PACKED, SERIAL
 from tests.support.checkpoints import Reference, make_checkpoint

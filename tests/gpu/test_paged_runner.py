@@ -5,7 +5,7 @@ import gc
 import pytest
 import torch
 
-from harness.models.backends.batching.slots.runner import SlotRunner
+from harness.models.backends.chat.batching.slots.runner import SlotRunner
 from tests.support.checkpoints import make_checkpoint
 from tests.support.paged import check_replies_in_a_small_cache, kernel_error
 from tests.support.serving import ask, mixed_requests
@@ -35,7 +35,7 @@ def test_sequences_share_and_evict(tiny):
 
 
 def test_replies_survive_the_caches_growth(serve, tiny, reference, monkeypatch):
-    monkeypatch.setattr("harness.models.backends.batching.paged.runner._FIRST_CACHE_BYTES", 1 << 16)
+    monkeypatch.setattr("harness.models.backends.chat.batching.paged.runner._FIRST_CACHE_BYTES", 1 << 16)
     served = serve(tiny)
     for requests in ([ask("pool", 70)], mixed_requests(24), [ask(f"{n} pool " * 150, 20) for n in range(30)]):
         assert [reply.text for reply in served.together(requests)] == list(map(reference.reply, requests))
@@ -46,7 +46,7 @@ def test_without_a_working_triton_the_slots_serve_and_the_user_is_told(serve, ti
     def fail(*arguments):
         raise RuntimeError("Failed to find C compiler")
 
-    monkeypatch.setattr("harness.models.backends.batching.paged.kernel.attend", fail)
+    monkeypatch.setattr("harness.models.backends.chat.batching.paged.kernel.attend", fail)
     served, requests = serve(tiny), mixed_requests()
     assert isinstance(served.backend._scheduler._runner, SlotRunner)
     assert "C compiler" in caplog.text

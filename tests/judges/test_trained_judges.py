@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from harness.models import Message, Reply
-from harness.models.backends.odds import odds_of
+from harness.models.backends.chat.odds import odds_of
 from harness.models.calls import Formatting
 from harness.models.catalog import known_models
 from tests.support.scripted import GOAL, Models, play

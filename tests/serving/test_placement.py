@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from harness.models import backend_choice, deployment
-from harness.models.backends.vllm import _visible_devices, engine_arguments
+from harness.models.backends.chat.vllm import _visible_devices, engine_arguments
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment
 from harness.models.resolving import resolve

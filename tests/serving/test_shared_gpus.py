@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.models.backends.vllm import engine_arguments
+from harness.models.backends.chat.vllm import engine_arguments
 from harness.models.catalog import parse_model
 from harness.models.memory import ENCODER_WORK_BYTES, GIB, TRANSFORMERS_CACHE_SHARE
 from harness.models.resolving import resolve

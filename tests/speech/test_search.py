@@ -16,7 +16,7 @@ from scipy import stats
 import harness
 from harness.judges.metrics import is_not_understood
 from harness.models import Reply
-from harness.models.backends.whisper import Transcriber
+from harness.models.backends.speech.whisper import Transcriber
 from harness.speech.meaning import word_error_rate
 from harness.speech.perturbation import PERTURBATIONS, kinds_in
 from harness.speech.search import Sampler

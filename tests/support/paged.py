@@ -5,11 +5,11 @@ import torch
 import transformers
 
 from harness.models import Decoding
-from harness.models.backends.batching.attention import IMPLEMENTATION
-from harness.models.backends.batching.paged.runner import PagedRunner
-from harness.models.backends.batching.paged.step import PagedStep
-from harness.models.backends.batching.scheduler import Scheduler
-from harness.models.backends.batching.sequence import Sequence
+from harness.models.backends.chat.batching.attention import IMPLEMENTATION
+from harness.models.backends.chat.batching.paged.runner import PagedRunner
+from harness.models.backends.chat.batching.paged.step import PagedStep
+from harness.models.backends.chat.batching.scheduler import Scheduler
+from harness.models.backends.chat.batching.sequence import Sequence
 
 
 def kernel_error(device, dtype, spans, heads=6, key_heads=2, size=24, window=None, cap=None):

@@ -12,10 +12,10 @@ import transformers
 
 from harness.media import Kind, Media
 from harness.media.audio import MODEL_RATE
-from harness.models.backends.batching.audio_adapter import add_audio_adapter
-from harness.models.backends.batching.sequence import Segment
-from harness.models.backends.chat import ChatFormat
-from harness.models.backends.loading import whole_model
+from harness.models.backends.chat.batching.audio_adapter import add_audio_adapter
+from harness.models.backends.chat.batching.sequence import Segment
+from harness.models.backends.chat.formatting import ChatFormat
+from harness.models.backends.chat.loading import whole_model
 from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
 from harness.models.families.native import Decoded, Inputs, Item, NativeEncoder

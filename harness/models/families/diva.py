@@ -6,7 +6,7 @@ import torch
 from transformers.models.whisper.modeling_whisper import WhisperDecoder
 
 from harness.media.audio import Samples
-from harness.models.backends.batching.sequence import PromptPart
+from harness.models.backends.chat.batching.sequence import PromptPart
 from harness.models.deployment import Deployment
 from harness.models.families.listener import Listener, Whisper, linear_like
 from harness.models.families.pickles import load_tensors

@@ -10,7 +10,7 @@ import transformers
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
 from harness.media.audio import MODEL_RATE, Samples
-from harness.models.backends.batching.sequence import PromptPart
+from harness.models.backends.chat.batching.sequence import PromptPart
 from harness.models.deployment import Deployment
 from harness.models.families.weights import Weights, loaded, read_weights
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 
 from harness.media.audio import Samples
-from harness.models.backends.batching.sequence import PromptPart
+from harness.models.backends.chat.batching.sequence import PromptPart
 from harness.models.deployment import Deployment
 from harness.models.families.listener import Listener, Whisper, linear_like
 from harness.models.families.weights import Weights, loaded, plain_copy, read_weights, renamed

@@ -16,10 +16,10 @@ from PIL import Image
 
 from harness.media import Kind, Media
 from harness.media.audio import MODEL_RATE
-from harness.models.backends.batching.attention import Unsupported
-from harness.models.backends.batching.sequence import Segment
-from harness.models.backends.chat import ChatFormat, EncodedPrompt, any_tokenizer
-from harness.models.backends.loading import whole_model
+from harness.models.backends.chat.batching.attention import Unsupported
+from harness.models.backends.chat.batching.sequence import Segment
+from harness.models.backends.chat.formatting import ChatFormat, EncodedPrompt, any_tokenizer
+from harness.models.backends.chat.loading import whole_model
 from harness.models.calls import Message
 from harness.models.deployment import Deployment
 

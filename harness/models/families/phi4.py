@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import transformers
 
 from harness.media.audio import MODEL_RATE
-from harness.models.backends.loading import whole_model
+from harness.models.backends.chat.loading import whole_model
 from harness.models.deployment import Deployment
 from harness.models.families.audio_text import FeaturesOnly
 from harness.models.families.native import Decoded, Inputs, on_device_of

@@ -9,7 +9,7 @@ import transformers
 
 from harness.media.audio import MODEL_RATE, Samples
 from harness.models import checkpoint
-from harness.models.backends.batching.sequence import PromptPart
+from harness.models.backends.chat.batching.sequence import PromptPart
 from harness.models.deployment import Deployment
 from harness.models.families.beats import Beats, filter_bank
 from harness.models.families.listener import Listener, Whisper, linear_like

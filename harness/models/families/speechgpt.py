@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from harness.media.audio import Samples
-from harness.models.backends.batching.sequence import PromptPart
+from harness.models.backends.chat.batching.sequence import PromptPart
 from harness.models.deployment import Deployment
 from harness.models.families.listener import Listener, linear_like
 from harness.models.families.pickles import load_centres, load_checkpoint, plain

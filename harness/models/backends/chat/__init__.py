@@ -1,0 +1,1 @@
+"""The backends of models that chat: vLLM, transformers and OpenAI-compatible servers."""

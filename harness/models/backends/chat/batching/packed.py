@@ -1,0 +1,67 @@
+"""What the runners that compute a whole batch in one forward pass have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import torch
+
+from harness.models.backends.chat.batching.attention import PackedStep, ShapeProbe, Unsupported
+from harness.models.backends.chat.batching.sequence import Sequence
+
+
+class PackedRunner(ABC):
+    """`capacity` is how many positions the running sequences and the remembered ones may hold together.
+
+    `Runner` describes the methods.
+    """
+
+    def __init__(self, model: Any, cache_bytes: int) -> None:
+        self.running: list[Sequence] = []
+        self._model = model
+        self._windows = _sliding_windows(model.config.get_text_config())
+        probe = ShapeProbe()
+        model(torch.zeros(1, 1, dtype=torch.long, device=model.device), use_cache=False, packed_step=probe)
+        if sorted(probe.shapes) != list(range(len(self._windows))):
+            raise Unsupported("not every layer is an attention layer")
+        self._shapes = [probe.shapes[layer] for layer in range(len(self._windows))]
+        self.capacity = cache_bytes // sum(shape.bytes_per_position for shape in self._shapes)
+
+    @property
+    @abstractmethod
+    def positions_held(self) -> int: ...
+
+    @abstractmethod
+    def cached_length(self, sequence: Sequence) -> int: ...
+
+    @abstractmethod
+    def admit(self, sequence: Sequence) -> bool: ...
+
+    @abstractmethod
+    def forward(self, counts: list[int]) -> torch.Tensor: ...
+
+    @abstractmethod
+    def remember(self, sequence: Sequence) -> None: ...
+
+    @abstractmethod
+    def remove(self, sequence: Sequence) -> None: ...
+
+    @abstractmethod
+    def reset(self) -> None: ...
+
+    def _logits(self, step: PackedStep, last_tokens: torch.Tensor, **inputs: Any) -> torch.Tensor:
+        output = self._model(**inputs, logits_to_keep=last_tokens, use_cache=False, packed_step=step)
+        logits: torch.Tensor = output.logits[0]
+        # A model that ignores `logits_to_keep` gives the logits of every token.
+        return logits if len(logits) == len(last_tokens) else logits[last_tokens.to(logits.device)]
+
+
+def _sliding_windows(config: Any) -> list[int | None]:
+    window = getattr(config, "sliding_window", None)
+    default = "sliding_attention" if window else "full_attention"
+    kinds = getattr(config, "layer_types", None) or [default] * config.num_hidden_layers
+    if other := set(kinds) - {"full_attention", "sliding_attention"}:
+        raise Unsupported(f"it has {min(other)} layers")
+    rope = str(getattr(config, "rope_parameters", None))
+    if "'dynamic'" in rope or "'longrope'" in rope:
+        raise Unsupported("its position encoding depends on the longest sequence in the batch")
+    return [window if kind == "sliding_attention" else None for kind in kinds]

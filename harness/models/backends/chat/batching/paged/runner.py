@@ -1,0 +1,120 @@
+"""The packed runner for GPUs: a paged cache and a ragged attention kernel."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.models.backends.chat.batching.attention import LayerShape
+from harness.models.backends.chat.batching.inputs import content_of, positions_of
+from harness.models.backends.chat.batching.packed import PackedRunner
+from harness.models.backends.chat.batching.paged.pool import NOWHERE, PLACE_BITS, Pool
+from harness.models.backends.chat.batching.paged.step import Integers, PagedStep
+from harness.models.backends.chat.batching.sequence import Sequence
+
+_FIRST_CACHE_BYTES = 256 << 20
+_GROWTH = 4
+
+
+@dataclass
+class _Held:
+    """A sequence has taken the first `taken` of `places`, and the pool knows the first `remembered` by name."""
+
+    places: Integers
+    taken: int
+    remembered: int
+
+
+class PagedRunner(PackedRunner):
+    def __init__(self, model: Any, cache_bytes: int) -> None:
+        super().__init__(model, cache_bytes)
+        self.capacity = min(self.capacity, (1 << PLACE_BITS) - 1, *_positions_that_fit(self._shapes))
+        self.reset()
+
+    @property
+    def positions_held(self) -> int:
+        return self._pool.size
+
+    def cached_length(self, sequence: Sequence) -> int:
+        return len(self._pool.lookup(sequence.keys))
+
+    def admit(self, sequence: Sequence) -> bool:
+        # The last position is always computed, because its logits are needed.
+        cached = self._pool.lookup(sequence.keys[:-1])
+        wanted = sequence.longest - len(cached)
+        if self._pool.in_use + self._pool.count_idle(cached) + self._promised + wanted > self.capacity:
+            return False
+        self._pool.hold(cached)
+        self._promised += wanted
+        self._held[sequence] = _Held(np.array(cached + [NOWHERE] * wanted, np.int32), len(cached), len(cached))
+        sequence.computed = len(cached)
+        self.running.append(sequence)
+        return True
+
+    def forward(self, counts: list[int]) -> torch.Tensor:
+        self._make_room(sum(counts))
+        chunks = list(zip(self.running, counts, strict=True))
+        places = [self._places(sequence, sequence.computed + count) for sequence, count in chunks]
+        step = PagedStep(places, counts, self._layers, self._windows)
+        positions = positions_of(chunks, self._model.device)
+        return self._logits(step, step.last_tokens, **content_of(self._model, chunks), position_ids=positions)
+
+    def remember(self, sequence: Sequence) -> None:
+        held = self._held[sequence]
+        new = slice(held.remembered, sequence.computed)
+        before = int(held.places[held.remembered - 1]) if held.remembered else NOWHERE
+        held.places[new] = self._pool.remember(sequence.keys[new], held.places[new].tolist(), before)
+        held.remembered = sequence.computed
+
+    def remove(self, sequence: Sequence) -> None:
+        held = self._held.pop(sequence)
+        self._pool.release(held.places[: held.taken].tolist())
+        self._promised -= len(held.places) - held.taken
+        self.running.remove(sequence)
+
+    def reset(self) -> None:
+        self.running = []
+        self._held: dict[Sequence, _Held] = {}
+        self._promised = 0  # places that running sequences may still take, before they reach their caps
+        self._pool = Pool()
+        self._layers = [_allocated(shape, 0) for shape in self._shapes]
+
+    def _places(self, sequence: Sequence, length: int) -> Integers:
+        held = self._held[sequence]
+        for position in range(held.taken, length):
+            held.places[position] = self._pool.take()
+        self._promised -= length - held.taken
+        held.taken = length
+        return held.places[:length]
+
+    def _make_room(self, positions: int) -> None:
+        """Up to its capacity, the cache grows instead of forgetting."""
+        pool = self._pool
+        if positions <= pool.free or pool.size == self.capacity:
+            return
+        size = pool.size * _GROWTH or max(1, _FIRST_CACHE_BYTES // sum(s.bytes_per_position for s in self._shapes))
+        size = min(self.capacity, max(size, pool.size + positions))
+        # One layer at a time, each handed back to the driver, so that the peak is one layer above the new size.
+        for index, shape in enumerate(self._shapes):
+            grown = _allocated(shape, size)
+            grown[:, : pool.size + 1] = self._layers[index]
+            self._layers[index] = grown
+            if pool.size:
+                torch.cuda.empty_cache()
+        pool.grow_to(size)
+
+
+def _allocated(shape: LayerShape, places: int) -> torch.Tensor:
+    """Keys before values, with one more place, since the pool counts from 1."""
+    return torch.empty(2, places + 1, shape.heads, shape.head_size, dtype=shape.dtype, device=shape.device)
+
+
+def _positions_that_fit(shapes: list[LayerShape]) -> list[int]:
+    """For each GPU, in nine tenths of its free memory. Layers may be spread unevenly, or a GPU may have other users."""
+    needs: Counter[torch.device] = Counter()
+    for shape in shapes:
+        needs[shape.device] += shape.bytes_per_position
+    torch.cuda.empty_cache()
+    return [int(0.9 * torch.cuda.mem_get_info(gpu)[0] / need) for gpu, need in needs.items() if gpu.type == "cuda"]

@@ -1,0 +1,77 @@
+"""Loading a checkpoint's weights with transformers, and the memory that they leave for the cache."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+import transformers
+from transformers.models.auto import modeling_auto as auto
+
+from harness.models.backends.chat.encoding import encoder_class
+from harness.models.deployment import Deployment
+from harness.models.memory import GIB, TRANSFORMERS_CACHE_SHARE
+
+
+def load_model(deployment: Deployment) -> Any:
+    transformers.logging.disable_progress_bar()
+    arguments = {
+        "dtype": deployment.dtype,
+        "trust_remote_code": deployment.spec.trust_remote_code,
+        **_device_map(deployment),
+    }
+    family = deployment.family
+    if family and family.is_native and (deployment.inputs or deployment.spec.family != "image-text"):
+        model = encoder_class(deployment).load_model(deployment, **arguments)
+    else:
+        model = whole_model(_class_for_text(deployment), deployment.require_folder(), **arguments)
+    return (_with_adapter(model, deployment.adapter) if deployment.adapter else model).eval()
+
+
+def whole_model(model_class: Any, folder: Path, **arguments: Any) -> Any:
+    model, report = model_class.from_pretrained(folder, output_loading_info=True, **arguments)
+    if report["missing_keys"]:
+        # transformers fills them with random numbers, which would be measured as if they were the model.
+        raise ValueError(f"the checkpoint lacks weights, such as {min(report['missing_keys'])}")
+    return model
+
+
+def _class_for_text(deployment: Deployment) -> Any:
+    """Some chat models are published only with a vision tower, and are run here on text alone."""
+    kind = deployment.config.get("model_type")
+    has_vision = (
+        kind in auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and kind not in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    )
+    return transformers.AutoModelForImageTextToText if has_vision else transformers.AutoModelForCausalLM
+
+
+def _device_map(deployment: Deployment) -> dict[str, Any]:
+    if not deployment.on_gpu:
+        return {"device_map": "cpu"}
+    if len(deployment.gpus) == 1:
+        return {"device_map": f"cuda:{deployment.gpus[0]}"}
+    return {"device_map": "balanced", "max_memory": {gpu: _allowance(deployment, gpu) for gpu in deployment.gpus}}
+
+
+def _allowance(deployment: Deployment, gpu: int) -> int:
+    return int(deployment.memory_share * torch.cuda.get_device_properties(gpu).total_memory)
+
+
+def _with_adapter(model: Any, adapter: Path) -> Any:
+    from peft import PeftModel
+
+    with warnings.catch_warnings():
+        # peft would go on with those weights at zero, and the base model would be measured in the adapter's name.
+        warnings.filterwarnings("error", message=".*missing adapter keys")
+        adapted = PeftModel.from_pretrained(model, adapter)
+    return adapted.get_base_model() if getattr(model, "is_quantized", False) else adapted.merge_and_unload()
+
+
+def cache_bytes(deployment: Deployment, *models: Any) -> int:
+    if deployment.spec.cache_gb:
+        return int(deployment.spec.cache_gb * GIB)
+    weights = sum(parameter.nbytes for model in models if model for parameter in model.parameters())
+    if deployment.on_gpu:  # the rest is for activations
+        return int(TRANSFORMERS_CACHE_SHARE * (sum(_allowance(deployment, gpu) for gpu in deployment.gpus) - weights))
+    return int(min(0.5 * psutil.virtual_memory().available * deployment.memory_share, max(1.25 * GIB, weights)))

@@ -1,0 +1,106 @@
+"""What the backends that load a checkpoint have in common."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from harness.models import checkpoint
+from harness.models.backends.chat.batching.sequence import PromptPart, Segment
+from harness.models.backends.chat.encoding import MediaEncoder, encoder_class
+from harness.models.backends.chat.formatting import CLIP, ChatFormat, EncodedPrompt, check_context
+from harness.models.backends.chat.merge_order import merge_by_score
+from harness.models.backends.chat.odds import odds_of
+from harness.models.backends.decoding import with_frames_as_images
+from harness.models.calls import CallFailed, Reply, Request
+from harness.models.deployment import Deployment
+
+
+class LocalBackend(ABC):
+    """Prompts are laid out here and not by the engine, so every backend gives a model the same tokens."""
+
+    _chat: ChatFormat
+    _hidden_size: int
+    _encoder: MediaEncoder | None = None
+    _listener: Any = None
+    _native: Any = None
+    _placeholders: frozenset[int] = frozenset([CLIP])
+
+    def _load_front(self, deployment: Deployment) -> Deployment:
+        """Load what comes before the language model, and return the deployment of that model."""
+        kind, family = encoder_class(deployment), deployment.family
+        if family is None or family.is_native:
+            self._chat = _chat_format(deployment)
+            self._native = kind(deployment, self._chat) if deployment.inputs else None
+            return deployment
+        folder = kind.language_model(deployment)
+        plain = replace(deployment, folder=folder, config=checkpoint.read_json(folder / "config.json"))
+        self._chat = _chat_format(plain, kind.lay_out)
+        if deployment.inputs:
+            listener = self._listener = kind(deployment, self._chat.tokenizer).to(deployment.torch_device).eval()
+            self._encoder = MediaEncoder(
+                deployment,
+                lambda items: listener.encode([clip for _, clip in items]),
+                lambda _, samples: listener.prepare(samples),
+            )
+        return plain
+
+    async def generate(self, request: Request) -> Reply:
+        if self._native and not self._native.takes_video:
+            request = with_frames_as_images(request)
+        prompt = self._chat.encode(request)
+        if request.scored:
+            tokens = self._chat.encode_plainly(request.scored)[: request.scored_tokens]
+            check_context(len(prompt.token_ids) + len(tokens), request)
+            total = await self._log_probability(prompt.token_ids, tokens)
+            return Reply(f"{total / len(tokens):.5f}", prompt_tokens=len(prompt.token_ids) + len(tokens))
+        if request.media:
+            return prompt.finish(await self._complete_with_media(prompt, request))
+        return prompt.finish(await self._complete([prompt.token_ids], request))
+
+    async def complete(self, prompt: list[PromptPart], request: Request) -> Reply:
+        """Continue a prompt of token ids and input embeddings. The request's messages are not used."""
+        for part in prompt:
+            rows = part.embeddings if isinstance(part, Segment) else part
+            if isinstance(rows, torch.Tensor) and (rows.ndim != 2 or rows.shape[1] != self._hidden_size):
+                raise CallFailed(f"embeddings must have the shape (n, {self._hidden_size}), not {tuple(rows.shape)}")
+        check_context(sum(map(len, prompt)), request)
+        return await self._complete(prompt, request)
+
+    async def _complete_with_media(self, prompt: EncodedPrompt, request: Request) -> Reply:
+        if self._encoder is None:
+            raise CallFailed(f"the model was loaded without its {request.media[0].kind} encoder")
+        encoded = await asyncio.gather(*map(self._encoder.part_for, request.media))
+        return await self.complete(spliced(prompt.token_ids, self._placeholders, encoded), request)
+
+    @abstractmethod
+    async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply: ...
+
+    @abstractmethod
+    async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float: ...
+
+    def _odds(self, token_ids: list[int], others: list[dict[int, float]], request: Request) -> dict[str, float] | None:
+        return odds_of(request.weighed, token_ids, others, self._chat.decode) if request.weighed else None
+
+    def _text_of(self, token_ids: list[int], request: Request) -> str:
+        text = self._chat.decode(token_ids)
+        return text[: min((text.find(stop) for stop in request.stops if stop in text), default=len(text))]
+
+
+def _chat_format(deployment: Deployment, place_clip: Callable[[str, str], str] | None = None) -> ChatFormat:
+    chat = ChatFormat(deployment, place_clip)
+    merge_by_score(chat.tokenizer, deployment.require_folder())
+    return chat
+
+
+def spliced(token_ids: list[int], placeholders: frozenset[int], encoded: list[PromptPart]) -> list[PromptPart]:
+    places = [place for place, token in enumerate(token_ids) if token in placeholders]
+    if len(places) != len(encoded):  # or the model would answer without having heard or seen them
+        raise CallFailed(f"the chat template has places for {len(places)} of the {len(encoded)} media in the prompt")
+    parts: list[PromptPart] = []
+    for after, place, part in zip([-1, *places], places, encoded, strict=False):
+        parts += [token_ids[after + 1 : place], part]
+    return [part for part in (*parts, token_ids[places[-1] + 1 :]) if len(part)]

@@ -1,0 +1,1 @@
+"""The backends that speak, transcribe and perturb clips."""

@@ -1,0 +1,91 @@
+"""Whisper as a backend: a request is one clip, and the reply is its transcript."""
+
+import asyncio
+from typing import Any
+
+import torch
+import transformers
+from torch.nn.functional import pad
+
+from harness.media import Media
+from harness.media.audio import MODEL_RATE
+from harness.models.backends.cpu_linear import prepack_linears
+from harness.models.backends.decoding import decoded, off_the_loop
+from harness.models.backends.heap import release_model
+from harness.models.backends.microbatch import MicroBatcher, compute_thread
+from harness.models.calls import Reply, Request
+from harness.models.deployment import Deployment
+
+_BATCH_CPU = 16
+_BATCH_GPU = 32
+
+Features = dict[str, torch.Tensor]
+
+
+class Transcriber:
+    def __init__(self, deployment: Deployment) -> None:
+        transformers.logging.disable_progress_bar()
+        folder = deployment.require_folder()
+        self._processor: Any = transformers.WhisperProcessor.from_pretrained(folder)
+        loader: Any = transformers.WhisperForConditionalGeneration
+        model, report = loader.from_pretrained(
+            folder, dtype=deployment.dtype, output_loading_info=True, device_map=deployment.torch_device
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"the checkpoint lacks weights, such as {min(report['missing_keys'])}")
+        self._model: Any = model.eval()
+        prepack_linears(self._model.model)
+        self._settings: dict[str, Any] = {"do_sample": False, "num_beams": 1}
+        if getattr(model.generation_config, "is_multilingual", False):
+            language = deployment.spec.language
+            self._settings |= {"task": "transcribe", "language": None if language == "auto" else language}
+        most = _BATCH_GPU if deployment.on_gpu else _BATCH_CPU
+        self._short, self._long = (MicroBatcher(self._transcribe, most, _frames) for _ in range(2))
+        self._prepared_at_once = asyncio.Semaphore(4 * most)
+
+    @classmethod
+    async def load(cls, deployment: Deployment) -> "Transcriber":
+        return await compute_thread().run(cls, deployment)
+
+    async def generate(self, request: Request) -> Reply:
+        async with self._prepared_at_once:
+            features = await off_the_loop(self._features, request.media[0])
+            return Reply(await (self._long if self._is_long(features) else self._short)(features))
+
+    async def close(self) -> None:
+        del self._model
+        release_model()
+
+    def _is_long(self, features: Features) -> bool:
+        return bool(_frames(features) > self._processor.feature_extractor.nb_max_frames)
+
+    def _features(self, media: Media) -> Features:
+        """A clip that fits the window is padded to it. A longer one is left whole."""
+        clip, extractor = decoded(media), self._processor.feature_extractor
+        whole = {"truncation": False, "padding": "longest"} if len(clip) > extractor.n_samples else {}
+        return dict(extractor(clip, sampling_rate=MODEL_RATE, return_tensors="pt", return_attention_mask=True, **whole))
+
+    @torch.inference_mode()
+    def _transcribe(self, clips: list[Features]) -> list[str]:
+        """Beyond its window of 30 s, Whisper moves on by its own timestamps, so nothing is cut."""
+        is_long, longest = self._is_long(clips[0]), max(map(_frames, clips))
+        batch = {
+            name: torch.cat([pad(clip[name], (0, longest - _frames(clip))) for clip in clips]) for name in clips[0]
+        }
+        inputs = transformers.BatchFeature(batch).to(self._model.device, self._model.dtype)
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()  # it warns of its own defaults at every call
+        try:
+            tokens = self._model.generate(**inputs, **self._settings, return_timestamps=is_long)
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+        return [
+            text.strip()
+            for text in self._processor.batch_decode(
+                tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
+        ]
+
+
+def _frames(features: Features) -> int:
+    return features["input_features"].shape[-1]
