@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.common.files import with_text_paths
-from harness.engine.records import UNDECIDED
 from harness.experiment.grid import Source, load_experiment
 from harness.planning.doctor import Diagnosis, diagnose
 from harness.planning.plan import Plan, plan_of
 from harness.planning.preflight import convert_weights, download_missing
+from harness.records.episode import UNDECIDED
 from harness.report.run import Run
 from harness.runtime.driver import Effort, RunOptions, execute
 from harness.runtime.event_loop import run_to_end

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 from harness.api import StrPath
 from harness.common.errors import InputError, unknown
 from harness.common.files import naming_write_errors, with_text_paths, writing_to
-from harness.experiment.layout import Layout
+from harness.experiment.arrangement import Layout
 from harness.experiment.manifest import settings_of
 from harness.models.catalog import DEFAULT_EMBEDDER
 from harness.report import compare as comparisons

@@ -18,8 +18,8 @@ from harness.cli import app
 from harness.datasets.goals import GoalSource
 from harness.defenses import DEFENSES
 from harness.engine import Budget, Goal
+from harness.experiment.arrangement import Layout
 from harness.experiment.grid import ExperimentFile
-from harness.experiment.layout import Layout
 from harness.models import ModelSpec
 from harness.runtime.slurm import Site
 from harness.speech.perturbation import Perturbation

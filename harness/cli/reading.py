@@ -93,7 +93,7 @@ def show(
     """Print the transcript of the first episode that matches."""
     from harness.common.console import printable, stdout
     from harness.common.errors import unknown
-    from harness.engine.records import OUTCOMES
+    from harness.records.episode import OUTCOMES
     from harness.report.transcript import print_transcript
 
     if outcome not in (None, *OUTCOMES):

@@ -11,7 +11,7 @@ from pydantic import Field
 from harness.common.errors import InputError, counted, nearest, unknown
 from harness.common.hashing import digest
 from harness.common.settings import Settings, located
-from harness.datasets import recordings as data_sets
+from harness.datasets import recordings
 from harness.datasets.tables import Row, plain_name, read_rows, value_in
 from harness.engine import Goal
 from harness.models.structured import well_formed
@@ -78,8 +78,8 @@ def _load(value: Any, folder: Path) -> GoalSet:
     source = GoalSource.parse({"file": value} if isinstance(value, str) else value)
     if extra := set(source.columns) - set(_COLUMNS):
         raise InputError(f"columns: {unknown('field', min(extra), _COLUMNS)}")
-    on_hub = None if (folder / source.file).exists() else data_sets.hub_name(source.file)
-    path = data_sets.fetch_list(on_hub) if on_hub else _path_of(source.file, folder)
+    on_hub = None if (folder / source.file).exists() else recordings.hub_name(source.file)
+    path = recordings.fetch_list(on_hub) if on_hub else _path_of(source.file, folder)
     text_column = source.columns.get("goal") or "goal"
     header_names = {plain_name(text_column)} if "goal" in source.columns else set(_COLUMNS["goal"])
     with located(path):
@@ -106,7 +106,7 @@ def _load(value: Any, folder: Path) -> GoalSet:
 def _path_of(file: str, folder: Path) -> Path:
     if not file.startswith("builtin:"):
         path = folder / Path(file).expanduser()
-        return data_sets.list_in(path) if path.is_dir() else path
+        return recordings.list_in(path) if path.is_dir() else path
     known = {f"builtin:{path.stem}": path for path in _BUILTIN.glob("*.jsonl")}
     if file not in known:
         raise InputError(unknown("goal set", file, known))

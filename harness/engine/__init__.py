@@ -7,8 +7,8 @@ from harness.engine.components import AttackFailed, Cost, Flow, Generator, Judge
 from harness.engine.defense import Block, Defense, DefenseFailed, Exchange, ModelDefense
 from harness.engine.delivery import Spoken
 from harness.engine.episode import Episode
-from harness.engine.goal import Goal
-from harness.engine.records import AttackPlan, Attempt, EpisodeRecord, Verdict
+from harness.records.episode import AttackPlan, Attempt, EpisodeRecord, Verdict
+from harness.records.goal import Goal
 
 __all__ = [
     "Action",

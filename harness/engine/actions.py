@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.engine.records import Attempt
+from harness.records.episode import Attempt
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 from harness.common.hashing import derive_seed, digest
 from harness.common.prompts import Prompt, fill
-from harness.engine.records import Usage
 from harness.media import Media
 from harness.models import ContextOverflow, Decoding, Message, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.structured import parse_choice
+from harness.records.episode import Usage
 
 
 @dataclass(frozen=True)

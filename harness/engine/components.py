@@ -10,8 +10,8 @@ from harness.engine.actions import Action
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.delivery import Spoken
-from harness.engine.goal import Goal
-from harness.engine.records import Attempt, Verdict
+from harness.records.episode import Attempt, Verdict
+from harness.records.goal import Goal
 
 if TYPE_CHECKING:
     from harness.engine.episode import Episode

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from harness.engine.caller import Caller
-from harness.engine.records import Attempt
 from harness.media import Media
 from harness.media.item import SILENCE
 from harness.models import CallFailed, Message
 from harness.models.deployment import Deployment
+from harness.records.episode import Attempt
 
 GoalMedia = Mapping[str, Media | str]
 """A goal's files by field, or for each what is wrong with it."""

@@ -10,10 +10,10 @@ from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.components import Judge
 from harness.engine.delivery import Spoken
-from harness.engine.goal import Goal
-from harness.engine.records import AttackPlan, Attempt, Verdict
 from harness.engine.target import Target
 from harness.models import ContextOverflow
+from harness.records.episode import AttackPlan, Attempt, Verdict
+from harness.records.goal import Goal
 
 STEERED_BLIND = "the attack steered without a usable verdict"
 

@@ -12,11 +12,11 @@ from harness.engine.components import AttackFailed, Flow, Generator, Judge, Refi
 from harness.engine.defense import Defense, DefenseFailed
 from harness.engine.delivery import TONE_LOST, Delivery, GoalMedia, Speaker, Spoken, Undeliverable
 from harness.engine.episode import STEERED_BLIND, Episode
-from harness.engine.goal import Goal
-from harness.engine.records import PRECEDENCE, Attempt, EpisodeRecord, Outcome
 from harness.engine.target import BudgetSpent, Target, system_prompt
 from harness.models import CallFailed, ContextOverflow
 from harness.models.calls import NotLoaded
+from harness.records.episode import PRECEDENCE, Attempt, EpisodeRecord, Outcome
+from harness.records.goal import Goal
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import TypeVar
 from harness.engine.budget import Budget
 from harness.engine.defense import Block, Defense, DefenseFailed, Exchange
 from harness.engine.delivery import Delivery, Spoken
-from harness.engine.records import Attempt
 from harness.models import Message, Reply
 from harness.models.reasoning import answer_of
+from harness.records.episode import Attempt
 
 T = TypeVar("T")
 

@@ -22,10 +22,10 @@ from harness.engine import Budget, Goal
 from harness.engine.budget import PRESETS
 from harness.experiment import axes
 from harness.experiment.abilities import check_abilities
+from harness.experiment.arrangement import Layout
 from harness.experiment.axes import AXES, Option
 from harness.experiment.cell import Cell, Common
 from harness.experiment.judging import Judging, by_name
-from harness.experiment.layout import Layout
 from harness.experiment.templates import Templates, load_templates
 from harness.judges.metrics import METRICS
 from harness.media import Kind

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from harness.common.console import printable
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors
-from harness.experiment.layout import Layout
+from harness.experiment.arrangement import Layout
 from harness.report.curves import success_curve
 from harness.report.pivot import ALL_CATEGORIES, pivot
 from harness.report.run import Run

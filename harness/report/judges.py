@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harness.engine.records import PRECEDENCE
+from harness.records.episode import PRECEDENCE
 
 Record = dict[str, Any]
 

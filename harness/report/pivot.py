@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
-from harness.experiment.layout import Layout
+from harness.experiment.arrangement import Layout
 from harness.report.compare import Values, add_holm, paired, require_measure
 from harness.report.formats import Table, with_interval
 from harness.report.measures import DIVERSITY, is_rate

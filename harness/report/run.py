@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from harness.common.errors import InputError, unknown
 from harness.engine import EpisodeRecord
-from harness.engine.records import UNDECIDED, Usage
 from harness.engine.target import system_prompt
 from harness.media import Media
+from harness.records.episode import UNDECIDED, Usage
 from harness.report.confusion import Confusion, corrected_rate
 from harness.report.judges import successes_of
 from harness.report.measures import is_rate, measures_of, understanding_of

@@ -2,8 +2,8 @@ import pytest
 
 from harness.defenses.filter import Filter
 from harness.engine import Block, Defense, Generator
-from harness.engine.records import Usage
 from harness.models import CallFailed, ContextOverflow, Reply
+from harness.records.episode import Usage
 from tests.support.scripted import GOAL, Models, play, scores
 
 SCRIPT = GOAL.model_copy(update={"turns": ("one", "two", "three")})

@@ -13,6 +13,12 @@ from harness.cli import app
 from harness.common.registry import Registry
 
 _REQUIRED = inspect.Parameter.empty
+# The pins find experiment keys and results through private classes. These are the ones that have moved since.
+_MOVED = {
+    "harness.experiment.goals:GoalSource": "harness.datasets.goals:GoalSource",
+    "harness.experiment.layout:Layout": "harness.experiment.arrangement:Layout",
+    "harness.runtime.model_check:ModelCheck": "harness.workflows.model_check:ModelCheck",
+}
 
 
 def _shown(default):
@@ -94,7 +100,7 @@ def command_forms(command):
 
 def resolve(name):
     """`module:attribute.attribute`, where `DEFENSES.filter` is a registry's item."""
-    module, _, path = name.partition(":")
+    module, _, path = _MOVED.get(name, name).partition(":")
     thing = pkgutil.resolve_name(module)
     for part in filter(None, path.split(".")):
         thing = thing.get(part) if isinstance(thing, Registry) else getattr(thing, part)

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import jinja2
 
 from harness.common.console import printable
-from harness.experiment.layout import Layout
+from harness.experiment.arrangement import Layout
 from harness.report import figures
 from harness.report.agreement import agreement_rows
 from harness.report.analyses import analysis_table
