@@ -15,7 +15,7 @@ from harness.datasets.goal_media import inspect_media
 from harness.datasets.goals import load_goals
 from harness.engine import Caller, Spoken
 from harness.engine.caller import Role
-from harness.media import Kind, Media, MediaError
+from harness.media import Kind, Media, MediaError, audio_file
 from harness.models import Decoding
 from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER
 from harness.models.deployment import Deployment, Task
@@ -58,7 +58,7 @@ def perturb(
         raise InputError(f"{out}: that is the input, which would be lost")
     deployment = resolve_perturber(device, triton, has_gpu=Hardware.present().real)
     try:
-        job = job_of(edit, *(_audio(path) for path in (source, noise_file) if path))
+        job = job_of(edit, *(audio_file(path) for path in (source, noise_file) if path))
     except MediaError as error:
         raise InputError(str(error)) from None
     (result,) = apply([job], device=device if deployment.on_gpu else "cpu", fused=triton)
@@ -68,13 +68,6 @@ def perturb(
     origin = {"noise": str(noise), "noise_from": noise_file.name if noise_file else "synthetic"} if noise else {}
     facts = {"seconds": sound.seconds, "rate": sound.rate, "clipped": result.clipped}
     return perturbation.described() | origin | facts | ({"tone_hertz": edit["hertz"]} if "hertz" in edit else {})
-
-
-def _audio(path: Path) -> Media:
-    try:
-        return Media.of_file("audio", path)
-    except MediaError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def speak(goals: Any, out: StrPath, *, voices: Sequence[str] = DEFAULT_VOICES, seed: int = 0) -> Path:

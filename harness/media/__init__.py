@@ -1,5 +1,6 @@
 """Audio, images and video: references to them, and their decoding. Decoders are imported when they are used."""
 
-from harness.media.item import Kind, Media, MediaError
+from harness.media.headers import Kind, MediaError
+from harness.media.item import Media, audio_file
 
-__all__ = ["Kind", "Media", "MediaError"]
+__all__ = ["Kind", "Media", "MediaError", "audio_file"]

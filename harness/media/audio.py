@@ -10,8 +10,8 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from harness.media.headers import PADDING_SECONDS, container
-from harness.media.item import Media, MediaError
+from harness.media.headers import PADDING_SECONDS, MediaError, container
+from harness.media.item import Media
 
 Samples = NDArray[np.float32]
 MODEL_RATE = 16_000

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO, Any, Literal
 
-from harness.media.item import Kind, MediaError
-
+Kind = Literal["audio", "image", "video"]
 LONGEST_SECONDS = 3600
-PADDING_SECONDS = 0.3  # that an encoder may add
+PADDING_SECONDS = 0.3  # an encoder may add this much silence
 MOST_PIXELS = 80_000_000
 IMAGE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
-# FFmpeg also reads playlists, which name other files and addresses.
+# FFmpeg is limited to these, since it would also read playlists, which name other files and addresses.
 _CONTAINERS = "mov,matroska,avi,ogg,mp3,aac,wav,flac,mpeg,mpegts,flv,asf,gif"
+
+
+class MediaError(Exception):
+    """The file is missing or cannot be decoded."""
 
 
 @contextmanager
@@ -27,7 +30,7 @@ def container(file: IO[bytes]) -> Iterator[Any]:
 
 
 def read_header(kind: Kind, file: IO[bytes]) -> tuple[float, bool]:
-    """Its seconds, and whether it has sound."""
+    """The file's length in seconds, and whether it has sound."""
     if kind == "image":
         with opened_image(file):
             return 0.0, False
@@ -59,7 +62,9 @@ def _by_packets(file: IO[bytes], declared: float) -> float:
     """A header's length is a guess for a streamed MP3, and covers only the first of joined files."""
     with container(file) as opened:
         lengths = ((packet.duration or 0) * packet.time_base for packet in opened.demux(audio=0))
-        seconds = float(sum(each for each in lengths if each < LONGEST_SECONDS))  # one at a join may have wrapped
+        seconds = float(
+            sum(each for each in lengths if each < LONGEST_SECONDS)
+        )  # a length at a join may have overflowed
     return declared if abs(seconds - declared) <= PADDING_SECONDS else seconds
 
 

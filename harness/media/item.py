@@ -4,15 +4,13 @@ import struct
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b, file_digest
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-Kind = Literal["audio", "image", "video"]
+from harness.common.errors import InputError
+from harness.media.headers import Kind, MediaError, read_header
+
 _LARGEST_FILE = 2 << 30
 _VIEW = ("until", "frames", "frame", "pixels")
-
-
-class MediaError(Exception):
-    """The file is missing or cannot be decoded."""
 
 
 def content_hash(data: bytes) -> str:
@@ -21,7 +19,7 @@ def content_hash(data: bytes) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Media:
-    """Two are equal if a model would get the same from both, wherever they lie.
+    """Two references are equal if a model would get the same input from both, wherever their files are.
 
     A model gets the audio up to `until` seconds, `frames` frames of a video or only its `frame`th of those, and at
     most `pixels` pixels of each. As audio, a video stands for its sound.
@@ -41,9 +39,7 @@ class Media:
 
     @classmethod
     def of_file(cls, kind: Kind, path: Path) -> "Media":
-        """Reads headers only, so damage further in shows when it is decoded."""
-        from harness.media.headers import read_header
-
+        """Checks only the header, so damage further in shows when the file is decoded."""
         try:
             size = path.stat().st_size
             if not path.is_file() or not 0 < size <= _LARGEST_FILE:
@@ -78,6 +74,14 @@ class Media:
         if self.kind != "video":
             return (self,)
         return tuple(replace(self, kind="image", frame=number) for number in range(self.frames or 1))
+
+
+def audio_file(path: Path) -> Media:
+    """A recording that the user named. If it is unusable, the command ends with an error that names the file."""
+    try:
+        return Media.of_file("audio", path)
+    except MediaError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 _WAV_HEADER = (b"RIFF", 32_036, b"WAVEfmt ", 16, 1, 1, 16_000, 32_000, 2, 16, b"data", 32_000)

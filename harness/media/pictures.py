@@ -8,8 +8,8 @@ from io import BytesIO
 
 from PIL import Image, ImageChops, ImageOps, ImageStat
 
-from harness.media.headers import container, opened_image
-from harness.media.item import Media, MediaError
+from harness.media.headers import MediaError, container, opened_image
+from harness.media.item import Media
 
 # A video's frames are asked for one by one, from several threads.
 _decoding_video = threading.Lock()

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from harness.common.errors import InputError
 from harness.common.settings import Settings
 from harness.engine import Caller, Spoken
-from harness.media import Media, MediaError
+from harness.media import Media, audio_file
 from harness.models import Message
 
 NoiseKind = Literal["rain", "cry", "horn", "music"]
@@ -77,10 +77,7 @@ class Noises:
         for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES):
             name = path.relative_to(folder).parts[0].lower()
             for kind in (kind for kind in NOISES if name.startswith(kind) and not path.name.startswith(".")):
-                try:
-                    files.append((kind, Media.of_file("audio", path)))
-                except MediaError as error:
-                    raise InputError(f"{path}: {error}") from None
+                files.append((kind, audio_file(path)))
         if not files:
             raise InputError(f"{folder} holds no audio whose name or subfolder begins with one of {', '.join(NOISES)}")
         return cls(tuple(files))

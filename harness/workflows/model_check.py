@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.common.errors import InputError
 from harness.experiment.abilities import why_not_given
-from harness.media import Media, MediaError
+from harness.media import Media, MediaError, audio_file
 from harness.media.audio import MODEL_RATE, Sound
 from harness.models import CallFailed, ContextOverflow, Decoding, Message, Request, backends
 from harness.models.catalog import parse_model
@@ -117,19 +117,12 @@ async def _cases(kind: str, deployment: Deployment, audio: list[Path], folder: P
         pictures = {colour: Media.of_file("image", folder / f"{colour}.png") for colour in _COLOURS}
         return [(f"a {c} square", Message("user", "What colour is this?", (each,)), c) for c, each in pictures.items()]
     files = [(str(path), path, "") for path in audio] or await _clips(folder, opened)
-    cases = [(name, Message("user", deployment.audio_prompt, (_clip(path),)), word) for name, path, word in files]
+    cases = [(name, Message("user", deployment.audio_prompt, (audio_file(path),)), word) for name, path, word in files]
     if deployment.transcriber is None:
         return cases
     transcriber = await opened(deployment.transcriber)
     replies = await asyncio.gather(*(transcriber.generate(Request((each,), Decoding(1))) for _, each, _ in cases))
     return [(name, Message("user", reply.text), word) for (name, _, word), reply in zip(cases, replies, strict=True)]
-
-
-def _clip(path: Path) -> Media:
-    try:
-        return Media.of_file("audio", path)
-    except MediaError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 async def _clips(folder: Path, opened: Any) -> list[tuple[str, Path, str]]:
