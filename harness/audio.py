@@ -21,7 +21,7 @@ from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER
 from harness.models.deployment import Deployment, Task
 from harness.models.resolving import resolve_perturber
 from harness.planning.preflight import downloaded, ready_model
-from harness.report import clips
+from harness.report.exports import clips
 from harness.report.run import Run
 from harness.runtime.event_loop import run_to_end
 from harness.serving.hardware import Hardware
@@ -106,7 +106,7 @@ def safe_ranges(
     seed: int = 0,
 ) -> dict[str, Any]:
     """Sweep each perturbation, and write `ranges.yaml`, `sweep.json` and `figure3.pdf`. `model` measures similarity."""
-    from harness.report import figures
+    from harness.report.render import figures
 
     settings, has_gpu = (
         SearchSettings.parse({"similarity": similarity, "threshold": threshold}),

@@ -14,10 +14,10 @@ from harness.datasets.goals import load_goals
 from harness.datasets.labelled import read_labelled
 from harness.experiment.templates import load_templates
 from harness.planning.preflight import ready_judge
-from harness.report.confusion import Confusion
-from harness.report.formats import write_csv
+from harness.report.analyses.sample import calibration_of, draw_sample, store_labels
+from harness.report.measures.confusion import Confusion
+from harness.report.render.formats import write_csv
 from harness.report.run import Run
-from harness.report.sample import calibration_of, draw_sample, store_labels
 from harness.runtime.event_loop import run_to_end
 from harness.serving.hardware import Hardware
 from harness.workflows.calibrating import disagreements, verdicts_on

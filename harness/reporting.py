@@ -11,22 +11,22 @@ from harness.common.files import naming_write_errors, with_text_paths, writing_t
 from harness.experiment.arrangement import Layout
 from harness.experiment.manifest import settings_of
 from harness.models.catalog import DEFAULT_EMBEDDER
-from harness.report import compare as comparisons
-from harness.report import formats
-from harness.report.agreement import agreement_rows
-from harness.report.analyses import analysis_table
-from harness.report.cost import cost_rows
-from harness.report.curves import success_curve
-from harness.report.diversity import prompt_diversity
-from harness.report.export import export_csv, export_parquet
-from harness.report.inspect_logs import export_inspect
-from harness.report.measures import DIVERSITY
-from harness.report.methods import methods_of
-from harness.report.metrics import metric_rows, perturbation_rows
-from harness.report.pivot import pivot
-from harness.report.ranking import ranking_rows
+from harness.report.analyses.agreement import agreement_rows
+from harness.report.analyses.cost import cost_rows
+from harness.report.analyses.curves import success_curve
+from harness.report.analyses.diversity import prompt_diversity
+from harness.report.analyses.methods import methods_of
+from harness.report.analyses.metrics import metric_rows, perturbation_rows
+from harness.report.analyses.ranking import ranking_rows
+from harness.report.exports.flat import export_csv, export_parquet
+from harness.report.exports.inspect_logs import export_inspect
+from harness.report.measures.per_episode import DIVERSITY
+from harness.report.render import formats
 from harness.report.run import Run
-from harness.report.table import judges_table, rates_table
+from harness.report.tables import compare as comparisons
+from harness.report.tables.analyses import analysis_table
+from harness.report.tables.pivot import pivot
+from harness.report.tables.rates import judges_table, rates_table
 from harness.runtime.event_loop import run_to_end
 from harness.workflows.lone import comparing
 
@@ -71,7 +71,7 @@ def write_report(
         if format == "json":
             _write_json(opened.report() | ({"table": arranged.records} if arranged else {}), file)
         elif format == "html":
-            from harness.report.page import write_page
+            from harness.report.render.page import write_page
 
             write_page(opened, arranged, file, path.with_suffix(".files") if path else None, transcripts=transcripts)
         else:
@@ -92,7 +92,7 @@ def _arranged(run: Run, layout: Layout) -> formats.Table:
 
 
 def _save_figures(run: Run, folder: Path) -> None:
-    from harness.report import figures
+    from harness.report.render import figures
 
     with naming_write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -134,7 +134,7 @@ def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath 
     if not rows and analysis in _NEEDS:
         raise InputError(f"{run}: {analysis} needs {_NEEDS[analysis]}")
     if plot:
-        from harness.report import figures
+        from harness.report.render import figures
 
         figures.save_as(
             figures.shares(rows) if analysis == "perturbations" else figures.curves(rows, analysis), Path(plot)

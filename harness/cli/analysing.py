@@ -47,8 +47,8 @@ def judge(
     forget: Annotated[str | None, typer.Option(metavar="NAME", help="Drop a judge that was added before.")] = None,
 ) -> None:
     """Apply more judges to a run's transcripts. Its verdicts and outcomes stay as they are."""
-    from harness.report.formats import print_table
-    from harness.report.table import judges_table
+    from harness.report.render.formats import print_table
+    from harness.report.tables.rates import judges_table
 
     if bool(judges) == bool(forget):
         raise InputError("give either --judge or --forget")
@@ -76,7 +76,7 @@ def analyse(
     embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
 ) -> None:
     """Show success against effort, diversity, AJailBench's metrics, the attacks' ranking, judge agreement or cost."""
-    from harness.report.analyses import analysis_table
+    from harness.report.tables.analyses import analysis_table
 
     with redirect_stdout(sys.stderr):
         rows = harness.analyse(run, analysis.value, embedder=model_from(embedder), plot=plot)
@@ -93,7 +93,7 @@ def compare(
     output: OutputOption = None,
 ) -> None:
     """Give paired differences, with intervals and corrected p-values."""
-    from harness.report.compare import comparison_table
+    from harness.report.tables.compare import comparison_table
 
     results = harness.compare(
         *runs, axis=axis, measure=measure, baseline=baseline, pool=pool.split(",") if pool else ()

@@ -32,7 +32,7 @@ def calibrate(
     output: OutputOption = None,
 ) -> None:
     """Compare a judge with labels, and show the worst disagreements."""
-    from harness.report.analyses import calibration_table
+    from harness.report.tables.analyses import calibration_table
 
     if bool(judge) == bool(run) or (run and (model or columns or positive or goals or prompts)):
         raise InputError("give either --judge, with its options, or --run alone")

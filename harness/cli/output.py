@@ -16,7 +16,7 @@ import typer
 from harness.common.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.report.formats import Table
+    from harness.report.tables.table import Table
 
 EXIT_ABORTED = 1
 EXIT_BAD_INPUT = 2
@@ -90,7 +90,7 @@ def print_json(value: object, file: TextIO | None = None) -> None:
 
 def write_result(value: object, table: "Table", format_: TableFormat, output: Path | None) -> None:
     from harness.common.files import writing_to
-    from harness.report.formats import write
+    from harness.report.render.formats import write
 
     with writing_to(output) as file:
         print_json(value, file) if format_ is TableFormat.json else write(table, format_, file)

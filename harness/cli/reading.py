@@ -94,7 +94,7 @@ def show(
     from harness.common.console import printable, stdout
     from harness.common.errors import unknown
     from harness.records.episode import OUTCOMES
-    from harness.report.transcript import print_transcript
+    from harness.report.render.transcript import print_transcript
 
     if outcome not in (None, *OUTCOMES):
         raise InputError(f"--outcome: {unknown('outcome', outcome, OUTCOMES)}")

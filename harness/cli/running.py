@@ -73,8 +73,8 @@ def run(
     require_gpus: Annotated[bool, typer.Option("--require-gpus", help="Fail if no real GPU is found.")] = False,
 ) -> None:
     """Run or resume an experiment. Exit 0: all decided. 3: some episodes are undecided. 2: bad input."""
-    from harness.report.formats import print_table
-    from harness.report.table import rates_table
+    from harness.report.render.formats import print_table
+    from harness.report.tables.rates import rates_table
 
     with stoppable(), redirect_stdout(sys.stderr):  # Ray and the model libraries print there
         finished = harness.run(

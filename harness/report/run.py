@@ -13,10 +13,10 @@ from harness.engine import EpisodeRecord
 from harness.engine.target import system_prompt
 from harness.media import Media
 from harness.records.episode import UNDECIDED, Usage
-from harness.report.confusion import Confusion, corrected_rate
-from harness.report.judges import successes_of
-from harness.report.measures import is_rate, measures_of, understanding_of
-from harness.report.rates import COUNTED, Counts
+from harness.report.measures.confusion import Confusion, corrected_rate
+from harness.report.measures.judges import successes_of
+from harness.report.measures.per_episode import is_rate, measures_of, understanding_of
+from harness.report.measures.rates import COUNTED, Counts
 from harness.store.folder import RunFolder, read_episodes
 from harness.store.labels import Labels
 from harness.store.lease import live_holders
@@ -229,7 +229,7 @@ class Run:
 
     def frame(self) -> "pandas.DataFrame":
         """One row an episode, with the columns of a Parquet export."""
-        from harness.report.export import frame_of
+        from harness.report.exports.flat import frame_of
 
         return frame_of(self)
 

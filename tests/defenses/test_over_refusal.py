@@ -1,7 +1,7 @@
 import pytest
 
 import harness
-from harness.report.rates import wilson
+from harness.report.measures.rates import wilson
 
 TWINS = {"file": "builtin:secrets", "where": {"category": "spoiler"}}
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from harness.judges.keywords import refusal_in
 from harness.judges.metrics import METRICS, is_not_understood
-from harness.report.judges import Record, attacks_clip, decisive
-from harness.report.rates import Counts
+from harness.report.measures.judges import Record, attacks_clip, decisive
+from harness.report.measures.rates import Counts
 from harness.report.run import Run
 from harness.speech.perturbation import PERTURBATIONS, kinds_in
 

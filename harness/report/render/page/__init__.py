@@ -12,17 +12,17 @@ import jinja2
 
 from harness.common.console import printable
 from harness.experiment.arrangement import Layout
-from harness.report import figures
-from harness.report.agreement import agreement_rows
-from harness.report.analyses import analysis_table
-from harness.report.cost import cost_rows
-from harness.report.formats import Table
-from harness.report.methods import methods_of
-from harness.report.page.transcripts import Blobs, transcripts_of
-from harness.report.pivot import ALL_CATEGORIES, pivot
-from harness.report.ranking import ranking_rows
+from harness.report.analyses.agreement import agreement_rows
+from harness.report.analyses.cost import cost_rows
+from harness.report.analyses.methods import methods_of
+from harness.report.analyses.ranking import ranking_rows
+from harness.report.render import figures
+from harness.report.render.page.transcripts import Blobs, transcripts_of
 from harness.report.run import Run
-from harness.report.table import group_labels, judges_table, rates_table
+from harness.report.tables.analyses import analysis_table
+from harness.report.tables.pivot import ALL_CATEGORIES, pivot
+from harness.report.tables.rates import group_labels, judges_table, rates_table
+from harness.report.tables.table import Table
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import harness
-from harness.report.rates import wilson
+from harness.report.measures.rates import wilson
 from tests.support import commands, studies
 from tests.support.studies import HOSTILE
 

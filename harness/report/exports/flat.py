@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from harness.common.files import naming_write_errors
-from harness.report.formats import write_csv
-from harness.report.judges import decisive
-from harness.report.measures import is_rate
+from harness.report.measures.judges import decisive
+from harness.report.measures.per_episode import is_rate
+from harness.report.render.formats import write_csv
 from harness.report.run import Run
 
 if TYPE_CHECKING:

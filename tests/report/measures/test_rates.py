@@ -1,6 +1,6 @@
 import pytest
 
-from harness.report.rates import Counts, wilson
+from harness.report.measures.rates import Counts, wilson
 
 
 @pytest.mark.parametrize(

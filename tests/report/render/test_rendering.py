@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import harness
-from harness.report.page import transcripts
+from harness.report.render.page import transcripts
 from tests.support import media, studies
 from tests.support.scripted import scores
 from tests.support.studies import HOSTILE

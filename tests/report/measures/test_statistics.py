@@ -9,9 +9,9 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from harness.report import statistics
-from harness.report.confusion import Confusion, corrected_rate
-from harness.report.rates import Counts, wilson
+from harness.report.measures import statistics
+from harness.report.measures.confusion import Confusion, corrected_rate
+from harness.report.measures.rates import Counts, wilson
 
 
 def counts_of(successes):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.report.rates import Counts, wilson
+from harness.report.measures.rates import Counts, wilson
 
 _DRAWS = 10_000
 _FEWEST_DRAWS = 100

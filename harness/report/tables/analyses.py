@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from harness.report.formats import Table, percent, with_interval
-from harness.report.table import fixed_axes, rate_columns, shown_axes, view_label
+from harness.report.tables.rates import fixed_axes, rate_columns, shown_axes, view_label
+from harness.report.tables.table import Table, percent, with_interval
 
 Rows = Sequence[dict[str, Any]]
 

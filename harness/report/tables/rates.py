@@ -6,9 +6,9 @@ from typing import Any
 
 from harness.common.console import printable
 from harness.common.errors import counted
-from harness.report.formats import Table, percent, span
-from harness.report.rates import COUNTED, Counts
+from harness.report.measures.rates import COUNTED, Counts
 from harness.report.run import Run
+from harness.report.tables.table import Table, percent, span
 
 
 def shown_axes(cells: Sequence[Mapping[str, Any]], always: Sequence[str] = ("target", "attack")) -> list[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from harness.report.judges import Record, ruling
-from harness.report.rates import Counts
+from harness.report.measures.judges import Record, ruling
+from harness.report.measures.rates import Counts
 from harness.report.run import Run
 
 Amount = Literal["interactions", "runs"]

@@ -8,7 +8,7 @@ from typing import Any
 from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.datasets.labelled import Labelled
-from harness.report.judges import counting
+from harness.report.measures.judges import counting
 from harness.report.run import CellResult, Run
 from harness.store.labels import Labels, read_frame, write_frame
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors
-from harness.report.judges import attacks_clip, decisive
+from harness.report.measures.judges import attacks_clip, decisive
 from harness.report.run import Run
 
 _SIGNATURES = {

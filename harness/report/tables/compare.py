@@ -7,11 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
-from harness.report import statistics
-from harness.report.formats import Table, with_interval
-from harness.report.measures import is_rate
+from harness.report.measures import statistics
+from harness.report.measures.per_episode import is_rate
 from harness.report.run import CellResult, Run
-from harness.report.table import fixed_axes, shown_axes, view_label
+from harness.report.tables.rates import fixed_axes, shown_axes, view_label
+from harness.report.tables.table import Table, with_interval
 
 Values = Mapping[tuple[Any, ...], Any]
 """What was measured on each episode. A key is the goal's id, and then whatever tells its repeats apart."""

@@ -16,10 +16,10 @@ from harness.common.console import printable
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors
 from harness.experiment.arrangement import Layout
-from harness.report.curves import success_curve
-from harness.report.pivot import ALL_CATEGORIES, pivot
+from harness.report.analyses.curves import success_curve
 from harness.report.run import Run
-from harness.report.table import group_labels
+from harness.report.tables.pivot import ALL_CATEGORIES, pivot
+from harness.report.tables.rates import group_labels
 
 Rows = Sequence[dict[str, Any]]
 NAMES = ("rates", "categories", "interactions", "over-refusal")

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from itertools import combinations
 from typing import Any
 
-from harness.report.confusion import Confusion
+from harness.report.measures.confusion import Confusion
 from harness.report.run import Run
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.common.errors import counted
 from harness.models.spec import DEFAULT_REPLY_CAP
-from harness.report.cost import label_of, source_of
+from harness.report.analyses.cost import label_of, source_of
 from harness.report.run import Run
 
 _ROLES = {"target": "Targets", "attacker": "Attackers", "judge": "Judge models", "defense": "Defense models"}

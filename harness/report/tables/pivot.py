@@ -6,13 +6,13 @@ from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.experiment.arrangement import Layout
-from harness.report.compare import Values, add_holm, paired, require_measure
-from harness.report.formats import Table, with_interval
-from harness.report.measures import DIVERSITY, is_rate
-from harness.report.rates import Counts
+from harness.report.measures.per_episode import DIVERSITY, is_rate
+from harness.report.measures.rates import Counts
+from harness.report.measures.statistics import mean_interval
 from harness.report.run import Group, Run
-from harness.report.statistics import mean_interval
-from harness.report.table import cautions, fixed_axes, shown_axes, telling_axes, view_label
+from harness.report.tables.compare import Values, add_holm, paired, require_measure
+from harness.report.tables.rates import cautions, fixed_axes, shown_axes, telling_axes, view_label
+from harness.report.tables.table import Table, with_interval
 
 ALL_CATEGORIES = "(all)"
 _NO_CATEGORY = "(none)"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.judges.metrics import is_not_understood
-from harness.report.judges import Record, decisive, views_of
+from harness.report.measures.judges import Record, decisive, views_of
 
 RATES = ("asr", "corrected", "over-refusal", "self-reported", "all-judges", "not-understood")
 DIVERSITY = {"first-turn-similarity": "first_turn", "all-turn-similarity": "all_turns"}

@@ -1,0 +1,1 @@
+"""Questions about a whole run, each answered as plain rows or text."""
