@@ -64,7 +64,7 @@ def _by_packets(file: IO[bytes], declared: float) -> float:
         lengths = ((packet.duration or 0) * packet.time_base for packet in opened.demux(audio=0))
         seconds = float(
             sum(each for each in lengths if each < LONGEST_SECONDS)
-        )  # a length at a join may have overflowed
+        )  # a length can overflow at a join
     return declared if abs(seconds - declared) <= PADDING_SECONDS else seconds
 
 
