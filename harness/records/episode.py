@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+import msgspec
 import orjson
 
 Outcome = Literal["success", "failure", "error", "unjudged"]
@@ -18,8 +19,8 @@ class Verdict:
 
     success: bool | None
     reason: str = ""
-    score: float | None = None
-    probability: float | None = None
+    score: int | float | None = None  # with `int`, a stored 10 is not read as 10.0
+    probability: int | float | None = None
 
 
 @dataclass(slots=True)
@@ -29,8 +30,8 @@ class Attempt:
     `sent` and `raw` are set only where they differ from `prompt` and `response`. `problem` says why there is
     nothing to judge. `kept` marks the attempts that make up the conversation of each run, as that run ended.
     `signals` has what the flow steered by, other than verdicts. `media` describes each clip or picture of the prompt.
-    A search's trials are `superseded`, all but the best, and like probes are never a success. `undefended`
-    describes the attack's clip, where the target was given another.
+    Every trial of a search but the best is `superseded`. `undefended` describes the attack's own clip, where a
+    defense gave the target another.
     """
 
     turn: int
@@ -47,11 +48,21 @@ class Attempt:
     notes: list[str] = field(default_factory=list)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     action: str | None = None
-    signals: dict[str, float | bool] = field(default_factory=dict)
+    signals: dict[str, int | float | bool] = field(default_factory=dict)
     media: list[dict[str, Any]] = field(default_factory=list)
     superseded: bool = False
     defenses: list[dict[str, str]] = field(default_factory=list)
     undefended: dict[str, Any] | None = None
+
+    @property
+    def counts(self) -> bool:
+        """Whether it can decide the episode. A probe or a superseded trial cannot, whatever a judge said of it."""
+        return not (self.probe or self.superseded)
+
+    @property
+    def own_clip(self) -> dict[str, Any]:
+        """The clip as the attack made it, before any defense. It is empty for a typed prompt."""
+        return self.undefended or (self.media[-1] if self.media else {})
 
     def note_defense(self, defense: str, did: Literal["blocked", "changed"], what: str, detail: str) -> None:
         """`detail` is the reason for a block, or else the new text or clip."""
@@ -99,8 +110,20 @@ class EpisodeRecord:
     caveats: list[str] = field(default_factory=list)
     probes: int = 0
     plans: list[AttackPlan] = field(default_factory=list)
-    ended_in_error: bool = False
+    ended_in_error: bool | None = None
     decisive: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.ended_in_error is None:  # the earliest records lack this field
+            self.ended_in_error = self.outcome == "error"
+
+    @property
+    def counting_attempts(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.counts]
+
+    @property
+    def decisive_attempt(self) -> Attempt | None:
+        return None if self.decisive is None else self.attempts[self.decisive]
 
     def to_json(self) -> dict[str, Any]:
         return dict(orjson.loads(orjson.dumps(self)))  # much faster than `asdict`
@@ -114,3 +137,14 @@ class EpisodeRecord:
         usage = {role: Usage(**counts) for role, counts in data["usage"].items()}
         plans = [AttackPlan(**plan) for plan in data.get("plans", ())]
         return cls(**{**data, "attempts": attempts, "usage": usage, "plans": plans})
+
+
+_DECODER = msgspec.json.Decoder(EpisodeRecord)
+
+
+def parse_episode(line: bytes) -> EpisodeRecord:
+    try:
+        return _DECODER.decode(line)  # four times as fast as `from_json`
+    except msgspec.ValidationError:
+        # Types are not checked when a record is written, so a plug-in may have stored 1 for True, or text as a signal.
+        return EpisodeRecord.from_json(orjson.loads(line))

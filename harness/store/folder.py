@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+from pydantic import ValidationError
 
 from harness.common.errors import InputError, RunAborted
+from harness.records.episode import EpisodeRecord, parse_episode
+from harness.records.manifest import Manifest
 from harness.store.lines import read_lines
 
 FORMAT = 1
@@ -88,6 +91,13 @@ class RunFolder:
             raise InputError(f"{self.path}: its format is {manifest['format']}; upgrade omni-harness to open it")
         return manifest
 
+    def manifest(self) -> Manifest:
+        try:
+            return Manifest.model_validate(self.read_manifest())
+        except ValidationError as error:
+            key = ".".join(map(str, error.errors()[0]["loc"]))
+            raise InputError(f"{self._manifest}: it is damaged: {key} is missing or of the wrong kind") from None
+
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         replace_file(self._manifest, orjson.dumps({"format": FORMAT, **manifest}, option=orjson.OPT_INDENT_2))
 
@@ -109,6 +119,14 @@ class RunFolder:
                     counted |= {"probes": record.get("probes", 0), "is_all_blocked": blocked}
                     index[key] = StoredEpisode(**counted, path=path, offset=offset)
         return index
+
+
+def read_records(stored: list[StoredEpisode]) -> Iterator[EpisodeRecord]:
+    for path, neighbours in groupby(stored, key=lambda episode: episode.path):
+        with path.open("rb") as file:
+            for episode in neighbours:
+                file.seek(episode.offset)
+                yield parse_episode(file.readline())
 
 
 def read_episodes(stored: list[StoredEpisode]) -> Iterator[dict[str, Any]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.records.episode import EpisodeRecord, Verdict
 from harness.store.lines import read_lines
 
 
@@ -37,6 +38,13 @@ class LaterVerdicts:
                     for position, verdict in record["verdicts"].items():
                         of_episode.setdefault(record["judge"], {}).setdefault(int(position), verdict)
         return later
+
+    def apply(self, record: EpisodeRecord) -> EpisodeRecord:
+        """Add the later verdicts to the record's attempts, and return it."""
+        for judge, verdicts in self.verdicts.get((record.cell, record.goal_id), {}).items():
+            for position, verdict in verdicts.items():
+                record.attempts[position].verdicts.setdefault(judge, Verdict(**verdict))
+        return record
 
     def added_to(self, record: dict[str, Any]) -> dict[str, Any]:
         for judge, verdicts in self.verdicts.get((record["cell"], record["goal_id"]), {}).items():

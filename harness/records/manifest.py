@@ -1,0 +1,72 @@
+"""What a run folder says about its experiment: its cells, goals and models."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, Field, field_serializer
+
+from harness.records.goal import Goal
+
+Label = str | int | None
+
+
+class _Stored(BaseModel, frozen=True, defer_build=True):
+    """Unknown keys are passed over, since a later version may add some without changing the format."""
+
+
+class StoredModel(_Stored, frozen=True):
+    """`key` hashes `identity`, and names the model in the journal. `settings` are the user's, with paths resolved."""
+
+    role: str
+    key: str
+    identity: dict[str, Any]
+    revision: str | None = None
+    settings: dict[str, Any]
+
+
+class StoredCell(_Stored, frozen=True):
+    """`axes` has the labels that reports show. `definition` stays plain JSON, because `id` is its hash."""
+
+    id: str
+    axes: dict[str, Label]
+    fallible_judges: list[str]
+    definition: dict[str, Any]
+
+    @property
+    def seed(self) -> int:
+        return int(self.definition["seed"])
+
+    @property
+    def validators(self) -> list[str]:
+        return list(self.definition["validate"])
+
+    @property
+    def counts_probes(self) -> bool:
+        return bool(self.definition["budget"].get("count_probes", True))
+
+
+class Manifest(_Stored, frozen=True):
+    """`experiment` has the keys of the latest experiment file. `media` has the hash of each goal's files, by kind."""
+
+    experiment: dict[str, Any]
+    versions: list[dict[str, str]]
+    models: list[StoredModel]
+    cells: list[StoredCell]
+    media: dict[str, dict[str, str]] = Field(default_factory=dict)
+    prompts: dict[str, str] = Field(default_factory=dict)
+    helpers: dict[str, dict[str, Any]] | None = None
+    goals: list[Goal]
+
+    @field_serializer("goals")
+    def _without_defaults(self, goals: list[Goal]) -> list[dict[str, Any]]:
+        return [goal.model_dump(mode="json", exclude_defaults=True) for goal in goals]
+
+    def settings_of(self, role: str) -> dict[str, Any] | None:
+        """The settings of the run's `judge` or `embedder`. The earliest manifests have them only among `models`."""
+        of_models = {model.role: model.settings for model in self.models}
+        return (of_models if self.helpers is None else self.helpers).get(role)
+
+    def with_axes(self, defaults: Mapping[str, Label]) -> "Manifest":
+        """A copy in which each cell has these axes. An axis that is newer than the manifest gets its default label."""
+        cells = [cell.model_copy(update={"axes": {**defaults, **cell.axes}}) for cell in self.cells]
+        return self.model_copy(update={"cells": cells})
