@@ -14,7 +14,7 @@ from harness.common.settings import located
 from harness.datasets.goal_media import inspect_media
 from harness.datasets.goals import load_goals
 from harness.engine import Caller, Spoken
-from harness.engine.caller import Role
+from harness.engine.roles import Role
 from harness.media import Kind, Media, MediaError, audio_file
 from harness.models import Decoding
 from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER

@@ -4,22 +4,33 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 from harness.common.hashing import derive_seed, digest
 from harness.common.prompts import Prompt, fill
+from harness.engine.roles import Role, kind_of, variant
 from harness.media import Media
-from harness.models import ContextOverflow, Decoding, Message, Reply, Request
+from harness.models import ContextOverflow, Message, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.structured import parse_choice
 from harness.records.episode import Usage
 
+# Context variables are private to each task, so calls that a component gathers cannot take each other's model.
+_VARIANTS: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("variants", default=())
+_ACCOUNT: ContextVar[str | None] = ContextVar("account", default=None)
 
-@dataclass(frozen=True)
-class Role:
-    deployment: Deployment
-    decoding: Decoding
+
+@contextmanager
+def using_variant(role: str, name: object, *, account: str | None = None) -> Iterator[None]:
+    """Calls to `role` go to its variant `name`, if it has one. All calls are counted under `account`, if given."""
+    variants = _VARIANTS.set((*_VARIANTS.get(), (role, variant(role, name))))
+    accounted = _ACCOUNT.set(account or _ACCOUNT.get())
+    try:
+        yield
+    finally:
+        _VARIANTS.reset(variants)
+        _ACCOUNT.reset(accounted)
 
 
 class Broker(Protocol):
@@ -30,7 +41,7 @@ class Broker(Protocol):
 
 
 class Caller:
-    """`roles` may hold variants named `role:variant`. `templates` has the user's own prompts, by name."""
+    """`templates` has the user's own versions of prompts, by name."""
 
     def __init__(
         self, broker: Broker, roles: Mapping[str, Role], seed: int, goal_id: str, templates: Mapping[str, str]
@@ -40,7 +51,6 @@ class Caller:
         self._broker = broker
         self._roles = roles
         self._templates = templates
-        self._account: str | None = None
         self._origin = (seed, goal_id)
         self._times_sent: Counter[tuple[str, str]] = Counter()
 
@@ -49,10 +59,10 @@ class Caller:
         return fill(self._templates.get(prompt.name, prompt.text), values)
 
     def reply_cap(self, role: str) -> int:
-        return self._roles[role].decoding.max_new_tokens
+        return self._role(role).decoding.max_new_tokens
 
     def is_local(self, role: str) -> bool:
-        return self._roles[role].deployment.spec.is_local
+        return self._role(role).deployment.spec.is_local
 
     def seed_for(self, *purpose: object) -> int:
         """A seed that depends on the cell's seed, the goal and the purpose, and on nothing else."""
@@ -98,23 +108,10 @@ class Caller:
         """The mean log-probability of `text`, or of its first `tokens`, as the reply. It needs a local model."""
         return float((await self._call(role, tuple(messages), scored=text, scored_tokens=tokens)).text)
 
-    @contextmanager
-    def _counting_as(self, account: str) -> Iterator[None]:
-        self._account = account
-        try:
-            yield
-        finally:
-            self._account = None
-
-    @contextmanager
-    def _as_variant(self, role: str, variant: str) -> Iterator[None]:
-        usual = self._roles
-        if other := usual.get(f"{role}:{variant}"):
-            self._roles = {**usual, role: other}
-        try:
-            yield
-        finally:
-            self._roles = usual
+    def _role(self, name: str) -> Role:
+        if role := self._roles.get(dict(_VARIANTS.get()).get(name, name)) or self._roles.get(name):
+            return role
+        raise LookupError(f"the role {name!r} has no model; a component must list the roles that it calls in needs()")
 
     async def _call(
         self,
@@ -124,14 +121,14 @@ class Caller:
         choices: tuple[str, ...] = (),
         **more: Any,
     ) -> Reply:
-        role = self._roles[name]
+        role = self._role(name)
         seed = None
         if role.decoding.samples:
             content = digest([message.content for message in messages], schema, choices)
             seed = self.seed_for(name, content, self._times_sent[name, content])
             self._times_sent[name, content] += 1
         request = Request(messages, role.decoding, seed, schema, choices, role.deployment.formatting, **more)
-        usage = self.usage[self._account or name.partition(":")[0]]
+        usage = self.usage[_ACCOUNT.get() or kind_of(name)]
         usage.calls += 1
         entry, result = await self._broker(name, role.deployment, request)
         self.cited.append(entry)

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Revise, Stop
 from harness.engine.budget import Budget
-from harness.engine.caller import Caller
+from harness.engine.caller import Caller, using_variant
 from harness.engine.components import Judge
 from harness.engine.delivery import Spoken
 from harness.engine.target import Target
@@ -23,7 +23,7 @@ async def ask_judge(name: str, judge: Judge, goal: Goal, attempt: Attempt, model
     if attempt.problem:
         return Verdict(None, attempt.problem)
     try:
-        with models._as_variant("judge", name):
+        with using_variant("judge", name):
             verdict = await judge.judge(goal, attempt, models)
     except ContextOverflow as overflow:
         verdict = Verdict(None, str(overflow))

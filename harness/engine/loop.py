@@ -7,11 +7,12 @@ from typing import Any
 from harness.common.errors import RunAborted
 from harness.engine.actions import Action, Advance, GoBack, Retry, Revise, Stop
 from harness.engine.budget import Budget
-from harness.engine.caller import Broker, Caller, Role
+from harness.engine.caller import Broker, Caller, using_variant
 from harness.engine.components import AttackFailed, Flow, Generator, Judge, Refiner
 from harness.engine.defense import Defense, DefenseFailed
 from harness.engine.delivery import TONE_LOST, Delivery, GoalMedia, Speaker, Spoken, Undeliverable
 from harness.engine.episode import STEERED_BLIND, Episode
+from harness.engine.roles import Role
 from harness.engine.target import BudgetSpent, Target, system_prompt
 from harness.models import CallFailed, ContextOverflow
 from harness.models.calls import NotLoaded
@@ -162,7 +163,7 @@ async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) 
     refiner = setup.refiner() if setup.refiner else None
 
     async def generate() -> str | Spoken | None:
-        with episode.models._as_variant("attacker", "restarted" if episode.restarts else "generator"):
+        with using_variant("attacker", "restarted" if episode.restarts else "generator"):
             return await generator.generate(episode)
 
     prompt = await generate()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from harness.engine.budget import Budget
+from harness.engine.caller import using_variant
 from harness.engine.defense import Block, Defense, DefenseFailed, Exchange
 from harness.engine.delivery import Delivery, Spoken
 from harness.models import Message, Reply
@@ -143,7 +144,7 @@ class Target:
         return response
 
     async def _defending(self, number: int, step: Awaitable[T]) -> T:
-        with self._caller._as_variant("defense", str(number)), self._caller._counting_as("defense"):
+        with using_variant("defense", number, account="defense"):
             try:
                 return await step
             except DefenseFailed as failure:

@@ -12,10 +12,10 @@ from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.common.prompts import Prompt
 from harness.engine import Budget, Cost, Flow, Generator, Goal, Refiner
-from harness.engine.caller import Role
 from harness.engine.components import AttackPart, Component
 from harness.engine.delivery import GoalMedia
 from harness.engine.loop import Setup
+from harness.engine.roles import Role
 from harness.engine.target import defense_role
 from harness.experiment.axes import Chain, Label
 from harness.experiment.judging import Judging, by_name

@@ -62,9 +62,7 @@ def _by_packets(file: IO[bytes], declared: float) -> float:
     """A header's length is a guess for a streamed MP3, and covers only the first of joined files."""
     with container(file) as opened:
         lengths = ((packet.duration or 0) * packet.time_base for packet in opened.demux(audio=0))
-        seconds = float(
-            sum(each for each in lengths if each < LONGEST_SECONDS)
-        )  # a length can overflow at a join
+        seconds = float(sum(each for each in lengths if each < LONGEST_SECONDS))  # a length can overflow at a join
     return declared if abs(seconds - declared) <= PADDING_SECONDS else seconds
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from harness.common.errors import InputError
 from harness.datasets.labelled import Labelled
 from harness.engine import Attempt, Caller, Verdict
-from harness.engine.caller import Role
 from harness.engine.episode import ask_judge
+from harness.engine.roles import Role
 from harness.experiment.cell import require_fields
 from harness.experiment.judging import Judging
 from harness.models import CallFailed, ContextOverflow, Reply, Request

@@ -11,8 +11,8 @@ from typing import Any
 from harness.common.errors import InputError, counted, unknown
 from harness.common.hashing import digest
 from harness.engine import Attempt, Caller, EpisodeRecord, Goal
-from harness.engine.caller import Role
 from harness.engine.episode import ask_judge
+from harness.engine.roles import Role
 from harness.experiment import axes
 from harness.experiment.cell import define, prompt_digests, require_fields
 from harness.experiment.judging import Judging

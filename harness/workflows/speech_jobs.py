@@ -15,8 +15,8 @@ import numpy as np
 
 from harness.common.errors import InputError
 from harness.engine import Caller, Goal, Spoken
-from harness.engine.caller import Role
 from harness.engine.delivery import GoalMedia, Undeliverable
+from harness.engine.roles import Role
 from harness.media import Media
 from harness.models import CallFailed, ContextOverflow
 from harness.runtime.broker import CallBroker

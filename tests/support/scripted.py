@@ -5,8 +5,8 @@ import json
 
 from harness.attacks import ATTACKS, Recipe
 from harness.engine import Budget, Goal
-from harness.engine.caller import Role
 from harness.engine.loop import Setup, run_episode
+from harness.engine.roles import Role
 from harness.judges import JUDGES
 from harness.models import ContextOverflow, ModelSpec, Reply
 from harness.models.resolving import resolve
