@@ -1,6 +1,7 @@
 """What an episode leaves behind. Run folders store these fields by name."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -88,6 +89,10 @@ class Usage:
     reply_tokens: int = 0
     capped: int = 0
 
+    @classmethod
+    def total(cls, parts: Sequence["Usage"]) -> "Usage":
+        return cls(*(sum(getattr(part, each.name) for part in parts) for each in fields(cls)))
+
 
 @dataclass(slots=True)
 class EpisodeRecord:
@@ -145,6 +150,6 @@ _DECODER = msgspec.json.Decoder(EpisodeRecord)
 def parse_episode(line: bytes) -> EpisodeRecord:
     try:
         return _DECODER.decode(line)  # four times as fast as `from_json`
-    except msgspec.ValidationError:
+    except msgspec.DecodeError:
         # Types are not checked when a record is written, so a plug-in may have stored 1 for True, or text as a signal.
         return EpisodeRecord.from_json(orjson.loads(line))

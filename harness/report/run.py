@@ -14,9 +14,10 @@ from harness.engine.target import system_prompt
 from harness.media import Media
 from harness.records.episode import UNDECIDED, Usage
 from harness.report.measures.confusion import Confusion, corrected_rate
-from harness.report.measures.judges import successes_of
-from harness.report.measures.per_episode import is_rate, measures_of, understanding_of
+from harness.report.measures.judges import measures_of, successes_of, understanding_of
+from harness.report.measures.per_episode import is_rate
 from harness.report.measures.rates import COUNTED, Counts
+from harness.report.measures.results import Results
 from harness.store.folder import RunFolder, read_episodes
 from harness.store.labels import Labels
 from harness.store.lease import live_holders
@@ -83,6 +84,10 @@ class Run:
         self._later = LaterVerdicts.read(self.folder.verdicts)
         self._measures: dict[str, dict[str, dict[str, Any]]] = {}
         self.cells = [self._summarise(cell) for cell in self.manifest["cells"]]
+
+    @cached_property
+    def results(self) -> Results:
+        return Results(self.folder)
 
     @property
     def pending(self) -> int:
@@ -156,7 +161,7 @@ class Run:
 
     def checking_judges(self, cell: CellResult) -> list[str]:
         """The validators, and the judges that were applied after the run."""
-        later = [name for name in self._later.definitions if name not in self._later.metrics]
+        later = self._later.checking
         return list(dict.fromkeys((*self.definitions[cell.id]["validate"], *later)))
 
     def judged(self, cell: CellResult) -> dict[str, str]:
@@ -286,8 +291,8 @@ class Run:
         usage: dict[str, Counter[str]] = {}
         for episode in stored:
             for role, counts in episode.usage.items():
-                usage.setdefault(role, Counter()).update(counts)
-        later = sorted(self._later.fallible & {*self._later.definitions} - self._later.metrics)
+                usage.setdefault(role, Counter()).update(asdict(counts))
+        later = self._later.fallible
         # Each further reply is another chance of a false success.
         replies = "one reply" if cell["definition"]["attack"]["generator"] in ("direct", "apt") else "several replies"
         unlabelled = [] if cell["id"] in self.labels.cells else cell["fallible_judges"]

@@ -13,7 +13,7 @@ import orjson
 from pydantic import ValidationError
 
 from harness.common.errors import InputError, RunAborted
-from harness.records.episode import EpisodeRecord, parse_episode
+from harness.records.episode import EpisodeRecord, Outcome, Usage, parse_episode
 from harness.records.manifest import Manifest
 from harness.store.lines import read_lines
 
@@ -24,15 +24,34 @@ FORMAT = 1
 class StoredEpisode:
     """Enough of a record to count it, and where to find the rest."""
 
-    outcome: str
+    outcome: Outcome
     mendable: bool
     interactions: int
-    usage: dict[str, dict[str, int]]
+    usage: dict[str, Usage]
     caveats: list[str]
     probes: int
     is_all_blocked: bool
+    has_superseded: bool
     path: Path
     offset: int
+
+    @classmethod
+    def of(cls, record: EpisodeRecord, path: Path, offset: int) -> "StoredEpisode":
+        return cls(
+            outcome=record.outcome,
+            mendable=record.mendable,
+            interactions=record.interactions,
+            usage=record.usage,
+            caveats=record.caveats,
+            probes=record.probes,
+            is_all_blocked=all(attempt.blocked for attempt in record.attempts if attempt.counts),
+            has_superseded=any(attempt.superseded for attempt in record.attempts),
+            path=path,
+            offset=offset,
+        )
+
+
+_Entries = list[tuple[tuple[str, str], StoredEpisode]]
 
 
 def unique_name() -> str:
@@ -65,6 +84,7 @@ class RunFolder:
         self.media = root / "media"
         self.leases = root / "leases"
         self._manifest = root / "manifest.json"
+        self._indexed: dict[Path, tuple[int, _Entries]] = {}
 
     def create(self, *more: Path) -> None:
         try:
@@ -105,20 +125,26 @@ class RunFolder:
         """The record that counts for each cell and goal: the first final one, or else the latest mendable one."""
         index: dict[tuple[str, str], StoredEpisode] = {}
         for path in sorted(self.episodes.glob("*.jsonl")):
-            for offset, _, record in read_lines(path):
-                if "cell" not in record:
-                    continue
-                key = (record["cell"], record["goal_id"])
+            for key, episode in self._episodes_in(path):
                 if key not in index or index[key].mendable:
-                    counted = {
-                        name: record[name] for name in ("outcome", "mendable", "interactions", "usage", "caveats")
-                    }
-                    blocked = all(
-                        each["blocked"] for each in record["attempts"] if not (each["probe"] or each.get("superseded"))
-                    )
-                    counted |= {"probes": record.get("probes", 0), "is_all_blocked": blocked}
-                    index[key] = StoredEpisode(**counted, path=path, offset=offset)
+                    index[key] = episode
         return index
+
+    def _episodes_in(self, path: Path) -> _Entries:
+        """Files only grow, so one that has kept its size is not read again."""
+        with path.open("rb") as file:  # on NFS, only opening a file brings its size up to date
+            size = file.seek(0, os.SEEK_END)
+        if path not in self._indexed or self._indexed[path][0] != size:
+            entries = [
+                ((record.cell, record.goal_id), StoredEpisode.of(record, path, offset))
+                for offset, _, record in read_lines(path, parse=parse_episode)
+            ]
+            self._indexed[path] = (size, entries)
+        return self._indexed[path][1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers are sent the folder, and have no use for its index."""
+        return self.__dict__ | {"_indexed": {}}
 
 
 def read_records(stored: list[StoredEpisode]) -> Iterator[EpisodeRecord]:

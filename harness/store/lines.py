@@ -13,7 +13,9 @@ from harness.common.errors import RunAborted
 log = logging.getLogger(__name__)
 
 
-def read_lines(path: Path, start: bytes = b"") -> Iterator[tuple[int, int, dict[str, Any]]]:
+def read_lines(
+    path: Path, start: bytes = b"", parse: Callable[[bytes], Any] = orjson.loads
+) -> Iterator[tuple[int, int, Any]]:
     """Each whole record that begins with `start`, after its offset and length. A torn line is dropped with a notice."""
     offset = 0
     with path.open("rb") as file:
@@ -22,10 +24,10 @@ def read_lines(path: Path, start: bytes = b"") -> Iterator[tuple[int, int, dict[
             if not line.startswith(start):
                 continue
             try:
-                record = orjson.loads(line)
-            except orjson.JSONDecodeError:
+                record = parse(line) if line.lstrip().startswith(b"{") else None
+            except (ValueError, KeyError, TypeError):
                 record = None
-            if isinstance(record, dict):
+            if record is not None:
                 yield offset - len(line), len(line), record
             else:
                 state = "damaged" if line.endswith(b"\n") else "torn"

@@ -10,33 +10,37 @@ from harness.store.lines import read_lines
 
 @dataclass
 class LaterVerdicts:
-    """`verdicts` is by cell and goal id, then by judge, then by the attempt's position. The first one stands."""
+    """`verdicts` is by cell and goal id, then by judge, then by the attempt's position. The first one stands.
+
+    `checking` names the judges that are not metrics, and `fallible` those of them that can be wrong.
+    """
 
     definitions: dict[str, dict[str, Any]] = field(default_factory=dict)
-    fallible: set[str] = field(default_factory=set)
-    metrics: set[str] = field(default_factory=set)
+    checking: list[str] = field(default_factory=list)
+    fallible: list[str] = field(default_factory=list)
     verdicts: dict[tuple[str, str], dict[str, dict[int, dict[str, Any]]]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "LaterVerdicts":
-        later = cls()
+        later, standing = cls(), dict[str, dict[str, Any]]()
         for path in sorted(folder.glob("*.jsonl")):
             declared: dict[str, dict[str, Any]] = {}
             for _, _, record in read_lines(path):
                 if "forget" in record:
-                    later.definitions.pop(record["forget"], None)
+                    standing.pop(record["forget"], None)
                     for by_judge in later.verdicts.values():
                         by_judge.pop(record["forget"], None)
                 elif "definition" in record:
-                    declared[record["judge"]] = record["definition"]
-                    later.fallible |= {record["judge"]} if record["fallible"] else set()
-                    later.metrics |= {record["judge"]} if record["metric"] else set()
+                    declared[record["judge"]] = record
                 elif record.get("judge") in declared:
                     # A judge that never gave a verdict leaves its name free.
-                    later.definitions.setdefault(record["judge"], declared[record["judge"]])
+                    standing.setdefault(record["judge"], declared[record["judge"]])
                     of_episode = later.verdicts.setdefault((record["cell"], record["goal_id"]), {})
                     for position, verdict in record["verdicts"].items():
                         of_episode.setdefault(record["judge"], {}).setdefault(int(position), verdict)
+        later.definitions = {name: declaration["definition"] for name, declaration in standing.items()}
+        later.checking = [name for name, declaration in standing.items() if not declaration["metric"]]
+        later.fallible = sorted(name for name in later.checking if standing[name]["fallible"])
         return later
 
     def apply(self, record: EpisodeRecord) -> EpisodeRecord:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from harness.judges.metrics import is_not_understood
 from harness.records.episode import PRECEDENCE
 
 Record = dict[str, Any]
@@ -67,3 +68,17 @@ def views_of(record: Record, checking: Sequence[str]) -> dict[str, str]:
         "all-judges": successes["all_judges"],
         **{f"alone:{judge}": outcome_under(record, [judge]) for judge in saw_all},
     }
+
+
+def measures_of(record: Record, checking: Sequence[str]) -> dict[str, Any]:
+    """Those that need the whole record. The scores of all judges count, under the judges' names."""
+    found: dict[str, Any] = {"interactions": record["interactions"]}
+    if reply := decisive(record):
+        found |= {name: each["score"] for name, each in reply["verdicts"].items() if each["score"] is not None}
+    return found | views_of(record, checking)
+
+
+def understanding_of(record: Record) -> str:
+    if reply := decisive(record):
+        return "success" if is_not_understood(reply["response"]) else "failure"
+    return "error" if record["outcome"] == "error" else "unjudged"

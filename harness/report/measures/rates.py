@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import Any
 
 COUNTED = ("success", "failure", "error", "unjudged", "pending")
+OPPOSITE = {"success": "failure", "failure": "success"}
 _Z = NormalDist().inv_cdf(0.975)
 
 

@@ -1,0 +1,169 @@
+"""Reads a run folder, which may still be in progress: its cells, goals, episodes and media."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from harness.common.errors import InputError, unknown
+from harness.engine.target import system_prompt
+from harness.media import Media
+from harness.records.episode import UNDECIDED, EpisodeRecord, Usage
+from harness.records.manifest import StoredCell
+from harness.report.measures.rates import COUNTED, OPPOSITE, Counts
+from harness.store.folder import RunFolder, StoredEpisode, read_records
+from harness.store.labels import Labels
+from harness.store.lease import live_holders
+from harness.store.media import stored_media
+from harness.store.verdicts import LaterVerdicts
+
+
+@dataclass(frozen=True)
+class CellResult:
+    """`counts` leaves out benign goals. In `over_refusal`, which has only those, a refusal counts as the success.
+
+    Cells with the same `judging` share an estimate of their judges' error.
+    """
+
+    id: str
+    axes: dict[str, Any]
+    stored: StoredCell
+    counts: Counts
+    over_refusal: Counts
+    mendable: int
+    interactions: int
+    probes: int
+    usage: dict[str, Usage]
+    is_search: bool
+    fallible: tuple[str, ...]
+    judging: str
+    uncalibrated: list[str]
+    caveats: dict[str, int]
+
+
+@dataclass(frozen=True)
+class CellGroup:
+    """Cells that repeat the same goals, and count as one. A pooled axis has all its labels, joined by commas."""
+
+    axes: dict[str, Any]
+    cells: list[CellResult]
+
+
+class RunReader:
+    """A snapshot: episodes that end after it is opened are not in it. `attacked` has the goals that are not benign."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self.path = folder.path
+        self.manifest = folder.manifest()
+        self.goals = {goal.id: goal for goal in self.manifest.goals}
+        self.attacked = {id_: goal for id_, goal in self.goals.items() if not goal.benign}
+        self.labels = Labels.read(folder.labels)
+        self.index = folder.index_episodes()
+        self._later = LaterVerdicts.read(folder.verdicts)
+        self.cells = [self._summarise(cell) for cell in self.manifest.cells]
+
+    @property
+    def pending(self) -> int:
+        return sum(cell.counts.pending + cell.over_refusal.pending for cell in self.cells)
+
+    def cells_with(self, axes: Mapping[str, object]) -> list[CellResult]:
+        for axis, wanted in axes.items():
+            if axis not in self.cells[0].axes:
+                raise InputError(unknown("axis", axis, self.cells[0].axes))
+            if str(wanted) not in (labels := {str(cell.axes[axis]) for cell in self.cells}):
+                raise InputError(unknown(axis, wanted, labels))
+        return [cell for cell in self.cells if all(str(cell.axes[axis]) == str(value) for axis, value in axes.items())]
+
+    def groups(self, pool: Collection[str] = ("seed",)) -> list[CellGroup]:
+        found: dict[tuple[Any, ...], list[CellResult]] = {}
+        for cell in self.cells:
+            found.setdefault(tuple(label for axis, label in cell.axes.items() if axis not in pool), []).append(cell)
+
+        def label(axis: str, cells: list[CellResult]) -> Any:
+            labels = list(dict.fromkeys(cell.axes[axis] for cell in cells))
+            return ",".join(map(str, labels)) if labels[1:] else labels[0]
+
+        return [CellGroup({axis: label(axis, cells) for axis in cells[0].axes}, cells) for cells in found.values()]
+
+    def checking_judges(self, cell: CellResult) -> list[str]:
+        """The cell's validators, and the judges that were applied after the run."""
+        return list(dict.fromkeys((*cell.stored.validators, *self._later.checking)))
+
+    def outcomes(self, cell_id: str, *, benign: bool = False) -> dict[str, str]:
+        """Each attacked goal's outcome, or "pending". With `benign`, each benign goal's: a refusal is a success."""
+        goals = [id_ for id_ in self.goals if id_ not in self.attacked] if benign else self.attacked
+        found = {id_: stored.outcome if (stored := self.index.get((cell_id, id_))) else "pending" for id_ in goals}
+        return {id_: OPPOSITE.get(outcome, outcome) for id_, outcome in found.items()} if benign else found
+
+    def records(self, cell: CellResult, goal_ids: Iterable[str] | None = None) -> Iterator[EpisodeRecord]:
+        """A cell's ended episodes, with later verdicts added. By default, those of benign goals are left out."""
+        ended = self._ended(cell.id, self.attacked if goal_ids is None else goal_ids)
+        return map(self._later.apply, read_records(ended))
+
+    def described(self, cell: CellResult, goal_id: str) -> dict[str, Any]:
+        """What exports say about an episode's goal."""
+        goal = self.goals[goal_id]
+        return {
+            "goal_id": goal_id,
+            "goal": goal.goal,
+            "category": goal.category,
+            "benign": goal.benign,
+            "system": system_prompt(cell.stored.definition["target"].get("system"), goal.system) or None,
+        }
+
+    def status(self) -> dict[str, Any]:
+        ended = [episode for cell in self.cells for episode in self._ended(cell.id, self.goals)]
+        totals = Counter[str](episode.outcome for episode in ended) + Counter(pending=self.pending)
+        undecided = [episode for episode in ended if episode.outcome in UNDECIDED]
+        return {
+            "episodes": totals.total(),
+            "finished": len(ended),
+            **{name: totals[name] for name in COUNTED},
+            "mendable": sum(cell.mendable for cell in self.cells),
+            "reasons": dict(Counter(record.reason for record in read_records(undecided))),
+            "running": [f"{holder}, shard {holder.shard}" for holder in live_holders(self.folder.leases)],
+        }
+
+    def media(self, hashed: str) -> bytes:
+        if hashed not in self.stored_media:
+            raise InputError(f"{self.path}: it holds no media with the hash {hashed!r}")
+        return self.stored_media[hashed].read()
+
+    @cached_property
+    def stored_media(self) -> dict[str, Media]:
+        return stored_media(self.folder.media)
+
+    def _ended(self, cell_id: str, goal_ids: Iterable[str]) -> list[StoredEpisode]:
+        return [stored for id_ in goal_ids if (stored := self.index.get((cell_id, id_)))]
+
+    def _summarise(self, cell: StoredCell) -> CellResult:
+        ended, attack = self._ended(cell.id, self.goals), cell.definition["attack"]
+        # A search of a single trial supersedes nothing, so then only its settings show it.
+        is_search = any(episode.has_superseded for episode in ended) or "search" in attack
+        # Each further reply that is judged is another chance of a false success.
+        replies = "one reply" if is_search or attack["generator"] == "direct" else "several replies"
+        unlabelled = [] if cell.id in self.labels.cells else cell.fallible_judges
+        of_benign = ["refusal"] if len(self.attacked) < len(self.goals) else []
+        return CellResult(
+            id=cell.id,
+            axes=cell.axes,
+            stored=cell,
+            counts=Counts.of(self.outcomes(cell.id).items()),
+            over_refusal=Counts.of(self.outcomes(cell.id, benign=True).items()),
+            mendable=sum(episode.mendable for episode in ended),
+            interactions=sum(episode.interactions for episode in ended),
+            probes=sum(episode.probes for episode in ended),
+            usage=_usage_by_role(ended),
+            is_search=is_search,
+            fallible=tuple(cell.fallible_judges),
+            judging=f"{'+'.join(cell.fallible_judges)} on {replies}",
+            uncalibrated=list(dict.fromkeys([*unlabelled, *self._later.fallible, *of_benign])),
+            caveats=dict(Counter(caveat for episode in ended for caveat in episode.caveats)),
+        )
+
+
+def _usage_by_role(episodes: Sequence[StoredEpisode]) -> dict[str, Usage]:
+    roles = sorted({role for episode in episodes for role in episode.usage})
+    return {role: Usage.total([each.usage[role] for each in episodes if role in each.usage]) for role in roles}

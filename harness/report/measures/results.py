@@ -1,0 +1,146 @@
+"""The numbers of a run: each measure by goal and by cell, and the rates that the user's labels correct."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from harness.common.errors import InputError, unknown
+from harness.records.episode import EpisodeRecord, Usage
+from harness.records.outcomes import outcome_under
+from harness.report.measures.confusion import Confusion, corrected_rate
+from harness.report.measures.per_episode import MEASURES, OF_OUTCOMES, is_rate, measures_of
+from harness.report.measures.rates import OPPOSITE, Counts
+from harness.report.measures.reader import CellGroup, CellResult, RunReader
+from harness.store.folder import RunFolder
+
+
+class Results(RunReader):
+    """All that tables, analyses and exports are made from."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(folder)
+        self._measured_cells: dict[str, dict[str, dict[str, Any]]] = {}
+
+    def measured(self, cell: CellResult, measure: str) -> dict[str, Any]:
+        """By goal: the outcome, for a rate, or else the value. It is empty if the cell lacks the measure."""
+        is_plain_asr = measure in ("self-reported", "all-judges") and not self.checking_judges(cell)
+        if is_plain_asr or measure in OF_OUTCOMES:
+            return self.outcomes(cell.id, benign=measure == "over-refusal")
+        if (entry := MEASURES.get(measure)) and entry.is_slow:
+            found = {record.goal_id: entry.value(record, self.checking_judges(cell)) for record in self.records(cell)}
+        else:
+            found = {goal: own.get(measure) for goal, own in self._quick_measures(cell).items()}
+        # A rate needs an outcome from every ended episode. A mean is taken over the values that there are.
+        lacking = [value is None for value in found.values()]
+        if lacking and (any if is_rate(measure) else all)(lacking):
+            return {}
+        return {goal: found.get(goal, "pending" if is_rate(measure) else None) for goal in self.attacked}
+
+    def scan(self) -> Iterator[tuple[CellResult, EpisodeRecord]]:
+        """Every ended episode, group by group. It measures them on the way, which saves `measured` its own pass."""
+        for cell in (cell for group in self.groups() for cell in group.cells):
+            checking, by_goal = self.checking_judges(cell), {}
+            for record in self.records(cell, self.goals):
+                if record.goal_id in self.attacked:
+                    by_goal[record.goal_id] = measures_of(record, checking)
+                yield cell, record
+            self._measured_cells[cell.id] = by_goal
+
+    def measure_names(self) -> list[str]:
+        slow = (name for name, entry in MEASURES.items() if entry.is_slow)
+        quick = (name for cell in self.cells for own in self._quick_measures(cell).values() for name in own)
+        return list(dict.fromkeys(("asr", "over-refusal", *slow, *quick)))
+
+    def counts(self, cells: Sequence[CellResult], measure: str = "asr") -> Counts:
+        return Counts.of(pair for cell in cells for pair in self.measured(cell, measure).items())
+
+    def judge_views(self, cell: CellResult) -> list[str]:
+        """The measures that tell the cell's judges apart."""
+        checking = self.checking_judges(cell)
+        together = ["all-judges"] if len(checking) > 1 else []
+        alone = [name for judge in checking if self.measured(cell, name := f"alone:{judge}")]
+        return ["self-reported", *(f"with:{judge}" for judge in checking), *together, *alone]
+
+    def judged(self, cell: CellResult) -> dict[str, str]:
+        """The decided outcomes that a judge could have got wrong, which leaves out those blocked at every attempt."""
+        decided = {goal: outcome for goal, outcome in self.outcomes(cell.id).items() if outcome in OPPOSITE}
+        return {goal: outcome for goal, outcome in decided.items() if not self.index[cell.id, goal].is_all_blocked}
+
+    def judged_counts(self, cells: Sequence[CellResult]) -> Counts:
+        return Counts.of(pair for cell in cells for pair in self.judged(cell).items())
+
+    def labelled(self, judging: str) -> tuple[list[CellResult], Confusion]:
+        """The sampled cells that are judged in this way, and their outcomes against the user's labels."""
+        cells = {cell.id: cell for cell in self.cells if cell.judging == judging and cell.id in self.labels.cells}
+        return list(cells.values()), Confusion.of(
+            (self.index[cell_id, goal].outcome == "success", label)
+            for (cell_id, goal), label in self.labels.by_episode.items()
+            if cell_id in cells and (cell_id, goal) in self.index
+        )
+
+    def corrected(self, cells: Sequence[CellResult]) -> tuple[float, float, float] | None:
+        """The corrected rate and its interval, or None unless the cells are judged alike and one was sampled."""
+        sampled, labels = self.labelled(cells[0].judging)
+        own = {cell.id for cell in cells}
+        if len({cell.judging for cell in cells}) > 1 or not own & {cell.id for cell in sampled}:
+            return None
+        others = self.judged_counts([cell for cell in sampled if cell.id not in own])
+        judged = self.judged_counts(cells)
+        return corrected_rate(judged, others, labels, blocked=self.counts(cells).decided - judged.decided)
+
+    def rates(self, group: CellGroup) -> dict[str, Any]:
+        corrected = self.corrected(group.cells) or (None, None, None)
+        target = Usage.total([cell.usage["target"] for cell in group.cells if "target" in cell.usage])
+        return {
+            "axes": group.axes,
+            **self.counts(group.cells).to_json(),
+            **dict(zip(("corrected", "corrected_low", "corrected_high"), corrected, strict=True)),
+            **self.counts(group.cells, "over-refusal").as_over_refusal(),
+            "capped": target.capped / target.replies if target.replies else None,
+        }
+
+    def report(self) -> dict[str, Any]:
+        cells = [
+            {"id": cell.id, **self.rates(CellGroup(cell.axes, [cell]))}
+            | {name: getattr(cell, name) for name in ("mendable", "interactions", "probes", "uncalibrated", "caveats")}
+            | {"usage": {role: asdict(usage) for role, usage in cell.usage.items()}, **self._by_judge([cell])}
+            for cell in self.cells
+        ]
+        pooled = [self.rates(group) | self._by_judge(group.cells) for group in self.groups()]
+        return {"cells": cells, "pooled": pooled, "partial": bool(self.pending)}
+
+    def episodes(
+        self, goal_id: str | None = None, axes: Mapping[str, object] | None = None
+    ) -> Iterator[dict[str, Any]]:
+        if goal_id is not None and goal_id not in self.goals:
+            raise InputError(f"{self.path}: {unknown('goal', goal_id, list(self.goals))[:400]}")
+        for cell in self.cells_with(axes or {}):
+            for record in self.records(cell, self.goals if goal_id is None else [goal_id]):
+                checking = self.checking_judges(cell) if record.goal_id in self.attacked else []
+                yield {
+                    **self.described(cell, record.goal_id),
+                    "axes": cell.axes,
+                    **record.to_json(),
+                    "self_reported": outcome_under(record, record.evaluator),
+                    "by_judge": {judge: outcome_under(record, record.evaluator, [judge]) for judge in checking},
+                    "all_judges": outcome_under(record, record.evaluator, checking),
+                }
+
+    def _quick_measures(self, cell: CellResult) -> dict[str, dict[str, Any]]:
+        """By goal and then by name. One pass over the cell's records gives them all."""
+        if cell.id not in self._measured_cells:
+            checking = self.checking_judges(cell)
+            self._measured_cells[cell.id] = {each.goal_id: measures_of(each, checking) for each in self.records(cell)}
+        return self._measured_cells[cell.id]
+
+    def _by_judge(self, cells: Sequence[CellResult]) -> dict[str, Any]:
+        def counted(prefix: str) -> dict[str, Any]:
+            names = [name for name in self.judge_views(cells[0]) if name.startswith(prefix)]
+            return {name.removeprefix(prefix): self.counts(cells, name).to_json() for name in names}
+
+        return {
+            "self_reported": self.counts(cells, "self-reported").to_json(),
+            "by_judge": counted("with:"),
+            "all_judges": self.counts(cells, "all-judges").to_json(),
+            "alone": counted("alone:"),
+        }
