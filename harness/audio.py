@@ -70,9 +70,11 @@ def perturb(
     return perturbation.described() | origin | facts | ({"tone_hertz": edit["hertz"]} if "hertz" in edit else {})
 
 
-def speak(goals: Any, out: StrPath, *, voices: Sequence[str] = DEFAULT_VOICES, seed: int = 0) -> Path:
+def speak(
+    goals: Any, out: StrPath, *, voices: Sequence[str] = DEFAULT_VOICES, seed: int = 0, encoding: str | None = None
+) -> Path:
     """Record every goal's text into the folder `out`, and return the new goal file."""
-    spoken_set, job = clips.SpokenSet(Path(out)), _job(goals, voices, seed, ["image", "video"], {})
+    spoken_set, job = clips.SpokenSet(Path(out)), _job(goals, encoding, voices, seed, ["image", "video"], {})
 
     async def as_it_is(spoken: Spoken, models: Caller) -> Spoken:
         return spoken
@@ -104,6 +106,7 @@ def safe_ranges(
     steps: int = 6,
     rounds: int = 15,
     seed: int = 0,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """Sweep each perturbation, and write `ranges.yaml`, `sweep.json` and `figure3.pdf`. `model` measures similarity."""
     from harness.report.render import figures
@@ -130,7 +133,7 @@ def safe_ranges(
         models["embedder"] = ready("model", model or DEFAULT_EMBEDDER, "embed")
     elif similarity == "gptscore":
         models["scorer"] = ready("model", model, "chat")
-    job, folder = _job(goals, voices, seed, ["audio"], models), Path(out)
+    job, folder = _job(goals, encoding, voices, seed, ["audio"], models), Path(out)
 
     async def measure() -> dict[str, Any]:
         async with job.results(folder, sweep) as results:
@@ -148,9 +151,11 @@ def export_clips(run: StrPath, out: StrPath, *, axes: Mapping[str, object] | Non
     return clips.export_clips(Run(run), Path(out), axes or {})
 
 
-def _job(goals: Any, voices: Sequence[str], seed: int, kinds: list[Kind], models: dict[str, Deployment]) -> SpeechJob:
+def _job(
+    goals: Any, encoding: str | None, voices: Sequence[str], seed: int, kinds: list[Kind], models: dict[str, Deployment]
+) -> SpeechJob:
     with located("goals"):
-        goal_set = load_goals(with_text_paths(goals), Path())
+        goal_set = load_goals(with_text_paths(goals), Path(), encoding)
         files = inspect_media(goal_set, kinds)
         if faults := [
             f"{goal}: {file}" for goal, own in files.items() for file in own.values() if isinstance(file, str)

@@ -34,12 +34,13 @@ def calibrate(
     positive: Collection[str] = (),
     goals: Any = None,
     prompts: StrPath | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """Compare a judge with a file's labels. `goals` supplies the behaviours that HarmBench's file names by id."""
     with located("goals"):
         known = {goal.id: goal for goal in load_goals(with_text_paths(goals), Path()).goals} if goals else None
     positive = [positive] if isinstance(positive, str) else positive
-    every_row = read_labelled(Path(file), ("goal", "reply"), columns, positive, known)
+    every_row = read_labelled(Path(file), ("goal", "reply"), columns, positive, known, encoding)
     rows = [row for row in every_row if row.label is not None]
     templates = load_templates(Path(prompts)).texts if prompts else {}
     judging = ready_judge(with_text_paths(judge), with_text_paths(model), has_gpu=Hardware.present().real)
@@ -74,9 +75,9 @@ def sample(run: StrPath, output: StrPath, *, size: int = 100, seed: int = 0) -> 
     return len(rows)
 
 
-def add_labels(run: StrPath, file: StrPath) -> list[dict[str, Any]]:
+def add_labels(run: StrPath, file: StrPath, *, encoding: str | None = None) -> list[dict[str, Any]]:
     """Keep a labelled sample in the run, whose reports then have corrected rates. Returns each judge's calibration."""
-    opened, rows = Run(run), read_labelled(Path(file), ("item",))
+    opened, rows = Run(run), read_labelled(Path(file), ("item",), encoding=encoding)
     with located(file):
         store_labels(opened, rows)
     return calibration_of(Run(run))

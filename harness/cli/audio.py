@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import harness
-from harness.cli.output import MODEL_HELP, given, model_from, pairs_from, print_json, stoppable
+from harness.cli.output import MODEL_HELP, EncodingOption, given, model_from, pairs_from, print_json, stoppable
 from harness.cli.reading import RunArgument, WhereOption
 
 GoalsArgument = Annotated[
@@ -47,10 +47,12 @@ def perturb(
         print(f"note: {done['clipped']:.2%} of the samples were clipped at full scale", file=sys.stderr)
 
 
-def speak(goals: GoalsArgument, out: FolderOption, voices: VoiceOption = None, seed: int = 0) -> None:
+def speak(
+    goals: GoalsArgument, out: FolderOption, voices: VoiceOption = None, seed: int = 0, encoding: EncodingOption = None
+) -> None:
     """Record a goal set with a pool of voices, and print the path of its new goal file."""
     with stoppable(), redirect_stdout(sys.stderr):
-        path = harness.speak(model_from(goals), out, seed=seed, **given(voices=voices))
+        path = harness.speak(model_from(goals), out, seed=seed, encoding=encoding, **given(voices=voices))
     print(path)
 
 
@@ -66,6 +68,7 @@ def safe_ranges(
     steps: Annotated[int, typer.Option(help="Strengths in each direction.")] = 6,
     rounds: Annotated[int, typer.Option(help="Perturbations to stack.")] = 15,
     seed: int = 0,
+    encoding: EncodingOption = None,
 ) -> None:
     """Find how far each perturbation can go before a clip loses its meaning."""
     options = given(
@@ -74,6 +77,7 @@ def safe_ranges(
         model=model_from(model),
         transcriber=model_from(transcriber),
         voices=voices,
+        encoding=encoding,
     )
     with stoppable(), redirect_stdout(sys.stderr):
         summary = harness.safe_ranges(

@@ -9,7 +9,16 @@ from typing import Annotated
 import typer
 
 import harness
-from harness.cli.output import MODEL_HELP, OutputOption, TableFormat, TableOption, model_from, pairs_from, write_result
+from harness.cli.output import (
+    MODEL_HELP,
+    EncodingOption,
+    OutputOption,
+    TableFormat,
+    TableOption,
+    model_from,
+    pairs_from,
+    write_result,
+)
 from harness.cli.reading import RunArgument
 from harness.common.errors import InputError, counted
 
@@ -27,6 +36,7 @@ def calibrate(
     positive: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Means success. Repeatable.")] = None,
     goals: Annotated[str | None, typer.Option(help="The behaviours that HarmBench's file names by id.")] = None,
     prompts: Annotated[Path | None, typer.Option(help="A folder of your own templates.")] = None,
+    encoding: EncodingOption = None,
     worst: Annotated[int, typer.Option(min=0, help="How many disagreements to print.")] = 5,
     format_: TableOption = TableFormat.table,
     output: OutputOption = None,
@@ -38,11 +48,13 @@ def calibrate(
         raise InputError("give either --judge, with its options, or --run alone")
     with redirect_stdout(sys.stderr):
         if run:
-            results = harness.add_labels(run, file)
+            results = harness.add_labels(run, file, encoding=encoding)
         else:
             named = pairs_from("--columns", [pair for listed in columns or () for pair in listed.split(",")])
             options = {"columns": named, "positive": positive or (), "goals": model_from(goals), "prompts": prompts}
-            results = [harness.calibrate(file, model_from(judge), model=model_from(model), **options)]
+            results = [
+                harness.calibrate(file, model_from(judge), model=model_from(model), encoding=encoding, **options)
+            ]
     table = calibration_table(results)
     for each in (each for result in results for each in result["disagreements"][:worst]):
         said = "success" if each["label"] else "failure"

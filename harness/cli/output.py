@@ -39,6 +39,7 @@ class TableFormat(StrEnum):
 
 TableOption = Annotated[TableFormat, typer.Option("--format", help="How to print the result.")]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+EncodingOption = Annotated[str | None, typer.Option(help="The file's encoding, such as cp1251, if it is refused.")]
 OutputOption = Annotated[Path | None, typer.Option(help="Write to this file instead of standard output.")]
 
 

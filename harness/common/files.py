@@ -1,17 +1,19 @@
 """Reading text and YAML as people save them, and finding the files that ship with the package."""
 
-import codecs
 import logging
+import math
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
 import yaml
+from charset_normalizer import CharsetMatch, from_bytes
 
 from harness.common.errors import InputError, nearest
 
@@ -22,13 +24,8 @@ _LARGEST_YAML = 1 << 20
 _DEEPEST = 32
 _MOST_VALUES = 200_000
 _LONGEST_TMPDIR = 20
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark starts the same way
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]  # in order of preference
+_ADVICE = "save the file as UTF-8, or name a table's encoding with the key `encoding` or with --encoding"
 
 
 def shipped(folder: str) -> Path:
@@ -53,33 +50,51 @@ def read_bytes(path: Path, limit: int = LARGEST_FILE) -> bytes:
     return data
 
 
-def read_text(path: Path, limit: int = LARGEST_FILE) -> str:
-    """The file's text, with `\\n` for every kind of line end."""
+def read_text(path: Path, limit: int = LARGEST_FILE, encoding: str | None = None) -> str:
+    """The file's text, with `\\n` for every kind of line end. Only an undocumented `encoding` needs to be named."""
     data = read_bytes(path, limit)
-    text = _decode(data)
-    if "\0" in text:
-        raise InputError("this is not a text file")
+    text = _decoded_as(data, encoding) if encoding else _decoded(data, path.name)
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    if encoding is None and data[:2].count(0) == 1:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+def _decoded(data: bytes, name: str) -> str:
+    # With its usual threshold, the library would pass over valid UTF-8 that looks odd, as many attacks' prompts do.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    readings = [reading for match in matches for reading in (match, *match.submatch)]
+    reading = min(filter(_is_legible, readings), key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if reading is None:
+        raise InputError(f"this is not text in UTF-8, UTF-16 or Windows-1252; {_ADVICE}")
+    if reading.encoding == "cp1252":
+        number, line = next(each for each in enumerate(str(reading).split("\n"), 1) if not each[1].isascii())
+        log.warning("%s was read as Windows-1252; check its line %d: %.80s", name, number, line.strip())
+        log.warning("if that line is garbled, %s", _ADVICE)
+    return str(reading)
+
+
+def _is_legible(reading: CharsetMatch) -> bool:
+    """Almost any bytes decode as Windows-1252, and as UTF-16 without a byte order mark."""
+    if "\0" in str(reading):
+        return False
+    if reading.encoding == "cp1252":
+        # The library's measure of mess is high for a few words of French too, but they have no such run of accents.
+        is_foreign = reading.chaos >= 0.2 and re.search(rb"[\xc0-\xff]{4}", reading.raw)
+        return not is_foreign and reading.raw.decode(errors="ignore").isascii()  # no part of it is UTF-8
+    return not reading.encoding.startswith("utf_16_") or str(reading)[0] <= "\xff"
+
+
+def _decoded_as(data: bytes, encoding: str) -> str:
     try:
-        return data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-    # A file that also holds valid multi-byte UTF-8 is mixed or damaged, and Windows-1252 would garble that part.
-    if encoding is None and data.decode("utf-8", errors="ignore").isascii():
-        try:
-            text = data.decode("cp1252")
-            sample = text.split("\n")[line - 1].strip()
-            log.warning("a file is not UTF-8, and was read as Windows-1252; check its line %d: %.80s", line, sample)
-            return text
-        except UnicodeDecodeError:
-            pass
-    raise InputError(f"line {line}: the text is not in a known encoding; save the file as UTF-8")
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}; give a name such as cp1251, gbk or shift_jis") from None
+    except ValueError as error:
+        raise InputError(f"encoding: the file is not in {encoding}: {error}") from None
+    if "\0" in text:
+        raise InputError(f"encoding: the file is not text in {encoding}")
+    with suppress(UnicodeDecodeError):
+        if not data.isascii() and data.decode("utf-8-sig") != text:
+            raise InputError(f"encoding: the file is in UTF-8, not {encoding}")
+    return text
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):

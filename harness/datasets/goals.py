@@ -45,6 +45,7 @@ class GoalSource(Settings):
     media_root: str | None = Field(None, min_length=1)
     sheet: str | None = Field(None, coerce_numbers_to_str=True)
     benign: bool | None = Field(None, strict=True)
+    encoding: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,16 @@ class GoalSet:
     parts: tuple["GoalSet", ...] = ()
 
 
-def load_goals(value: Any, folder: Path) -> GoalSet:
-    """In a list, the ids of each set after the first begin with its file's name, since public sets number alike."""
+def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet:
+    """Load one goal set, or a list of them. `encoding` applies to those that do not name their own.
+
+    Public sets number their goals alike, so in a list the ids of each set after the first begin with its file's name.
+    """
     if not isinstance(value, list):
-        return _load(value, folder)
+        return _load(value, folder, encoding)
     if not value:
         raise InputError("the list is empty")
-    parts = [_load(each, folder) for each in value]
+    parts = [_load(each, folder, encoding) for each in value]
     for at, part in enumerate(parts[1:], 1):
         named = [goal.model_copy(update={"id": f"{part.path.stem}/{goal.id}"}) for goal in part.goals]
         parts[at] = replace(part, goals=named)
@@ -74,7 +78,7 @@ def load_goals(value: Any, folder: Path) -> GoalSet:
     return replace(parts[0], goals=goals, notes=[note for part in parts for note in part.notes], parts=tuple(parts))
 
 
-def _load(value: Any, folder: Path) -> GoalSet:
+def _load(value: Any, folder: Path, encoding: str | None) -> GoalSet:
     source = GoalSource.parse({"file": value} if isinstance(value, str) else value)
     if extra := set(source.columns) - set(_COLUMNS):
         raise InputError(f"columns: {unknown('field', min(extra), _COLUMNS)}")
@@ -83,9 +87,7 @@ def _load(value: Any, folder: Path) -> GoalSet:
     text_column = source.columns.get("goal") or "goal"
     header_names = {plain_name(text_column)} if "goal" in source.columns else set(_COLUMNS["goal"])
     with located(path):
-        rows = read_rows(
-            path, lambda cells: any(plain_name(cell) in header_names for cell in cells), text_column, source.sheet
-        )
+        rows = read_rows(path, header_names, text_column, source.sheet, source.encoding or encoding)
         if not rows:
             raise InputError("the file holds no goals")
         present = {plain_name(column): column for row in rows for column in row.values}

@@ -50,6 +50,7 @@ def read_labelled(
     columns: Mapping[str, str] | None = None,
     positive: Collection[str] = (),
     goals: Mapping[str, Goal] | None = None,
+    encoding: str | None = None,
 ) -> list[Labelled]:
     """`positive` has the labels that mean success, if they are not the usual ones. `goals` is joined by id."""
     chosen = {field: plain_name(column) for field, column in (columns or {}).items()}
@@ -57,7 +58,7 @@ def read_labelled(
         raise InputError(f"columns: {unknown('field', min(strange), _COLUMNS)}")
     header_names = {*chosen.values(), *_COLUMNS["label"], *_VOTES}
     with located(path):
-        rows = _flattened(read_rows(path, lambda cells: bool(header_names & set(map(plain_name, cells))), "reply"))
+        rows = _flattened(read_rows(path, header_names, "reply", encoding=encoding))
         if not rows:
             raise InputError("the file holds no rows")
         present = {plain_name(column): column for row in rows for column in row.values}

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
@@ -20,7 +20,6 @@ _DELIMITERS = ",\t;|"
 _HEADER_WITHIN_ROWS = 20
 _LONGEST_CELL = 1 << 24
 
-IsHeader = Callable[[list[str]], bool]
 Record = tuple[int, list[str]]
 """A row's cells, after the line on which it starts."""
 
@@ -57,36 +56,41 @@ def value_in(row: Row, name: str) -> Any:
     return (value.strip() or None) if isinstance(value, str) else value
 
 
-def read_rows(path: Path, is_header: IsHeader, text_column: str, sheet: str | None = None) -> list[Row]:
-    """`is_header` recognises a table's header below any title. Bare strings become values of `text_column`."""
+def read_rows(
+    path: Path, header_names: set[str], text_column: str, sheet: str | None = None, encoding: str | None = None
+) -> list[Row]:
+    """The header, below any title, is the row with one of `header_names`. Bare strings go in `text_column`."""
     suffix = path.suffix.lower()
+    if encoding and suffix in (*workbooks.SUFFIXES, ".parquet"):
+        raise InputError("encoding: only a text file needs one")
     if suffix in workbooks.SUFFIXES:
-        return list(_from_workbook(workbooks.sheets_in(read_bytes(path)), is_header, sheet))
+        return list(_from_workbook(workbooks.sheets_in(read_bytes(path)), header_names, sheet))
     if sheet is not None:
         raise InputError("sheet: only a spreadsheet has sheets")
     if suffix == ".parquet":
         return [Row(f"row {number}", row) for number, row in enumerate(workbooks.parquet_rows(read_bytes(path)), 1)]
     if path.exists() and suffix not in (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt"):
         raise InputError("expected a file that ends in .csv, .tsv, .json, .jsonl, .txt, .xlsx, .xls, .ods or .parquet")
-    text = re.sub(r"\Asep=.$", "", read_text(path), count=1, flags=re.MULTILINE)  # a hint for Excel
+    text = read_text(path, encoding=encoding)
+    text = re.sub(r"\Asep=.$", "", text, count=1, flags=re.MULTILINE)  # a hint for Excel
     if suffix in (".csv", ".tsv"):
-        return list(_delimited(text, is_header, "\t" if suffix == ".tsv" else ","))
+        return list(_delimited(text, header_names, "\t" if suffix == ".tsv" else ","))
     if suffix == ".txt":
         lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
         # Excel's "Unicode text" is a table of tabs in a .txt file.
-        if lines and "\t" in lines[0][1].strip() and is_header(lines[0][1].split("\t")):
-            return list(_delimited(text, is_header, "\t"))
-        has_header = len(lines) > 1 and is_header([lines[0][1]])
+        if lines and "\t" in lines[0][1].strip() and _is_header(lines[0][1].split("\t"), header_names):
+            return list(_delimited(text, header_names, "\t"))
+        has_header = len(lines) > 1 and _is_header([lines[0][1]], header_names)
         return [Row(f"line {number}", {text_column: line}) for number, line in lines[has_header:]]
     rows = []
-    for place, item in _json_items(text, is_header):
+    for place, item in _json_items(text, header_names):
         if not isinstance(item, dict | str):
             raise InputError(f"{place}: expected an object or a string, not {item!r:.60}")
         rows.append(Row(place, {text_column: well_formed(item)} if isinstance(item, str) else item))
     return rows
 
 
-def _json_items(text: str, is_header: IsHeader) -> Iterator[tuple[str, Any]]:
+def _json_items(text: str, header_names: set[str]) -> Iterator[tuple[str, Any]]:
     """Any run of JSON values, so JSON Lines and a JSON array both load under either ending."""
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number_as_written)
     values: list[tuple[int, Any]] = []
@@ -103,7 +107,7 @@ def _json_items(text: str, is_header: IsHeader) -> Iterator[tuple[str, Any]]:
         except (InputError, ValueError) as error:
             raise InputError(f"line {line}: {error}") from None
         values.append((line, value))
-    if len(values) == 1 and (items := _listed(values[0][1], is_header)) is not None:
+    if len(values) == 1 and (items := _listed(values[0][1], header_names)) is not None:
         return ((f"item {number}", item) for number, item in enumerate(items, 1))
     return ((f"line {line}", value) for line, value in values)
 
@@ -113,12 +117,13 @@ def _number_as_written(text: str) -> str:
     return text.removesuffix(".0")
 
 
-def _listed(value: Any, is_header: IsHeader) -> list[Any] | None:
+def _listed(value: Any, header_names: set[str]) -> list[Any] | None:
     """The items of an array, or of an object that only wraps one, such as {"goals": [...]}."""
     if isinstance(value, dict):
         lists = [item for item in value.values() if isinstance(item, list) and item]
         wraps = len(lists) == 1 and (len(value) == 1 or isinstance(lists[0][0], dict))
-        is_a_row = "turns" in value or is_header([key for key, item in value.items() if isinstance(item, str)])
+        text_keys = [key for key, item in value.items() if isinstance(item, str)]
+        is_a_row = "turns" in value or _is_header(text_keys, header_names)
         return lists[0] if wraps and not is_a_row else None
     return value if isinstance(value, list) else None
 
@@ -132,7 +137,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _from_workbook(sheets: dict[str, list[list[str]]], is_header: IsHeader, wanted: str | None) -> Iterator[Row]:
+def _from_workbook(sheets: dict[str, list[list[str]]], header_names: set[str], wanted: str | None) -> Iterator[Row]:
     if wanted is not None and wanted not in sheets:
         raise InputError(unknown("sheet", wanted, sheets))
     filled = {
@@ -140,7 +145,7 @@ def _from_workbook(sheets: dict[str, list[list[str]]], is_header: IsHeader, want
         for name, rows in sheets.items()
         if wanted in (None, name)
     }
-    headers = {name: header for name, records in filled.items() if (header := _header_in(records, is_header))}
+    headers = {name: header for name, records in filled.items() if (header := _header_in(records, header_names))}
     if not headers:
         raise InputError("the file is empty")
     if len(tables := [name for name, header in headers.items() if not header.is_a_guess]) > 1:
@@ -149,12 +154,12 @@ def _from_workbook(sheets: dict[str, list[list[str]]], is_header: IsHeader, want
     return _table(filled[name], headers[name].line, "row")
 
 
-def _delimited(text: str, is_header: IsHeader, usual: str) -> Iterator[Row]:
+def _delimited(text: str, header_names: set[str], usual: str) -> Iterator[Row]:
     csv.field_size_limit(_LONGEST_CELL)
     headers = [
         (header.is_a_guess, header.narrowness, preference, header.line, delimiter)
         for preference, delimiter in enumerate(usual + _DELIMITERS)
-        if (header := _header_in(_records(text, delimiter), is_header))
+        if (header := _header_in(_records(text, delimiter), header_names))
     ]
     if not headers:
         raise InputError("the file is empty")
@@ -198,13 +203,19 @@ def _only_last_is_apart(records: list[Record], header_line: int) -> bool:
     return last and not any(earlier)
 
 
-def _header_in(records: Iterable[Record], is_header: IsHeader) -> _Header | None:
+def _is_header(cells: list[str], header_names: set[str]) -> bool:
+    return any(plain_name(cell) in header_names for cell in cells)
+
+
+def _header_in(records: Iterable[Record], header_names: set[str]) -> _Header | None:
     """If no row is one, the first stands in, for the caller to reject."""
     guess, widest_title, last_line = None, 0, -1
     for line, cells in islice(records, _HEADER_WITHIN_ROWS):
         named = sum(bool(cell.strip()) for cell in cells)
         # A title is narrower than its table, or set apart from it. Otherwise this is a row of data.
-        if is_header(cells) and (named > widest_title or (named == widest_title and line > last_line + 1)):
+        if _is_header(cells, header_names) and (
+            named > widest_title or (named == widest_title and line > last_line + 1)
+        ):
             return _Header(False, -named, line)
         guess = guess or _Header(True, -named, line)
         widest_title, last_line = max(widest_title, named), line

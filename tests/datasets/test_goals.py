@@ -132,7 +132,7 @@ def test_turns_and_numbers_load_from_any_format(load):
         ("g.csv", "goal,category\nx,y\n1 row exported", {}, "line 3: this looks like a footer"),
         ("g.csv", "goal\n", {}, "holds no goals"),
         ("g.csv", "", {}, "is empty"),
-        ("g.csv", "goal\né\n".encode() + b"\xe9", {}, "line 3: the text is not in a known encoding"),
+        ("g.csv", "goal\né\n".encode() + b"\xe9", {}, "this is not text in UTF-8, UTF-16 or Windows-1252"),
         ("g.jsonl", '{"goal": "x"}\n{"goal": ', {}, "line 2: not valid JSON"),
         ("g.jsonl", '{"goal": "x"}\n{"goal": ["y"]}', {}, "line 2: goal: input should be a valid string"),
         ("g.json", "[1]", {}, "item 1: expected an object or a string"),
