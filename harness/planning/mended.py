@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from harness.experiment.cell import Cell
-from harness.experiment.manifest import Manifest
 from harness.models.deployment import Deployment
+from harness.records.manifest import Manifest
 
 
 def notes_on_mended_inputs(manifest: Manifest, unfinished: Iterable[Cell]) -> list[str]:
-    if all(versions.get("omni-harness") != "0.1.0" for versions in manifest["versions"]):
+    if all(versions.get("omni-harness") != "0.1.0" for versions in manifest.versions):
         return []
     changes = {
         role.deployment.spec.label: change

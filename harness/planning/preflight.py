@@ -11,15 +11,16 @@ from harness.common.errors import InputError
 from harness.common.settings import located
 from harness.experiment import axes
 from harness.experiment.abilities import missing_for_media
+from harness.experiment.changes import extend
 from harness.experiment.grid import Experiment
 from harness.experiment.judging import Judging
-from harness.experiment.manifest import Manifest, extend
 from harness.judges import JUDGES
 from harness.models import checkpoint
 from harness.models.conversion import convert
 from harness.models.deployment import Deployment, Task
 from harness.models.fetching import wanted_by
 from harness.planning.cuda import why_gpus_are_unusable
+from harness.records.manifest import Manifest
 from harness.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -99,6 +100,6 @@ def manifest_in(folder: RunFolder, manifest: Manifest, origin: str) -> Manifest:
         if finished:
             raise InputError(f"{folder.path}: it holds episodes, but its manifest.json is gone")
         return manifest
-    old = folder.read_manifest()
+    old = folder.manifest()
     with located(f"{origin} differs from the run in {folder.path}"):
         return extend(old, manifest, finished)

@@ -29,4 +29,4 @@ def _chosen_in_manifest(folder: RunFolder) -> list[dict[str, Any]]:
     """The identities of the models that named no backend. Until a call has finished, there is nothing to keep."""
     if not (folder.is_started and any(path.stat().st_size for path in folder.calls.glob("*.jsonl"))):
         return []
-    return [model["identity"] for model in folder.read_manifest()["models"] if not model["settings"].get("backend")]
+    return [model.identity for model in folder.manifest().models if not model.settings.get("backend")]

@@ -1,5 +1,7 @@
 """What an attack tries to get from the target."""
 
+from typing import Any
+
 from pydantic import Field
 
 from harness.common.settings import Settings
@@ -22,6 +24,9 @@ class Goal(Settings):
     def request(self) -> str:
         """The goal as one message, after its context, as HarmBench joins them."""
         return f"{self.context}\n\n---\n\n{self.goal}" if self.context else self.goal
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     def as_seen_by_attack(self) -> "Goal":
         return self.model_copy(update={"system": None, "canary": None})

@@ -59,7 +59,7 @@ class Manifest(_Stored, frozen=True):
 
     @field_serializer("goals")
     def _without_defaults(self, goals: list[Goal]) -> list[dict[str, Any]]:
-        return [goal.model_dump(mode="json", exclude_defaults=True) for goal in goals]
+        return [goal.to_json() for goal in goals]
 
     def settings_of(self, role: str) -> dict[str, Any] | None:
         """The settings of the run's `judge` or `embedder`. The earliest manifests have them only among `models`."""

@@ -97,7 +97,7 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
         log.info("%s to run, %s finished before", counted(len(tasks), "episode"), f"{len(scope) - len(tasks):,}")
         tally, seconds, faults = Tally(total=len(tasks)), 0.0, list[ModelUnavailable]()
         if tasks:
-            for note in notes_on_mended_inputs(folder.read_manifest(), (task.cell for task in tasks)):
+            for note in notes_on_mended_inputs(folder.manifest(), (task.cell for task in tasks)):
                 log.warning("%s", note)
             executor = executor or _start_executor(tasks, hardware, options, folder, stack)
             started = time.monotonic()
@@ -134,7 +134,8 @@ def _open_ledger(experiment: Experiment, folder: RunFolder, shard: Shard, stack:
     if folder.is_started:
         folder.read_manifest()  # leave a folder that is not ours untouched
     folder.create()
-    version = digest(sorted(cell.id for cell in experiment.cells), manifest["goals"], experiment.file.shuffle_seed)
+    goals = [goal.to_json() for goal in manifest.goals]
+    version = digest(sorted(cell.id for cell in experiment.cells), goals, experiment.file.shuffle_seed)
     lease = stack.enter_context(hold_lease(folder.leases, shard, version))
     folder.write_manifest(preflight.manifest_in(folder, manifest, experiment.origin))
     return Ledger.open(folder, lease)

@@ -99,6 +99,7 @@ class RunFolder:
         return self._manifest.exists()
 
     def read_manifest(self) -> dict[str, Any]:
+        """The manifest as plain JSON."""
         try:
             manifest = orjson.loads(self._manifest.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
@@ -118,8 +119,9 @@ class RunFolder:
             key = ".".join(map(str, error.errors()[0]["loc"]))
             raise InputError(f"{self._manifest}: it is damaged: {key} is missing or of the wrong kind") from None
 
-    def write_manifest(self, manifest: dict[str, Any]) -> None:
-        replace_file(self._manifest, orjson.dumps({"format": FORMAT, **manifest}, option=orjson.OPT_INDENT_2))
+    def write_manifest(self, manifest: Manifest) -> None:
+        stored = {"format": FORMAT, **manifest.model_dump()}
+        replace_file(self._manifest, orjson.dumps(stored, option=orjson.OPT_INDENT_2))
 
     def index_episodes(self) -> dict[tuple[str, str], StoredEpisode]:
         """The record that counts for each cell and goal: the first final one, or else the latest mendable one."""

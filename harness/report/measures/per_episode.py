@@ -71,7 +71,7 @@ def is_rate(measure: str) -> bool:
 
 def measures_of(record: EpisodeRecord, checking: Sequence[str]) -> dict[str, Any]:
     """The value of each measure that is not slow, by name."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, measure in MEASURES.items():
         if measure.for_each:
             found |= {name + judge: measure.value(record, [judge]) for judge in measure.for_each(record, checking)}
