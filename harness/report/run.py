@@ -72,8 +72,8 @@ class Group:
 class Run:
     """A snapshot: episodes that end after it is opened are not in it."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.folder = RunFolder(path)
+    def __init__(self, path: str | os.PathLike[str] | RunFolder) -> None:
+        self.folder = path if isinstance(path, RunFolder) else RunFolder(path)
         self.path: Path = self.folder.path
         self.manifest = self.folder.read_manifest()
         self.goals: dict[str, dict[str, Any]] = {goal["id"]: goal for goal in self.manifest["goals"]}
