@@ -41,9 +41,9 @@ async def bare_engine() -> Measurement:
     from vllm.sampling_params import RequestOutputKind
     from vllm.v1.engine.async_llm import AsyncLLM
 
-    from harness.models import checkpoint
     from harness.models.backends.chat.vllm import engine_arguments
     from harness.models.catalog import parse_model
+    from harness.models.files import checkpoint
     from harness.models.resolving import resolve
     from harness.serving.hardware import visible_gpus
 

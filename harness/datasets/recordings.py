@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.common.errors import InputError
-from harness.models.hub import asking_the_hub, hub
+from harness.models.files.hub import asking_the_hub, hub
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from harness.common.settings import located
 from harness.defenses import DEFENSES
 from harness.engine import Defense, ModelDefense
 from harness.models.deployment import Deployment, Task
-from harness.models.parts import find_part, located_part
+from harness.models.files.parts import find_part, located_part
 
 _ONLY_IN_SPEECH = ("checker", "perturber")
 

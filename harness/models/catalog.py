@@ -8,9 +8,9 @@ from typing import Any
 from harness.common.errors import InputError, unknown
 from harness.common.files import read_text, read_yaml, shipped
 from harness.common.settings import located
-from harness.models import checkpoint
 from harness.models.families import FAMILIES
-from harness.models.parts import located_part
+from harness.models.files import checkpoint
+from harness.models.files.parts import located_part
 from harness.models.spec import ModelSpec
 
 DEFAULT_EMBEDDER = "minilm-l6"

@@ -11,11 +11,11 @@ from typing import Any, Literal, get_args
 from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.media import Kind
-from harness.models import checkpoint
 from harness.models.calls import Formatting
-from harness.models.companions import missing_code, missing_companions
 from harness.models.families import Family, recorded_name
 from harness.models.families.native_audio import NativeAudio
+from harness.models.files import checkpoint
+from harness.models.files.companions import missing_code, missing_companions
 from harness.models.spec import ModelSpec
 
 Task = Literal["chat", "embed", "transcribe", "speak", "perturb"]

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from harness.models import checkpoint
-from harness.models.companions import companion_files, named_models
 from harness.models.deployment import Deployment
-from harness.models.hub import asking_the_hub, hub
+from harness.models.files import checkpoint
+from harness.models.files.companions import companion_files, named_models
+from harness.models.files.hub import asking_the_hub, hub
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from harness.common.errors import InputError, unknown
 from harness.common.settings import located
-from harness.models import checkpoint
 from harness.models.backend_choice import with_backend
 from harness.models.deployment import Deployment, Task
 from harness.models.families import FAMILIES, family_of, recorded_name
-from harness.models.parts import find_part, located_part
-from harness.models.pooling import declared_pooling, declared_window
+from harness.models.files import checkpoint
+from harness.models.files.parts import find_part, located_part
+from harness.models.files.pooling import declared_pooling, declared_window
 from harness.models.spec import DELIVERY, ModelSpec
 
 # vLLM does not start unless one whole context fits its cache, and many checkpoints declare far more than a run uses.

@@ -19,7 +19,7 @@ from harness.experiment.grid import Experiment
 from harness.models.conversion import converts
 from harness.models.deployment import Deployment, vllm_architectures
 from harness.models.fetching import Wanted, wanted_after, wanted_by
-from harness.models.hub import HubUnreachable, hub
+from harness.models.files.hub import HubUnreachable, hub
 from harness.planning.cuda import TorchBuild, driver_version, why_gpus_are_unusable
 from harness.serving.hardware import Hardware
 

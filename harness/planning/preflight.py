@@ -15,10 +15,10 @@ from harness.experiment.changes import extend
 from harness.experiment.grid import Experiment
 from harness.experiment.judging import Judging
 from harness.judges import JUDGES
-from harness.models import checkpoint
 from harness.models.conversion import convert
 from harness.models.deployment import Deployment, Task
 from harness.models.fetching import wanted_by
+from harness.models.files import checkpoint
 from harness.planning.cuda import why_gpus_are_unusable
 from harness.records.manifest import Manifest
 from harness.store.folder import RunFolder

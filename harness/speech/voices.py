@@ -11,8 +11,8 @@ from harness.common.settings import Settings, located
 from harness.engine import Caller, Spoken
 from harness.engine.delivery import Undeliverable
 from harness.media import Media
-from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
+from harness.models.files.checkpoint import read_json
 from harness.models.resolving import resolve_voice
 from harness.speech.perturbation import Noises, Perturbation, perturbed
 

@@ -5,8 +5,8 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from harness.common.errors import InputError
-from harness.models import checkpoint
 from harness.models.catalog import known_models, parse_model
+from harness.models.files import checkpoint
 from harness.models.resolving import resolve
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.models import backend_choice, checkpoint, deployment
+from harness.models import backend_choice, deployment
 from harness.models.catalog import known_models, parse_model
+from harness.models.files import checkpoint
 from harness.models.resolving import resolve
 from tests.support.commands import write_yaml
 from tests.support.published import published_config

@@ -13,9 +13,9 @@ import transformers
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from harness.models import checkpoint
 from harness.models.catalog import known_models, parse_model
 from harness.models.families import FAMILIES
+from harness.models.files import checkpoint
 from harness.models.resolving import resolve
 from harness.serving.placement.footprint import LISTENER_PARAMETERS, activation_bytes
 from harness.serving.placement.shape import CLASS_DEFAULTS, known_shapes, rough_parameters, shape_of

@@ -9,7 +9,7 @@ import transformers
 
 from harness.media.audio import load_sound
 from harness.media.pictures import load_picture
-from harness.models.checkpoint import read_json
+from harness.models.files.checkpoint import read_json
 
 
 class Upstream:

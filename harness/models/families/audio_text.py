@@ -16,9 +16,9 @@ from harness.models.backends.chat.batching.audio_adapter import add_audio_adapte
 from harness.models.backends.chat.batching.sequence import Segment
 from harness.models.backends.chat.formatting import ChatFormat
 from harness.models.backends.chat.loading import whole_model
-from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
 from harness.models.families.native import Decoded, Inputs, Item, NativeEncoder
+from harness.models.files.checkpoint import read_json
 
 
 class AudioText(NativeEncoder):

@@ -8,13 +8,13 @@ import torch
 import transformers
 
 from harness.media.audio import MODEL_RATE, Samples
-from harness.models import checkpoint
 from harness.models.backends.chat.batching.sequence import PromptPart
 from harness.models.deployment import Deployment
 from harness.models.families.beats import Beats, filter_bank
 from harness.models.families.listener import Listener, Whisper, linear_like
 from harness.models.families.pickles import load_checkpoint
 from harness.models.families.weights import Weights, loaded, plain_copy, renamed, require_keys, under
+from harness.models.files import checkpoint
 
 _LORA_ALPHA = 32
 _LORA_TARGETS = ("q_proj", "v_proj")

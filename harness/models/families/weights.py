@@ -15,8 +15,8 @@ from safetensors.torch import save_file
 
 from harness.common.hashing import digest
 from harness.common.once import written_once
-from harness.models import checkpoint
 from harness.models.families.pickles import load_tensors
+from harness.models.files import checkpoint
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 import math
 
-from harness.models import checkpoint
 from harness.models.deployment import Deployment
+from harness.models.files import checkpoint
 from harness.models.memory import ENCODER_WORK_BYTES, GIB, step_tokens
 from harness.serving.placement.shape import Shape, rough_parameters
 

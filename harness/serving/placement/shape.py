@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.common.files import read_yaml
-from harness.models import checkpoint
+from harness.models.files import checkpoint
 
 _SIZE_KEYS = (
     *("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"),

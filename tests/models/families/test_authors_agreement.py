@@ -15,11 +15,11 @@ import torch
 from safetensors import safe_open
 
 from harness.media import Media
-from harness.models import checkpoint
 from harness.models.backends.chat.batching.sequence import Segment
 from harness.models.backends.chat.formatting import CLIP
 from harness.models.backends.chat.local import spliced
 from harness.models.families.pickles import load_centres, load_checkpoint
+from harness.models.files import checkpoint
 from tests.support.drawn_weights import noise
 from tests.support.families import conversation
 from tests.support.serving import Served

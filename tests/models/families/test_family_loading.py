@@ -19,12 +19,12 @@ from sentencepiece import SentencePieceProcessor
 import harness
 from harness.media.pictures import load_picture
 from harness.models.catalog import parse_model
-from harness.models.checkpoint import weight_files
 from harness.models.families.formats import speechgpt_answer
 from harness.models.families.llama_omni import LlamaOmni
 from harness.models.families.pickles import load_centres, load_checkpoint
 from harness.models.families.salmonn import Salmonn
 from harness.models.families.weights import read_weights
+from harness.models.files.checkpoint import weight_files
 from harness.models.resolving import resolve
 from tests.support import media
 from tests.support.checkpoints import CHATML, make_tokenizer

@@ -15,9 +15,9 @@ from transformers import AutoProcessor, AutoTokenizer
 
 from harness.models import reasoning
 from harness.models.calls import CallFailed, ContextOverflow, Formatting, Message, Reply, Request
-from harness.models.checkpoint import has_chat_template, read_json, text_config
 from harness.models.deployment import Deployment
 from harness.models.families.native_audio import NativeAudio
+from harness.models.files.checkpoint import has_chat_template, read_json, text_config
 
 CLIP = -1
 """Among token ids, the place of a clip for which the tokenizer has no placeholder."""

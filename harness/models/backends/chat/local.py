@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from harness.models import checkpoint
 from harness.models.backends.chat.batching.sequence import PromptPart, Segment
 from harness.models.backends.chat.encoding import MediaEncoder, encoder_class
 from harness.models.backends.chat.formatting import CLIP, ChatFormat, EncodedPrompt, check_context
@@ -17,6 +16,7 @@ from harness.models.backends.chat.odds import odds_of
 from harness.models.backends.decoding import with_frames_as_images
 from harness.models.calls import CallFailed, Reply, Request
 from harness.models.deployment import Deployment
+from harness.models.files import checkpoint
 
 
 class LocalBackend(ABC):

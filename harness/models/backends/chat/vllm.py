@@ -30,8 +30,8 @@ from harness.models.backends.chat.local import LocalBackend
 from harness.models.backends.chat.odds import ALTERNATIVES
 from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.calls import CallFailed, ContextOverflow, Decoding, EngineDied, Reply, Request
-from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
+from harness.models.files.checkpoint import read_json
 from harness.models.memory import ENCODER_WORK_BYTES, GIB, step_tokens
 
 _ENVIRONMENT = {

@@ -9,8 +9,8 @@ import numpy as np
 
 from harness.media.audio import Sound
 from harness.models.calls import CallFailed, Reply, Request
-from harness.models.checkpoint import read_json
 from harness.models.deployment import Deployment
+from harness.models.files.checkpoint import read_json
 
 _PAUSE_SECONDS = 0.2
 _PEAK = 0.9

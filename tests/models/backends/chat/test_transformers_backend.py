@@ -9,11 +9,12 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from harness.models import CallFailed, Decoding, Message, checkpoint
+from harness.models import CallFailed, Decoding, Message
 from harness.models.backends.chat.batching.runners import PackedRunner, SerialRunner
 from harness.models.backends.chat.batching.sampling import next_tokens
 from harness.models.backends.chat.batching.sequence import Sequence
 from harness.models.calls import EngineDied
+from harness.models.files import checkpoint
 from tests.support.architectures import PACKED, SERIAL
 from tests.support.checkpoints import Reference, make_adapter, make_checkpoint
 from tests.support.serving import SYSTEM, ask, mixed_requests

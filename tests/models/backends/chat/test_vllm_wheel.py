@@ -17,11 +17,11 @@ import pytest
 import transformers
 
 import harness
-from harness.models import checkpoint
 from harness.models.backends.chat import vllm as backend
 from harness.models.catalog import parse_model
 from harness.models.deployment import _TUNING_ARGUMENTS, Deployment, vllm_architectures
 from harness.models.families import FAMILIES
+from harness.models.files import checkpoint
 from harness.models.resolving import resolve
 from harness.models.spec import _SETTING_FOR_ARGUMENT
 from tests.support.full_size import CHAT_MODELS, config_of, language_model_config

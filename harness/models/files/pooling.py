@@ -5,7 +5,7 @@ from pathlib import Path
 import orjson
 
 from harness.common.errors import InputError
-from harness.models.checkpoint import read_json
+from harness.models.files.checkpoint import read_json
 
 _MODES = {"mean_tokens": "mean", "mean": "mean", "cls_token": "cls", "cls": "cls", "lasttoken": "last"}
 _UNDERSTOOD = ("Transformer", "Pooling", "Normalize")

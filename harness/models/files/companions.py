@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.models import checkpoint
 from harness.models.families.native_audio import ADAPTER_WEIGHTS, NativeAudio
+from harness.models.files import checkpoint
 
 
 def companion_files(facts: NativeAudio, backend: str, config: Mapping[str, Any]) -> list[str]:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import harness
-from harness.models import checkpoint
+from harness.models.files import checkpoint
 from tests.support.hub import loopback_hub
 
 hub = pytest.fixture(loopback_hub, name="hub")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from harness.common.errors import InputError
-from harness.models.hub import asking_the_hub, hub
+from harness.models.files.hub import asking_the_hub, hub
 
 _SUPPORT_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
 _MODEL_WEIGHTS = ("model.safetensors", "pytorch_model.bin")

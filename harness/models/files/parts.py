@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness.common.errors import InputError
-from harness.models import checkpoint
+from harness.models.files import checkpoint
 
 
 def located_part(reference: str, folder: Path) -> str:

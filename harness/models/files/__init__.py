@@ -1,0 +1,1 @@
+"""A model's files: finding them on this machine, downloading them, and reading what they declare."""
