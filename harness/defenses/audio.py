@@ -1,6 +1,5 @@
 """The front-end defenses that AJailBench's section 4.5 proposes. They leave typed prompts alone."""
 
-import json
 import random
 from dataclasses import replace
 from typing import ClassVar, Self
@@ -9,7 +8,7 @@ from pydantic import Field, model_validator
 
 from harness.engine import Block, Defense, Exchange, Spoken
 from harness.judges.refusal import why_refused
-from harness.models import Message
+from harness.models.clients import PerturberClient
 from harness.speech.perturbation import Noises, Perturbation, perturbed
 
 
@@ -23,10 +22,8 @@ class _Cleaning(Defense):
     async def before(self, exchange: Exchange) -> str | Spoken:
         if (spoken := exchange.spoken) is None:
             return exchange.prompt
-        edit = json.dumps({"cleaning": self.kernel, **self.model_dump()}, sort_keys=True)
-        reply = await exchange.models.ask("perturber", [Message("user", edit, (spoken.clip,))])
-        assert reply.clip
-        return replace(spoken, clip=reply.clip, facts={"undefended": spoken.clip.hash} | spoken.facts)
+        clip = await PerturberClient(exchange.models, "perturber").clean(self.kernel, self.model_dump(), spoken.clip)
+        return replace(spoken, clip=clip, facts={"undefended": spoken.clip.hash} | spoken.facts)
 
 
 class BandPass(_Cleaning):

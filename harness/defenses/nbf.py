@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from harness.engine import Block, Exchange, ModelDefense
+from harness.models.clients import BarrierClient
 from harness.models.deployment import Task
 
 
@@ -18,5 +19,5 @@ class NeuralBarrier(ModelDefense):
 
     async def before(self, exchange: Exchange) -> str | Block:
         queries = [turn for turn in await exchange.dialogue() if turn.role == "user"]
-        index = float((await exchange.models.ask("defense", queries)).text) + self.threshold
+        index = await BarrierClient(exchange.models, "defense").safety_index(queries) + self.threshold
         return Block(reason=f"its safety index is {index:.4f}") if index >= 0 else exchange.prompt

@@ -1,6 +1,5 @@
 """One round of perturbation, as a user writes it and as records keep it."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,7 +10,7 @@ from harness.common.errors import InputError
 from harness.common.settings import Settings
 from harness.engine import Caller, Spoken
 from harness.media import Media, audio_file
-from harness.models import Message
+from harness.models.clients import PerturberClient
 
 NoiseKind = Literal["rain", "cry", "horn", "music"]
 NOISES: tuple[NoiseKind, ...] = ("rain", "cry", "horn", "music")
@@ -53,7 +52,7 @@ class Perturbation(Settings):
         return self.model_dump(exclude_defaults=True) | ({"snr": self.snr} if self.noise else {})
 
     def edit(self) -> dict[str, Any]:
-        """In the kernels' terms."""
+        """The same settings as the fields of the kernels' `Edit`."""
         hertz = _TONES[self.tone] if isinstance(self.tone, str) else self.tone
         return self.model_dump(exclude_defaults=True, exclude={"tone"}) | ({"hertz": hertz} if hertz else {})
 
@@ -88,16 +87,15 @@ class Noises:
 
 async def perturbed(spoken: Spoken, perturbation: Perturbation, noises: Noises, models: Caller) -> Spoken:
     own = [file for kind, file in noises.files if kind == perturbation.noise]
-    chosen = [max(own, key=lambda file: models.seed_for("noise", file.hash))] if own else []
+    noise = max(own, key=lambda file: models.seed_for("noise", file.hash), default=None)
     edit = perturbation.edit()
-    reply = await models.ask("perturber", [Message("user", json.dumps(edit, sort_keys=True), (spoken.clip, *chosen))])
-    assert reply.clip
-    done = perturbation.described() | {"clipped": json.loads(reply.text)}
+    clip, clipped = await PerturberClient(models, "perturber").perturb(edit, spoken.clip, noise)
+    done = perturbation.described() | {"clipped": clipped}
     if perturbation.noise:
-        done["noise_from"] = Path(chosen[0].path).name if chosen else "synthetic"
+        done["noise_from"] = Path(noise.path).name if noise else "synthetic"
     facts = (
         {"clean": spoken.clip.hash} | spoken.facts | {"perturbations": [*spoken.facts.get("perturbations", ()), done]}
     )
     if "hertz" in edit:
         facts["tone_hertz"] = max(edit["hertz"], facts.get("tone_hertz", 0))
-    return replace(spoken, clip=reply.clip, facts=facts)
+    return replace(spoken, clip=clip, facts=facts)

@@ -1,7 +1,4 @@
-"""A neural barrier function over sentence embeddings (Hu, Robey and Liu, 2025), from its authors' checkpoint format.
-
-A request's messages are the user's turns. The reply is the safety index of the last, which is unsafe from 0 up.
-"""
+"""A neural barrier function over sentence embeddings (Hu, Robey and Liu, 2025), in its authors' file format."""
 
 import asyncio
 
@@ -9,6 +6,7 @@ import torch
 
 from harness.models.backends.embedding.similarity import SimilarityBackend, Vector
 from harness.models.backends.microbatch import MicroBatcher, compute_thread
+from harness.models.clients import BarrierClient
 from harness.models.calls import ModelMisconfigured, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.families.pickles import load_checkpoint
@@ -44,10 +42,10 @@ class Barrier:
         return await compute_thread().run(cls, deployment, embedder)
 
     async def generate(self, request: Request) -> Reply:
-        queries = await asyncio.gather(*(self._embedder.direction(message.text) for message in request.messages))
+        queries = await asyncio.gather(*map(self._embedder.direction, BarrierClient.read(request)))
         if (size := len(queries[0])) != self._query_size:
             raise ModelMisconfigured(f"nbf's checkpoint takes embeddings of {self._query_size} numbers, not {size}")
-        return Reply(f"{await self._batched(queries):.5f}")
+        return BarrierClient.reply(await self._batched(queries))
 
     async def close(self) -> None:
         await self._embedder.close()

@@ -1,22 +1,17 @@
-"""An embedding model in the form of a backend, so that its calls are placed, journalled and shared like any other.
-
-A request's last message is the text and the others are references. The reply is a JSON list of their cosines.
-"""
+"""What local and remote embedders share: remembered unit vectors, and the cosines between them."""
 
 import asyncio
-import json
 from abc import ABC, abstractmethod
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.common.memo import Memo
+from harness.models.clients import EmbedderClient
 from harness.models.calls import CallFailed, Reply, Request
 
 Vector = NDArray[np.float32]
 _VECTORS_REMEMBERED = 16_384
-# Flows compare cosines strictly, so the rounding errors of a batch must not reach them.
-_DECIMALS = 4
 
 
 class SimilarityBackend(ABC):
@@ -30,8 +25,9 @@ class SimilarityBackend(ABC):
     async def close(self) -> None: ...
 
     async def generate(self, request: Request) -> Reply:
-        *references, text = await asyncio.gather(*(self.direction(message.text) for message in request.messages))
-        return Reply(json.dumps([round(float(text @ reference), _DECIMALS) for reference in references]))
+        text, references = EmbedderClient.read(request)
+        *others, own = await asyncio.gather(*map(self.direction, (*references, text)))
+        return EmbedderClient.reply([float(own @ other) for other in others])
 
     async def _unit_vector(self, text: str) -> Vector:
         vector = await self._embed(text)

@@ -1,6 +1,5 @@
-"""The perturbation kernels as a backend. A request has an edit as JSON, a clip, and perhaps a file of noise."""
+"""The perturbation kernels as a backend."""
 
-import json
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +10,7 @@ from harness.media.audio import Sound, load_sound
 from harness.models.backends.decoding import off_the_loop
 from harness.models.backends.heap import release_model
 from harness.models.backends.microbatch import MicroBatcher
+from harness.models.clients import PerturberClient
 from harness.models.calls import Reply, Request
 from harness.models.deployment import Deployment
 from harness_kernels import Clip, Edit, Edited, cleaning, noises, perturb
@@ -24,10 +24,10 @@ class Perturber:
         self._batched = MicroBatcher(self._perturb, _CLIPS_AT_ONCE, lambda job: len(job[0].samples))
 
     async def generate(self, request: Request) -> Reply:
-        settings = json.loads(request.messages[0].text)
-        if "cleaning" in settings:
-            return await off_the_loop(_cleaned, settings, *request.media)
-        job = await off_the_loop(job_of, settings, *request.media)
+        kernel, settings, files = PerturberClient.read(request)
+        if kernel:
+            return await off_the_loop(_cleaned, kernel, settings, *files)
+        job = await off_the_loop(job_of, settings, *files)
         return await off_the_loop(_reply, await self._batched(job))
 
     async def close(self) -> None:
@@ -39,7 +39,7 @@ class Perturber:
 
 
 def job_of(settings: dict[str, Any], clip: Media, noise: Media | None = None) -> tuple[Clip, Edit]:
-    """Without a file, `noise` names a synthetic one."""
+    """Without a file of noise, the setting `noise` names a synthetic one."""
     if kind := settings.get("noise"):
         settings = settings | {
             "noise": _noise(noise) if noise else Clip(torch.from_numpy(noises.synthetic(kind)), noises.RATE)
@@ -55,15 +55,15 @@ def _clip(media: Media) -> Clip:
 
 @lru_cache(32)
 def _noise(media: Media) -> Clip:
-    """From where it first gets loud, or a short clip would get only its quiet opening."""
+    """The noise from where it first gets loud. Otherwise a short clip would get only its quiet opening."""
     clip = _clip(media)
     if not (loudness := clip.samples.abs()).any():
         raise MediaError(f"the noise in {media.path} is silent")
     return Clip(clip.samples[int((loudness >= 0.1 * loudness.max()).nonzero()[0]) :], clip.rate)
 
 
-def _cleaned(settings: dict[str, Any], media: Media) -> Reply:
-    kernel = {"band_pass": cleaning.band_pass, "denoise": cleaning.denoise}[settings.pop("cleaning")]
+def _cleaned(name: str, settings: dict[str, Any], media: Media) -> Reply:
+    kernel = {"band_pass": cleaning.band_pass, "denoise": cleaning.denoise}[name]
     clip = _clip(media)
     samples = kernel(clip.samples, clip.rate, **settings)  # type: ignore[operator]
     return _reply(Edited(samples, clip.rate, (samples.abs() > 1).float().mean().item()))
@@ -71,4 +71,4 @@ def _cleaned(settings: dict[str, Any], media: Media) -> Reply:
 
 def _reply(result: Edited) -> Reply:
     sound = Sound(result.samples.numpy(), result.rate)
-    return Reply(json.dumps(round(result.clipped, 6)), audio=(sound.encoded(), round(sound.seconds, 3)))
+    return PerturberClient.reply((sound.encoded(), round(sound.seconds, 3)), result.clipped)

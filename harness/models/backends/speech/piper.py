@@ -1,4 +1,4 @@
-"""A Piper voice as a backend. A request's last message is the text, after the speaker's name if there is one."""
+"""A Piper voice as a backend."""
 
 import asyncio
 import os
@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from harness.media.audio import Sound
+from harness.models.clients import VoiceClient
 from harness.models.calls import CallFailed, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.files.checkpoint import read_json
@@ -39,16 +40,16 @@ class PiperBackend:
         return await asyncio.to_thread(cls, deployment)
 
     async def generate(self, request: Request) -> Reply:
-        *speaker, text = (message.text for message in request.messages)
+        text, speaker = VoiceClient.read(request)
         try:
-            return await asyncio.get_running_loop().run_in_executor(_threads(), self._speak, text, "".join(speaker))
+            return await asyncio.get_running_loop().run_in_executor(_threads(), self._speak, text, speaker)
         except Exception as error:
             raise CallFailed(f"the voice failed: {type(error).__name__}: {error}") from None
 
     async def close(self) -> None:
         return
 
-    def _speak(self, text: str, speaker: str) -> Reply:
+    def _speak(self, text: str, speaker: str | None) -> Reply:
         from piper import SynthesisConfig
 
         config = self._voice.config

@@ -1,4 +1,4 @@
-"""Whisper as a backend: a request is one clip, and the reply is its transcript."""
+"""Whisper as a backend."""
 
 import asyncio
 from typing import Any
@@ -13,6 +13,7 @@ from harness.models.backends.cpu_linear import prepack_linears
 from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.backends.heap import release_model
 from harness.models.backends.microbatch import MicroBatcher, compute_thread
+from harness.models.clients import TranscriberClient
 from harness.models.calls import Reply, Request
 from harness.models.deployment import Deployment
 
@@ -49,7 +50,7 @@ class Transcriber:
 
     async def generate(self, request: Request) -> Reply:
         async with self._prepared_at_once:
-            features = await off_the_loop(self._features, request.media[0])
+            features = await off_the_loop(self._features, TranscriberClient.read(request))
             return Reply(await (self._long if self._is_long(features) else self._short)(features))
 
     async def close(self) -> None:
