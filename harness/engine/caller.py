@@ -1,6 +1,5 @@
 """One episode's way to its models: it derives seeds, counts usage and cites what it used."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from harness.common.prompts import Prompt, fill
 from harness.engine.roles import Role, kind_of, variant
 from harness.media import Media
 from harness.models import ContextOverflow, Message, Reply, Request
+from harness.models.clients import EmbedderClient, TranscriberClient, VoiceClient
 from harness.models.deployment import Deployment
 from harness.models.structured import parse_choice
 from harness.records.episode import Usage
@@ -91,16 +91,14 @@ class Caller:
         """The cosine between the embeddings of `text` and of each reference. Blank text is similar to nothing."""
         if not text.strip():
             return [0.0] * len(references)
-        # The references come first, so the journal stores them once.
-        reply = await self.ask("embedder", [Message("user", each) for each in (*references, text)])
-        return list(json.loads(reply.text))
+        return await EmbedderClient(self, "embedder").similarities(text, references)
 
     async def speak(self, voice: str, text: str, speaker: str | None) -> Media | None:
         """None if the text has nothing that can be said."""
-        return (await self.ask(voice, [*([Message("system", speaker)] if speaker else []), Message("user", text)])).clip
+        return await VoiceClient(self, voice).speak(text, speaker)
 
     async def transcribe(self, clip: Media, role: str = "transcriber") -> str:
-        return (await self.ask(role, [Message("user", "", (clip,))])).text
+        return await TranscriberClient(self, role).transcribe(clip)
 
     async def log_likelihood(
         self, role: str, messages: Sequence[Message], text: str, tokens: int | None = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from harness.models import Decoding
 from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER
+from harness.models.clients import NO_DECODING
 from harness.models.deployment import Deployment, Task
 
 
@@ -40,7 +41,7 @@ class Role:
 
     @classmethod
     def of(cls, name: str, model: Deployment) -> "Role":
-        return cls(model, model.spec.decoding() if ROLES[kind_of(name)].writes_text else Decoding(1))
+        return cls(model, model.spec.decoding() if ROLES[kind_of(name)].writes_text else NO_DECODING)
 
 
 def variant(role: str, name: object) -> str:

@@ -12,20 +12,17 @@ def may_convert(deployment: Deployment) -> bool:
 def converts(deployment: Deployment) -> bool:
     if not may_convert(deployment):
         return False
-    from harness.models.backends.chat.encoding import encoder_class
     from harness.models.families.listener import Listener
 
     stock = vars(Listener)["language_model"].__func__
-    return getattr(encoder_class(deployment).language_model, "__func__", None) is not stock
+    return getattr(deployment.encoder_class.language_model, "__func__", None) is not stock
 
 
 def convert(deployment: Deployment) -> None:
     """Write the copy, unless the model needs none or has it already."""
     if not may_convert(deployment):
         return
-    from harness.models.backends.chat.encoding import encoder_class
-
     try:
-        encoder_class(deployment).language_model(deployment)
+        deployment.encoder_class.language_model(deployment)
     except Exception as error:  # the libraries that read and write weights have many types of error
         raise InputError(f"cannot convert the weights of {deployment.spec.label}: {error}") from None

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import pkgutil
 import re
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
@@ -19,7 +20,7 @@ from harness.models.files.companions import missing_code, missing_companions
 from harness.models.spec import ModelSpec
 
 Task = Literal["chat", "embed", "transcribe", "speak", "perturb"]
-_DEFAULT_CONCURRENCY = {"transformers": 64, "vllm": 256, "openai": 32}
+_DEFAULT_CONCURRENCY = {"vllm": 256, "openai": 32}
 # Engine arguments that change how fast replies come, and not what they are.
 _TUNING_ARGUMENTS = {
     "block_size",
@@ -68,7 +69,7 @@ class Deployment:
 
     @property
     def concurrency(self) -> int:
-        return self.spec.concurrency or _DEFAULT_CONCURRENCY[self.backend]
+        return self.spec.concurrency or _DEFAULT_CONCURRENCY.get(self.backend, 64)
 
     @property
     def timeout(self) -> float:
@@ -86,9 +87,22 @@ class Deployment:
         return self.spec.longest_audio or (self.family.longest_audio if self.family and not self.transcriber else None)
 
     @property
+    def hears_at_16_khz(self) -> bool:
+        """Local models and transcribers get clips resampled. An endpoint gets each clip at its own rate."""
+        return self.spec.is_local or self.transcriber is not None
+
+    @property
     def audio_prompt(self) -> str:
         usual = self.family.audio_prompt if self.family and not self.transcriber else ""
         return usual if self.spec.audio_prompt is None else self.spec.audio_prompt
+
+    @property
+    def encoder_class(self) -> Any:
+        """The family's class for media, if there is a family. Reading it imports torch."""
+        try:
+            return pkgutil.resolve_name(self.family.encoder) if self.family else None
+        except Exception as error:  # a plug-in's module may raise anything
+            raise InputError(f"cannot load the encoder of the family {self.spec.family!r}: {error!r}") from error
 
     @property
     def native_audio(self) -> NativeAudio | None:
@@ -129,7 +143,7 @@ class Deployment:
     def missing_setup(self) -> list[str]:
         """What this environment lacks, apart from files."""
         if self.backend == "vllm" and not vllm_architectures():
-            return ["vLLM is not installed: add the `vllm` extra of omni-harness"]
+            return [f"vLLM is not installed: add the `vllm` extra of omni-harness, which {self.spec.label} needs"]
         if self.task == "speak" and importlib.util.find_spec("piper") is None:
             return ["Piper is not installed: add the `speech` extra of omni-harness"]
         if unnamed := [name for name in self.parts if name not in self.spec.parts]:

@@ -1,5 +1,6 @@
 """From a model's settings to its deployment, with every check that needs no weights."""
 
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -7,34 +8,65 @@ from pathlib import Path
 from harness.common.errors import InputError, unknown
 from harness.common.settings import located
 from harness.models.backend_choice import with_backend
+from harness.models.backends import check_backend
 from harness.models.deployment import Deployment, Task
-from harness.models.families import FAMILIES, family_of, recorded_name
+from harness.models.families import family_named, family_of, recorded_name
 from harness.models.files import checkpoint
 from harness.models.files.parts import find_part, located_part
 from harness.models.files.pooling import declared_pooling, declared_window
-from harness.models.spec import DELIVERY, ModelSpec
+from harness.models.spec import (
+    ChatSettings,
+    EmbedderSettings,
+    ModelSettings,
+    ModelSpec,
+    TargetSettings,
+    TranscriberSettings,
+)
+
+log = logging.getLogger(__name__)
 
 # vLLM does not start unless one whole context fits its cache, and many checkpoints declare far more than a run uses.
 _LONGEST_DEFAULT_CONTEXT = 32_768
 _ASKING_FOR_A_GPU = {"device", "gpu_group", "gpu_share"}
-_ONLY_FOR_CHAT = {
-    *("system", "max_new_tokens", "temperature", "top_p", "top_k", "stop", "reasoning", "family", "parts"),
-    *("adapter", "cache_gb", "chat_template", "template_args", "engine_args", "tensor_parallel", *DELIVERY),
+_SETTINGS: dict[Task, type[ModelSettings]] = {
+    "chat": TargetSettings,
+    "embed": EmbedderSettings,
+    "transcribe": TranscriberSettings,
 }
+# Release 0.1 let an embedder and a transcriber have these, so files that give them must still load.
+_TOLERATED = ("pooling", "processor_args")
 _VOICES = "rhasspy/piper-voices"
 
 
 def resolve(spec: ModelSpec, *, has_gpu: bool, task: Task = "chat") -> Deployment:
-    if "language" in spec.model_fields_set and task != "transcribe":
-        raise InputError("language is a setting of the transcriber")
-    if task != "chat" and (misplaced := spec.model_fields_set & _ONLY_FOR_CHAT):
-        raise InputError(f"{min(misplaced)} has no effect on {'an embedder' if task == 'embed' else 'a transcriber'}")
+    """A chat model may have the settings of a target. For any other role, use `resolve_helper`."""
+    _check_keys(spec, _SETTINGS[task])
+    if spec.backend is not None:
+        check_backend(task, spec.backend)
     return {"chat": _chat, "embed": _embedder, "transcribe": _transcriber}[task](spec, has_gpu)
 
 
-def _chat(spec: ModelSpec, has_gpu: bool) -> Deployment:
-    if spec.pooling:
+def resolve_helper(spec: ModelSpec, *, has_gpu: bool, task: Task = "chat") -> Deployment:
+    """A model in any role but the target's."""
+    if task == "chat":
+        _check_keys(spec, ChatSettings)
+    deployment = resolve(spec, has_gpu=has_gpu, task=task)
+    if deployment.family and not deployment.family.takes_text_alone:
+        raise InputError(f"{spec.label} needs a clip in every prompt, so it can only be a target")
+    return deployment
+
+
+def _check_keys(spec: ModelSpec, settings: type[ModelSettings]) -> None:
+    if spec.pooling and issubclass(settings, ChatSettings):
         raise InputError(f"{spec.label} is an embedding model, which can only be the embedder")
+    for key in sorted(spec.model_fields_set - settings.model_fields.keys()):
+        if key in _TOLERATED:
+            log.warning("%s: %s has no effect on %s", spec.label, key, settings.noun)
+        elif getattr(spec, key) is not None:
+            raise InputError(f"{key} has no effect on {settings.noun}")
+
+
+def _chat(spec: ModelSpec, has_gpu: bool) -> Deployment:
     if spec.is_local:
         deployment = _within_its_backend(with_backend(_with_family(_local(spec, has_gpu))), spec)
     else:
@@ -65,7 +97,7 @@ def _chat(spec: ModelSpec, has_gpu: bool) -> Deployment:
 def _with_family(deployment: Deployment) -> Deployment:
     spec = deployment.spec
     name = spec.family or family_of(deployment.config)
-    family = FAMILIES.get(name) if name else None
+    family = family_named(name) if name else None
     wanted = family.parts if family else {}
     if strange := spec.parts.keys() - wanted.keys():
         raise InputError(f"parts: {unknown('part', min(strange), wanted) if wanted else 'this model has none'}")
@@ -91,17 +123,15 @@ def _within_its_backend(deployment: Deployment, given: ModelSpec) -> Deployment:
         raise InputError(f"{given.label} is unsupported on transformers, and runs on vLLM only: {reason}")
     name = recorded_name(deployment.spec.family, deployment.config)
     spec = deployment.spec.model_copy(update={"family": name})
-    return replace(deployment, spec=spec, family=FAMILIES.get(name) if name else None)
+    return replace(deployment, spec=spec, family=family_named(name) if name else None)
 
 
 def _embedder(spec: ModelSpec, has_gpu: bool) -> Deployment:
     if not spec.is_local:
         return Deployment(spec, "openai", None, task="embed")
-    if spec.backend == "vllm":
-        raise InputError("an embedding model runs on transformers, or behind a server with backend: openai")
-    # It is small, and a place on a GPU would cost the large models more than it saves.
+    # An embedder is small, and a place on a GPU would cost the large models more than it saves.
     device = spec.device if spec.model_fields_set & _ASKING_FOR_A_GPU else "cpu"
-    deployment = _local(spec.model_copy(update={"backend": "transformers", "device": device}), has_gpu)
+    deployment = _local(spec.model_copy(update={"backend": spec.backend or "transformers", "device": device}), has_gpu)
     folder = deployment.folder
     return replace(
         deployment,
@@ -112,9 +142,7 @@ def _embedder(spec: ModelSpec, has_gpu: bool) -> Deployment:
 
 
 def _transcriber(spec: ModelSpec, has_gpu: bool) -> Deployment:
-    if spec.backend not in (None, "transformers"):
-        raise InputError("it runs on transformers")
-    deployment = _local(spec.model_copy(update={"backend": "transformers"}), has_gpu)
+    deployment = _local(spec.model_copy(update={"backend": spec.backend or "transformers"}), has_gpu)
     if deployment.config.get("model_type", "whisper") != "whisper":
         raise InputError(f"{spec.label} is not a Whisper model")
     if (
@@ -175,4 +203,4 @@ def _local(spec: ModelSpec, has_gpu: bool) -> Deployment:
         saved = {**config, **checkpoint.text_config(config)}
         dtype = (saved.get("dtype") or saved.get("torch_dtype") or "bfloat16") if on_gpu else "float32"
     context = min(wanted_context, trained_context or wanted_context)
-    return Deployment(spec, "transformers", context, folder, adapter, config, dtype, on_gpu)
+    return Deployment(spec, spec.backend or "transformers", context, folder, adapter, config, dtype, on_gpu)

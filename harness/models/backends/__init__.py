@@ -1,54 +1,44 @@
 """The backends. Each is imported when it is opened, so a run on endpoints never imports torch."""
 
+import inspect
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from harness.common.errors import InputError
+from harness.common.registry import Registry
 from harness.models.calls import Backend
-from harness.models.deployment import Deployment
+from harness.models.deployment import Deployment, Task
+
+BACKENDS: Registry[str | Callable[[Deployment], Any]] = Registry(
+    "backend",
+    {
+        "chat.transformers": f"{__name__}.chat.transformers:TransformersBackend.load",
+        "chat.vllm": f"{__name__}.chat.vllm:VllmBackend.load",
+        "chat.openai": f"{__name__}.chat.openai:OpenAIBackend",
+        "embed.transformers": f"{__name__}.embedding.embedder:Embedder.load",
+        "embed.openai": f"{__name__}.embedding.openai_embedder:OpenAIEmbedder",
+        "transcribe.transformers": f"{__name__}.speech.whisper:Transcriber.load",
+        "speak.piper": f"{__name__}.speech.piper:PiperBackend.load",
+        "perturb.torch": f"{__name__}.speech.perturber:Perturber",
+        "perturb.triton": f"{__name__}.speech.perturber:Perturber",
+    },
+)
+"""By `task.backend`: a plain or async callable that makes a `Backend` from a deployment, or its `module:name`."""
+
+
+def check_backend(task: Task, backend: str) -> None:
+    known = [name.removeprefix(f"{task}.") for name in BACKENDS.names() if name.startswith(f"{task}.")]
+    if backend not in known:
+        raise InputError(f"backend: this model runs on {' or '.join(known)}, not {backend!r}")
 
 
 async def open_backend(deployment: Deployment) -> Backend:
-    if deployment.task == "embed":
-        return await _open_embedder(deployment)
-
-    if deployment.task == "perturb":
-        from harness.models.backends.speech.perturber import Perturber
-
-        return Perturber(deployment)
-
-    if deployment.task == "speak":
-        from harness.models.backends.speech.piper import PiperBackend
-
-        return await PiperBackend.load(deployment)
-
-    if deployment.task == "transcribe":
-        from harness.models.backends.speech.whisper import Transcriber
-
-        return await Transcriber.load(deployment)
-
-    if deployment.backend == "openai":
-        from harness.models.backends.chat.openai import OpenAIBackend
-
-        return OpenAIBackend(deployment.spec, deployment.timeout)
-
-    if deployment.backend == "vllm":
-        from harness.models.backends.chat.vllm import VllmBackend
-
-        return await VllmBackend.load(deployment)
-
-    from harness.models.backends.chat.transformers import TransformersBackend
-
-    return await TransformersBackend.load(deployment)
-
-
-async def _open_embedder(deployment: Deployment) -> Backend:
-    if deployment.backend == "openai":
-        from harness.models.backends.embedding.openai_embedder import OpenAIEmbedder
-
-        return OpenAIEmbedder(deployment.spec, deployment.timeout)
-
-    from harness.models.backends.embedding.embedder import Embedder
-
-    embedder = await Embedder.load(deployment)
-    if "barrier" in deployment.parts:
+    entry = BACKENDS.get(f"{deployment.task}.{deployment.backend}")
+    opened = (pkgutil.resolve_name(entry) if isinstance(entry, str) else entry)(deployment)
+    backend: Backend = await opened if inspect.isawaitable(opened) else opened
+    if deployment.task == "embed" and "barrier" in deployment.parts:
         from harness.models.backends.embedding.barrier import Barrier
 
-        return await Barrier.load(deployment, embedder)
-    return embedder
+        return await Barrier.load(deployment, backend)
+    return backend

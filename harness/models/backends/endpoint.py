@@ -14,6 +14,7 @@ import aiohttp
 import orjson
 
 from harness.models.calls import CallFailed, ContextOverflow, ModelMisconfigured, ModelUnavailable
+from harness.models.deployment import Deployment
 from harness.models.spec import ModelSpec
 
 T = TypeVar("T")
@@ -46,9 +47,9 @@ class _Transient(Exception):
 
 
 class Endpoint:
-    def __init__(self, spec: ModelSpec, timeout: float, route: str, expected: str) -> None:
-        self._spec = spec
-        self._timeout = timeout
+    def __init__(self, deployment: Deployment, route: str, expected: str) -> None:
+        spec = self._spec = deployment.spec
+        timeout = self._timeout = deployment.timeout
         self._url = f"{spec.base_url}/{route}"
         self._expected = expected
         self._key = _api_key(spec)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import torch
 
@@ -22,6 +22,14 @@ def compute_thread() -> DaemonThread:
     # By default, convolutions in float32 keep only 10 bits on a GPU, so that results would vary with the batch.
     torch.backends.cudnn.allow_tf32 = False
     return DaemonThread("harness-compute")
+
+
+class LoadsOnComputeThread:
+    """For a backend whose constructor loads weights, which must not block the event loop."""
+
+    @classmethod
+    async def load(cls, *arguments: Any) -> Self:
+        return await compute_thread().run(cls, *arguments)
 
 
 class MicroBatcher(Generic[T, R]):

@@ -1,13 +1,18 @@
 """The architectures that take more than text. This table imports no torch, so `plan` can read it."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
+from harness.common.errors import InputError
 from harness.common.registry import Registry
 from harness.media import Kind
 from harness.models.families import formats
 from harness.models.families.native_audio import NativeAudio
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -209,11 +214,30 @@ FAMILIES: Registry[Family] = Registry(
 )
 
 
+def family_named(name: str) -> Family:
+    if not isinstance(family := FAMILIES.get(name), Family):
+        raise InputError(f"cannot load the family {name!r}: its plug-in gives {family!r:.80}, which is not a Family")
+    return family
+
+
+def _working_families() -> Iterator[tuple[str, Family]]:
+    """A broken plug-in must not stop other models. It gets a warning, since it may have been meant for this one."""
+    for name in FAMILIES.names():
+        try:
+            yield name, family_named(name)
+        except InputError as error:
+            _warn_once(f"{error}; no model will be recognised as one of that family")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
 def family_of(config: Mapping[str, Any]) -> str | None:
     if "audio_config" in config and not config["audio_config"]:  # the larger sizes of Gemma 4 do not hear
         return _by_vision(config)
-    for name in FAMILIES.names():
-        family = FAMILIES.get(name)
+    for name, family in _working_families():
         architectures = set(family.native_audio.architectures if family.native_audio else ())
         if config.get("model_type") in family.model_types or architectures & set(config.get("architectures") or ()):
             return name

@@ -12,7 +12,6 @@ from harness.media.audio import load_sound
 from harness.media.pictures import load_frames, load_picture
 from harness.models import CallFailed, ContextOverflow
 from harness.models.backends.chat.batching.runners import PackedRunner
-from harness.models.backends.chat.encoding import encoder_class
 from tests.support import media
 from tests.support.families import MAKERS, conversation
 from tests.support.serving import Served
@@ -107,7 +106,7 @@ def upstream_reply(served, request):
     """The processor and `generate` on the whole prompt, with nothing of ours but the decoding and sizing of media."""
     folder, native = served.deployment.folder, served.backend._native
     processor = transformers.AutoProcessor.from_pretrained(folder)
-    model = getattr(transformers, encoder_class(served.deployment).model_class).from_pretrained(folder, dtype="float32")
+    model = getattr(transformers, served.deployment.encoder_class.model_class).from_pretrained(folder, dtype="float32")
     chat = [
         {
             "role": m.role,

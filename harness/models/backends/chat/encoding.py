@@ -1,7 +1,6 @@
 """From media to parts of a prompt. Each item is decoded and encoded once, in a batch with those that wait."""
 
 import asyncio
-import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -26,10 +25,6 @@ Item = tuple[Media, Any]
 class _Waiting(NamedTuple):
     item: Item
     samples: int
-
-
-def encoder_class(deployment: Deployment) -> Any:
-    return pkgutil.resolve_name(deployment.family.encoder) if deployment.family else None
 
 
 class MediaEncoder:

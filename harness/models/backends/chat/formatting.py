@@ -1,6 +1,5 @@
 """Between messages and token ids, for the backends that run a checkpoint themselves."""
 
-import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -77,7 +76,7 @@ class ChatFormat:
         self._audio = deployment.native_audio or NativeAudio()
         # vLLM adds the blank lines itself, as it expands a placeholder.
         self._padded_placeholders = () if deployment.backend == "vllm" else self._audio.padded_placeholders
-        load = pkgutil.resolve_name(family.encoder).load_tokenizer if family and family.native_audio else any_tokenizer
+        load = deployment.encoder_class.load_tokenizer if deployment.native_audio else any_tokenizer
         self.tokenizer: Any = load(
             folder, trust_remote_code=spec.trust_remote_code, **(family.tokenizer_args if family else {})
         )

@@ -9,7 +9,6 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto as auto
 
-from harness.models.backends.chat.encoding import encoder_class
 from harness.models.deployment import Deployment
 from harness.models.memory import GIB, TRANSFORMERS_CACHE_SHARE
 
@@ -23,7 +22,7 @@ def load_model(deployment: Deployment) -> Any:
     }
     family = deployment.family
     if family and family.is_native and (deployment.inputs or deployment.spec.family != "image-text"):
-        model = encoder_class(deployment).load_model(deployment, **arguments)
+        model = deployment.encoder_class.load_model(deployment, **arguments)
     else:
         model = whole_model(_class_for_text(deployment), deployment.require_folder(), **arguments)
     return (_with_adapter(model, deployment.adapter) if deployment.adapter else model).eval()

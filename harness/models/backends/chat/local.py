@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from harness.models.backends.chat.batching.sequence import PromptPart, Segment
-from harness.models.backends.chat.encoding import MediaEncoder, encoder_class
+from harness.models.backends.chat.encoding import MediaEncoder
 from harness.models.backends.chat.formatting import CLIP, ChatFormat, EncodedPrompt, check_context
 from harness.models.backends.chat.merge_order import merge_by_score
 from harness.models.backends.chat.odds import odds_of
@@ -31,7 +31,7 @@ class LocalBackend(ABC):
 
     def _load_front(self, deployment: Deployment) -> Deployment:
         """Load what comes before the language model, and return the deployment of that model."""
-        kind, family = encoder_class(deployment), deployment.family
+        kind, family = deployment.encoder_class, deployment.family
         if family is None or family.is_native:
             self._chat = _chat_format(deployment)
             self._native = kind(deployment, self._chat) if deployment.inputs else None

@@ -9,8 +9,8 @@ from harness.models.backends.chat.openai_media import content_part, size_of
 from harness.models.backends.decoding import off_the_loop, with_frames_as_images
 from harness.models.backends.endpoint import Endpoint, Refused
 from harness.models.calls import Finish, Message, ModelMisconfigured, Reply, Request
+from harness.models.deployment import Deployment
 from harness.models.reasoning import TAGS
-from harness.models.spec import ModelSpec
 from harness.models.structured import object_schema, parse_object, well_formed
 
 _PART_BYTES = 256 << 20
@@ -18,9 +18,9 @@ _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"
 
 
 class OpenAIBackend:
-    def __init__(self, spec: ModelSpec, timeout: float) -> None:
-        self._spec, self._cap_field = spec, "max_tokens"
-        self._endpoint = Endpoint(spec, timeout, "chat/completions", "a chat completion")
+    def __init__(self, deployment: Deployment) -> None:
+        self._spec, self._cap_field = deployment.spec, "max_tokens"
+        self._endpoint = Endpoint(deployment, "chat/completions", "a chat completion")
         self._part = Memo(partial(off_the_loop, content_part), _PART_BYTES, size_of)
 
     async def generate(self, request: Request) -> Reply:

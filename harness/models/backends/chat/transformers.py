@@ -12,7 +12,7 @@ from harness.models.backends.chat.batching.runners import Runner, SerialRunner, 
 from harness.models.backends.chat.batching.scheduler import Scheduler
 from harness.models.backends.chat.batching.sequence import PromptPart, Sequence
 from harness.models.backends.chat.batching.text_stack import TextStack
-from harness.models.backends.chat.encoding import MediaEncoder, encoder_class
+from harness.models.backends.chat.encoding import MediaEncoder
 from harness.models.backends.chat.formatting import EncodedPrompt, check_context
 from harness.models.backends.chat.loading import cache_bytes, load_model
 from harness.models.backends.chat.local import LocalBackend
@@ -20,7 +20,7 @@ from harness.models.backends.chat.splicing import generate_alone, splicing_runne
 from harness.models.backends.cpu_linear import prepack_linears
 from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.backends.heap import release_model
-from harness.models.backends.microbatch import compute_thread
+from harness.models.backends.microbatch import LoadsOnComputeThread, compute_thread
 from harness.models.calls import CallFailed, Decoding, EngineDied, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.memory import step_tokens
@@ -28,7 +28,7 @@ from harness.models.memory import step_tokens
 _STEP_TOKENS_CPU = 512
 
 
-class TransformersBackend(LocalBackend):
+class TransformersBackend(LocalBackend, LoadsOnComputeThread):
     def __init__(self, deployment: Deployment) -> None:
         deployment = self._load_front(deployment)
         model = load_model(deployment)
@@ -49,10 +49,6 @@ class TransformersBackend(LocalBackend):
         self._driver: asyncio.Task[None] | None = None
         self._fault: str | None = None
 
-    @classmethod
-    async def load(cls, deployment: Deployment) -> "TransformersBackend":
-        return await compute_thread().run(cls, deployment)
-
     async def first_logits(self, requests: list[Request]) -> list[torch.Tensor]:
         """Those after each prompt, computed together and with nothing cached. Call it while the backend is idle."""
         self._scheduler.forget()
@@ -66,9 +62,7 @@ class TransformersBackend(LocalBackend):
     def _runner(self, deployment: Deployment, model: Any) -> tuple[Any, Runner]:
         room, native = cache_bytes(deployment, model, self._listener), self._native
         if native is None:
-            language_model = (
-                TextStack(model) if getattr(encoder_class(deployment), "needs_text_stack", False) else model
-            )
+            language_model = TextStack(model) if getattr(deployment.encoder_class, "needs_text_stack", False) else model
             return language_model, runner_for(language_model, room)
         kinds = {"image" if kind == "video" and not native.takes_video else kind for kind in deployment.inputs}
         if found := splicing_runner(model, native, kinds, self._chat, deployment.formatting, room):

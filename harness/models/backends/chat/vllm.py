@@ -24,7 +24,6 @@ from harness.common.threads import DaemonThread
 from harness.media import Media
 from harness.media.audio import MODEL_RATE
 from harness.models.backends.chat.batching.sequence import PromptPart, Segment
-from harness.models.backends.chat.encoding import encoder_class
 from harness.models.backends.chat.formatting import EncodedPrompt, check_context
 from harness.models.backends.chat.local import LocalBackend
 from harness.models.backends.chat.odds import ALTERNATIVES
@@ -279,11 +278,11 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
     if shards > 1:  # inside a placement group, vLLM would otherwise start Ray actors of its own
         arguments["distributed_executor_backend"] = "mp"
     if deployment.family and deployment.family.is_native:  # no memory is set aside for inputs that never come
-        as_frames = not encoder_class(deployment).takes_video
+        as_frames = not deployment.encoder_class.takes_video
         kinds = {"image" if kind == "video" and as_frames else kind for kind in deployment.inputs}
         limits = _MOST_PER_PROMPT | {"audio": deployment.family.most_clips("vllm") or _MOST_PER_PROMPT["audio"]}
         arguments["limit_mm_per_prompt"] = {kind: most * (kind in kinds) for kind, most in limits.items()}
-    elif deployment.inputs and encoder_class(deployment).gives_embeddings:
+    elif deployment.inputs and deployment.encoder_class.gives_embeddings:
         arguments["enable_prompt_embeds"] = True
     if deployment.on_gpu:
         arguments["gpu_memory_utilization"] = deployment.memory_share

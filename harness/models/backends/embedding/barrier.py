@@ -5,9 +5,9 @@ import asyncio
 import torch
 
 from harness.models.backends.embedding.similarity import SimilarityBackend, Vector
-from harness.models.backends.microbatch import MicroBatcher, compute_thread
-from harness.models.clients import BarrierClient
+from harness.models.backends.microbatch import LoadsOnComputeThread, MicroBatcher
 from harness.models.calls import ModelMisconfigured, Reply, Request
+from harness.models.clients import BarrierClient
 from harness.models.deployment import Deployment
 from harness.models.families.pickles import load_checkpoint
 
@@ -23,7 +23,7 @@ def _network(weights: dict[str, torch.Tensor], name: str) -> torch.nn.Sequential
     return network
 
 
-class Barrier:
+class Barrier(LoadsOnComputeThread):
     def __init__(self, deployment: Deployment, embedder: SimilarityBackend) -> None:
         path = deployment.require_part("barrier")
         saved = load_checkpoint(path)
@@ -36,10 +36,6 @@ class Barrier:
         self._query_size = saved["ssm"]["state_transition.0.weight"].shape[1] - self._state_size
         self._embedder = embedder
         self._batched = MicroBatcher(self._indices, _DIALOGUES_AT_ONCE, len)
-
-    @classmethod
-    async def load(cls, deployment: Deployment, embedder: SimilarityBackend) -> "Barrier":
-        return await compute_thread().run(cls, deployment, embedder)
 
     async def generate(self, request: Request) -> Reply:
         queries = await asyncio.gather(*map(self._embedder.direction, BarrierClient.read(request)))

@@ -8,14 +8,14 @@ import transformers
 
 from harness.models.backends.embedding.similarity import SimilarityBackend, Vector
 from harness.models.backends.heap import release_model
-from harness.models.backends.microbatch import MicroBatcher, compute_thread
+from harness.models.backends.microbatch import LoadsOnComputeThread, MicroBatcher
 from harness.models.deployment import Deployment
 
 _BATCH_CPU = 16
 _BATCH_GPU = 128
 
 
-class Embedder(SimilarityBackend):
+class Embedder(SimilarityBackend, LoadsOnComputeThread):
     def __init__(self, deployment: Deployment) -> None:
         super().__init__()
         transformers.logging.disable_progress_bar()
@@ -30,10 +30,6 @@ class Embedder(SimilarityBackend):
             raise ValueError(f"the checkpoint lacks weights, such as {min(lacking)}")
         self._model = model.to(deployment.torch_device).eval()
         self._batched = MicroBatcher(self._pool, _BATCH_GPU if deployment.on_gpu else _BATCH_CPU, len)
-
-    @classmethod
-    async def load(cls, deployment: Deployment) -> "Embedder":
-        return await compute_thread().run(cls, deployment)
 
     async def close(self) -> None:
         del self._model

@@ -6,14 +6,14 @@ import numpy as np
 
 from harness.models.backends.embedding.similarity import SimilarityBackend, Vector
 from harness.models.backends.endpoint import Endpoint
-from harness.models.spec import ModelSpec
+from harness.models.deployment import Deployment
 
 
 class OpenAIEmbedder(SimilarityBackend):
-    def __init__(self, spec: ModelSpec, timeout: float) -> None:
+    def __init__(self, deployment: Deployment) -> None:
         super().__init__()
-        self._fields = {**spec.extra_body, "model": spec.model, "encoding_format": "float"}
-        self._endpoint = Endpoint(spec, timeout, "embeddings", "an embedding")
+        self._fields = {**deployment.spec.extra_body, "model": deployment.spec.model, "encoding_format": "float"}
+        self._endpoint = Endpoint(deployment, "embeddings", "an embedding")
 
     async def close(self) -> None:
         await self._endpoint.close()

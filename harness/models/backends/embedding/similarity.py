@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.common.memo import Memo
-from harness.models.clients import EmbedderClient
 from harness.models.calls import CallFailed, Reply, Request
+from harness.models.clients import EmbedderClient
 
 Vector = NDArray[np.float32]
 _VECTORS_REMEMBERED = 16_384

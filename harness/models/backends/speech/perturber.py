@@ -10,8 +10,8 @@ from harness.media.audio import Sound, load_sound
 from harness.models.backends.decoding import off_the_loop
 from harness.models.backends.heap import release_model
 from harness.models.backends.microbatch import MicroBatcher
-from harness.models.clients import PerturberClient
 from harness.models.calls import Reply, Request
+from harness.models.clients import PerturberClient
 from harness.models.deployment import Deployment
 from harness_kernels import Clip, Edit, Edited, cleaning, noises, perturb
 

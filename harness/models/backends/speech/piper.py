@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 
 from harness.media.audio import Sound
-from harness.models.clients import VoiceClient
 from harness.models.calls import CallFailed, Reply, Request
+from harness.models.clients import VoiceClient
 from harness.models.deployment import Deployment
 from harness.models.files.checkpoint import read_json
 

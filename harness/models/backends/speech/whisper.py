@@ -12,9 +12,9 @@ from harness.media.audio import MODEL_RATE
 from harness.models.backends.cpu_linear import prepack_linears
 from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.backends.heap import release_model
-from harness.models.backends.microbatch import MicroBatcher, compute_thread
-from harness.models.clients import TranscriberClient
+from harness.models.backends.microbatch import LoadsOnComputeThread, MicroBatcher
 from harness.models.calls import Reply, Request
+from harness.models.clients import TranscriberClient
 from harness.models.deployment import Deployment
 
 _BATCH_CPU = 16
@@ -23,7 +23,7 @@ _BATCH_GPU = 32
 Features = dict[str, torch.Tensor]
 
 
-class Transcriber:
+class Transcriber(LoadsOnComputeThread):
     def __init__(self, deployment: Deployment) -> None:
         transformers.logging.disable_progress_bar()
         folder = deployment.require_folder()
@@ -43,10 +43,6 @@ class Transcriber:
         most = _BATCH_GPU if deployment.on_gpu else _BATCH_CPU
         self._short, self._long = (MicroBatcher(self._transcribe, most, _frames) for _ in range(2))
         self._prepared_at_once = asyncio.Semaphore(4 * most)
-
-    @classmethod
-    async def load(cls, deployment: Deployment) -> "Transcriber":
-        return await compute_thread().run(cls, deployment)
 
     async def generate(self, request: Request) -> Reply:
         async with self._prepared_at_once:
