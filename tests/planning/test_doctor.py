@@ -140,7 +140,7 @@ def test_what_is_not_installed_fails_only_an_experiment_that_needs_it(server, tm
 
     targets = [{"model": "qwen3-4b", "backend": "vllm"}, server.model(api_key_env="NO_SUCH_KEY")]
     assert found("setup", study(targets)) == [
-        "failed: vLLM is not installed: add the `vllm` extra of omni-harness",
+        "failed: vLLM is not installed: add the `vllm` extra of omni-harness, which qwen3-4b needs",
         "failed: the environment variable NO_SUCH_KEY is not set",
     ]
     assert found("setup", study(server.model(), modality="speech")) == [
