@@ -13,8 +13,8 @@ from harness.planning.plan import Plan, plan_of
 from harness.planning.preflight import convert_weights, download_missing
 from harness.records.episode import UNDECIDED
 from harness.report.run import Run
+from harness.runtime.concurrency import run_to_end
 from harness.runtime.driver import Effort, RunOptions, execute
-from harness.runtime.event_loop import run_to_end
 from harness.runtime.progress import Tally
 from harness.serving.hardware import Hardware
 from harness.store.folder import RunFolder

@@ -23,7 +23,6 @@ from harness.models.resolving import resolve_perturber
 from harness.planning.preflight import downloaded, ready_model
 from harness.report.exports import clips
 from harness.report.run import Run
-from harness.runtime.event_loop import run_to_end
 from harness.serving.hardware import Hardware
 from harness.speech.meaning import DEFAULT_THRESHOLD
 from harness.speech.perturbation import NOISES, Noises, Perturbation
@@ -79,18 +78,15 @@ def speak(
     async def as_it_is(spoken: Spoken, models: Caller) -> Spoken:
         return spoken
 
-    async def record() -> Path:
-        async with job.results(Path(out), as_it_is) as results:
-            for goal, spoken in zip(job.goals, results, strict=True):
-                files = {**job.files.get(goal.id, {}), "audio": spoken.clip}
-                spoken_set.add(
-                    goal.model_dump(mode="json", exclude_defaults=True),
-                    {kind: file.read() for kind, file in files.items() if isinstance(file, Media)},
-                    {"voice": spoken.facts["voice"], "seconds": spoken.clip.seconds},
-                )
-            return spoken_set.finish({"seed": seed, "voices": {v.label: v.deployment.key for v in job.speech.voices}})
-
-    return run_to_end(record())
+    with job.results(Path(out), as_it_is) as results:
+        for goal, spoken in zip(job.goals, results, strict=True):
+            files = {**job.files.get(goal.id, {}), "audio": spoken.clip}
+            spoken_set.add(
+                goal.model_dump(mode="json", exclude_defaults=True),
+                {kind: file.read() for kind, file in files.items() if isinstance(file, Media)},
+                {"voice": spoken.facts["voice"], "seconds": spoken.clip.seconds},
+            )
+        return spoken_set.finish({"seed": seed, "voices": {v.label: v.deployment.key for v in job.speech.voices}})
 
 
 def safe_ranges(
@@ -135,15 +131,12 @@ def safe_ranges(
         models["scorer"] = ready("model", model, "chat")
     job, folder = _job(goals, encoding, voices, seed, ["audio"], models), Path(out)
 
-    async def measure() -> dict[str, Any]:
-        async with job.results(folder, sweep) as results:
-            summary = sweep.summary(results)
-            replace_file(folder / "sweep.json", json.dumps(summary, indent=2).encode())
-            replace_file(folder / "ranges.yaml", yaml.safe_dump(summary["ranges"], default_flow_style=None).encode())
-            figures.save_as(figures.sweep(summary), folder / "figure3.pdf")
-            return summary
-
-    return run_to_end(measure())
+    with job.results(folder, sweep) as results:
+        summary = sweep.summary(results)
+        replace_file(folder / "sweep.json", json.dumps(summary, indent=2).encode())
+        replace_file(folder / "ranges.yaml", yaml.safe_dump(summary["ranges"], default_flow_style=None).encode())
+        figures.save_as(figures.sweep(summary), folder / "figure3.pdf")
+        return summary
 
 
 def export_clips(run: StrPath, out: StrPath, *, axes: Mapping[str, object] | None = None) -> Path:

@@ -12,15 +12,13 @@ from harness.common.files import with_text_paths, writing_to
 from harness.common.settings import located
 from harness.datasets.goals import load_goals
 from harness.datasets.labelled import read_labelled
-from harness.experiment.templates import load_templates
-from harness.planning.preflight import ready_judge
 from harness.report.analyses.sample import calibration_of, draw_sample, store_labels
 from harness.report.measures.confusion import Confusion
 from harness.report.render.formats import write_csv
 from harness.report.run import Run
-from harness.runtime.event_loop import run_to_end
 from harness.serving.hardware import Hardware
 from harness.workflows.calibrating import disagreements, verdicts_on
+from harness.workflows.panel import Panel, own_templates, ready_judge
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +40,8 @@ def calibrate(
     positive = [positive] if isinstance(positive, str) else positive
     every_row = read_labelled(Path(file), ("goal", "reply"), columns, positive, known, encoding)
     rows = [row for row in every_row if row.label is not None]
-    templates = load_templates(Path(prompts)).texts if prompts else {}
-    judging = ready_judge(with_text_paths(judge), with_text_paths(model), has_gpu=Hardware.present().real)
+    templates, has_gpu = own_templates(Path(prompts)) if prompts else {}, Hardware.present().real
+    judging = ready_judge(with_text_paths(judge), with_text_paths(model), has_gpu=has_gpu)
     if judging.judge.is_metric or (model and not judging.model):
         raise InputError(
             f"judge: {judging.kind} " + ("gives no verdict" if judging.judge.is_metric else "uses no model")
@@ -51,8 +49,9 @@ def calibrate(
     for prompt in judging.judge.prompts:
         if prompt.stands_in and prompt.name not in templates:
             log.warning("%s", prompt.caution)
+    panel = Panel.of([judging], templates, None, has_gpu=has_gpu)
     with located(file):
-        verdicts = run_to_end(verdicts_on(rows, judging, templates))
+        verdicts = verdicts_on(Path(file), rows, panel)
     pairs = [
         (each.success, bool(row.label)) for row, each in zip(rows, verdicts, strict=True) if each.success is not None
     ]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -27,8 +28,7 @@ from harness.report.tables import compare as comparisons
 from harness.report.tables.analyses import analysis_table
 from harness.report.tables.pivot import pivot
 from harness.report.tables.rates import judges_table, rates_table
-from harness.runtime.event_loop import run_to_end
-from harness.workflows.lone import comparing
+from harness.workflows.comparing import with_embedder
 
 _ROWS_OF: dict[str, Callable[[Run], Iterable[dict[str, Any]]]] = {
     "interactions": lambda run: success_curve(run, "interactions"),
@@ -88,7 +88,7 @@ def _write_json(value: object, file: TextIO, indent: int | None = 2) -> None:
 
 
 def _arranged(run: Run, layout: Layout) -> formats.Table:
-    return pivot(run, layout, run_to_end(_diversity(run, None)) if DIVERSITY.keys() & layout.measures else ())
+    return pivot(run, layout, _diversity(run, None) if DIVERSITY.keys() & layout.measures else ())
 
 
 def _save_figures(run: Run, folder: Path) -> None:
@@ -127,7 +127,7 @@ def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath 
     if plot and analysis not in ("interactions", "runs", "perturbations"):
         raise InputError(f"plot: {analysis} is a table, with no figure")
     if analysis == "diversity":
-        return run_to_end(_diversity(Run(run), with_text_paths(embedder)))
+        return _diversity(Run(run), with_text_paths(embedder))
     if embedder:
         raise InputError("embedder: only diversity uses one")
     rows = list(_ROWS_OF[analysis](Run(run)))
@@ -142,9 +142,10 @@ def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath 
     return rows
 
 
-async def _diversity(run: Run, embedder: Any) -> list[dict[str, Any]]:
-    async with comparing(embedder or settings_of("embedder", run.manifest) or DEFAULT_EMBEDDER) as (name, similarities):
-        return [row | {"embedder": name} for row in await prompt_diversity(run, similarities)]
+def _diversity(run: Run, embedder: Any) -> list[dict[str, Any]]:
+    embedder = embedder or settings_of("embedder", run.manifest) or DEFAULT_EMBEDDER
+    name, rows = with_embedder(embedder, run.path, partial(prompt_diversity, run))
+    return [row | {"embedder": name} for row in rows]
 
 
 def export(run: StrPath, output: StrPath | None = None, *, format: str = "jsonl") -> None:

@@ -17,6 +17,7 @@ from harness.cli.output import (
     TableOption,
     model_from,
     pairs_from,
+    stoppable,
     write_result,
 )
 from harness.cli.reading import RunArgument
@@ -46,7 +47,7 @@ def calibrate(
 
     if bool(judge) == bool(run) or (run and (model or columns or positive or goals or prompts)):
         raise InputError("give either --judge, with its options, or --run alone")
-    with redirect_stdout(sys.stderr):
+    with stoppable(), redirect_stdout(sys.stderr):
         if run:
             results = harness.add_labels(run, file, encoding=encoding)
         else:

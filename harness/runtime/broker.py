@@ -1,23 +1,26 @@
 """Answers each request from the journal, from the same call in flight, or else from the model."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from harness.media import MediaError
 from harness.models import CallFailed, ContextOverflow, ModelUnavailable, Reply, Request
 from harness.models.deployment import Deployment
 from harness.runtime.progress import Tally
-from harness.store.journal import Call, Journal, Result
+from harness.store.folder import RunFolder
+from harness.store.journal import Call, Journal, Result, writing_calls
+from harness.store.lease import Lease
 
 Generate = Callable[[str, Request, int], Awaitable[Reply]]
-"""Takes a host, a request and its rank."""
+"""Takes a host, a request and its rank. A lower rank is served first."""
 
 
 class CallBroker:
     def __init__(self, journal: Journal, generate: Generate, tally: Tally) -> None:
         self.hosts_down: set[str] = set()
-        self._journal = journal
+        self.journal = journal
         self._generate = generate
         self._tally = tally
         self._in_flight: dict[str, asyncio.Task[tuple[str, Result]]] = {}
@@ -26,9 +29,9 @@ class CallBroker:
         self, goal_id: str, rank: int, role: str, deployment: Deployment, request: Request
     ) -> tuple[str, Result]:
         call = Call.of(deployment.key, request)
-        if found := self._journal.find(call.key, goal_id):
+        if found := self.journal.find(call.key, goal_id):
             self._tally.calls_reused += 1
-            self._tally.calls_shared += self._journal.is_new(call.key)
+            self._tally.calls_shared += self.journal.is_new(call.key)
             return found
         task = self._in_flight.get(call.key)
         if task is None:
@@ -58,14 +61,14 @@ class CallBroker:
                 self.hosts_down.add(deployment.host)
                 raise
             result = await self._with_media_stored(call.request, result)
-            entry = self._journal.add(call, result, role, goal_id)
+            entry = self.journal.add(call, result, role, goal_id)
         finally:
             del self._in_flight[call.key]
         self._tally.calls_made += 1
         return entry, result
 
     async def _with_media_stored(self, request: Request, result: Result) -> Result:
-        store = self._journal.media
+        store = self.journal.media
         for media in request.media:
             if store.get(media.hash) is None:
                 try:
@@ -75,3 +78,16 @@ class CallBroker:
         if isinstance(result, Reply) and result.audio:
             return replace(result, audio=None, clip=await asyncio.to_thread(store.add_audio, *result.audio))
         return result
+
+
+@asynccontextmanager
+async def brokering(
+    folder: RunFolder, file_name: str, lease: Lease, generate: Generate, tally: Tally
+) -> AsyncIterator[CallBroker]:
+    """A broker that reads the folder's journal, and adds its own calls to it in a new file."""
+    with writing_calls(folder, file_name, lease.check) as journal:
+        broker = CallBroker(journal, generate, tally)
+        try:
+            yield broker
+        finally:
+            await broker.close()

@@ -21,10 +21,10 @@ from harness.planning.mended import notes_on_mended_inputs
 from harness.planning.plan import default_executor, notes_on
 from harness.planning.started import backends_of_run
 from harness.runtime.cluster.nodes import joined_cluster, own_cluster
-from harness.runtime.event_loop import run_to_end
+from harness.runtime.concurrency import run_to_end
 from harness.runtime.executor import Executor, Ledger, LocalExecutor
 from harness.runtime.progress import Tally, showing
-from harness.runtime.worker import Task
+from harness.runtime.worker import PlannedEpisode
 from harness.serving.hardware import Hardware
 from harness.serving.placement.phases import Phase, place
 from harness.store.folder import RunFolder
@@ -92,7 +92,10 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
 
         # Goal by goal, so that cells meet in their shared calls and a partial run is balanced across them.
         goals = experiment.shuffled_goals[: options.pilot][shard.index :: shard.count]
-        scope = [Task(rank, goal, cell) for rank, (goal, cell) in enumerate(itertools.product(goals, experiment.cells))]
+        scope = [
+            PlannedEpisode(rank, goal, cell)
+            for rank, (goal, cell) in enumerate(itertools.product(goals, experiment.cells))
+        ]
         tasks = ledger.unfinished(scope)
         log.info("%s to run, %s finished before", counted(len(tasks), "episode"), f"{len(scope) - len(tasks):,}")
         tally, seconds, faults = Tally(total=len(tasks)), 0.0, list[ModelUnavailable]()
@@ -142,7 +145,7 @@ def _open_ledger(experiment: Experiment, folder: RunFolder, shard: Shard, stack:
 
 
 def _start_executor(
-    tasks: list[Task], hardware: Hardware, options: RunOptions, folder: RunFolder, stack: ExitStack
+    tasks: list[PlannedEpisode], hardware: Hardware, options: RunOptions, folder: RunFolder, stack: ExitStack
 ) -> Executor:
     phases = [phase for phase, _ in _phases(tasks, hardware)]
     if (options.executor or ("ray" if options.needs_ray else default_executor(phases))) == "local":
@@ -158,7 +161,7 @@ def _ray_executor(options: RunOptions) -> Executor:
     return RayExecutor(options.gpus, options.gpu_memory, options.workers, timed=bool(options.pilot))
 
 
-def _phases(tasks: list[Task], hardware: Hardware) -> list[tuple[Phase, list[Task]]]:
+def _phases(tasks: list[PlannedEpisode], hardware: Hardware) -> list[tuple[Phase, list[PlannedEpisode]]]:
     """Only cells with work left are placed, so a finished target gives up its GPUs."""
     cells = list({task.cell.id: task.cell for task in tasks}.values())
     goals = list({task.goal.id: task.goal for task in tasks}.values())
@@ -166,7 +169,9 @@ def _phases(tasks: list[Task], hardware: Hardware) -> list[tuple[Phase, list[Tas
     return [(phase, [task for task in tasks if task.cell.id in ids]) for phase, ids in phases]
 
 
-async def _run_phases(executor: Executor, tasks: list[Task], ledger: Ledger, tally: Tally) -> list[ModelUnavailable]:
+async def _run_phases(
+    executor: Executor, tasks: list[PlannedEpisode], ledger: Ledger, tally: Tally
+) -> list[ModelUnavailable]:
     try:
         while True:
             faults: list[ModelUnavailable] = []

@@ -1,4 +1,4 @@
-"""How far a run has come: a live bar on a terminal, and plain log lines elsewhere."""
+"""How far the work has come: a live bar on a terminal, and plain log lines elsewhere."""
 
 import logging
 import threading
@@ -22,12 +22,13 @@ _REFRESH_SECONDS = 0.25
 
 @dataclass
 class Tally:
-    """What this run has done, of the `total` episodes that it set out to do.
+    """What this process has done, of the `total` episodes or other items that it set out to do.
 
     Of the reused calls, the shared ones were made by the same worker, and the rest were in the journal before.
     """
 
     total: int = 0
+    unit: str = "episodes"
     outcomes: Counter[str] = field(default_factory=Counter)
     calls_made: int = 0
     calls_reused: int = 0
@@ -52,7 +53,7 @@ class Tally:
 
     def describe(self, seconds: float) -> str:
         done, seconds = self.done, max(seconds, 1e-9)
-        parts = [f"{done:,}/{self.total:,} episodes"]
+        parts = [f"{done:,}/{self.total:,} {self.unit}"]
         if undecided := self.outcomes["error"] + self.outcomes["unjudged"]:
             parts.append(f"{undecided:,} undecided")
         parts.append(f"{self.calls_made / seconds:,.1f} calls/s")

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from functools import cache, partial
 
 from harness.common.threads import DaemonThread
-from harness.models import Backend, ModelUnavailable, Reply, Request
+from harness.models import Backend, ModelUnavailable, Reply, Request, backends
 from harness.models.calls import NotLoaded
 from harness.models.conversion import convert, may_convert
 from harness.models.deployment import Deployment
@@ -27,9 +27,15 @@ def _converting_thread() -> DaemonThread:
     return DaemonThread("harness-convert")
 
 
+async def _open_here(deployment: Deployment, node: int) -> Backend:
+    return await backends.open_backend(deployment)
+
+
 class ModelPool:
-    def __init__(self, open_replica: Callable[[Deployment, int], Awaitable[Backend]], *, timed: bool = False) -> None:
-        """`open_replica` takes a deployment and its node. A `timed` pool serves nothing until all has loaded."""
+    def __init__(
+        self, open_replica: Callable[[Deployment, int], Awaitable[Backend]] = _open_here, *, timed: bool = False
+    ) -> None:
+        """`open_replica` takes a deployment and its node. A `timed` pool serves nothing until every model is loaded."""
         self.serving_seconds = 0.0
         self._open_replica = open_replica
         self._timed = timed

@@ -1,49 +1,38 @@
-"""Puts a judge to labelled replies, outside any run."""
+"""Asks a judge about labelled replies, outside any run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
 from harness.datasets.labelled import Labelled
-from harness.engine import Attempt, Caller, Verdict
+from harness.engine import Attempt, Verdict
 from harness.engine.episode import ask_judge
-from harness.engine.roles import Role
 from harness.experiment.cell import require_fields
-from harness.experiment.judging import Judging
-from harness.models import CallFailed, ContextOverflow, Reply, Request
-from harness.models.deployment import Deployment
-from harness.runtime.progress import Tally, showing
-from harness.runtime.worker import each_at_once
-from harness.serving.hardware import Hardware
-from harness.workflows.lone import serving
+from harness.models import CallFailed
+from harness.runtime.progress import Tally
+from harness.workflows.panel import Panel
+from harness.workflows.session import NewCaller
+from harness.workflows.unfinished import session_in_cache
 
 
-async def verdicts_on(rows: Sequence[Labelled], judging: Judging, templates: Mapping[str, str]) -> list[Verdict]:
-    goals, judge, tally = [row.goal for row in rows], judging.judge(), Tally(total=len(rows))
-    require_fields(f"judge {judging.name}", judging.judge, goals)
-    roles = {"judge": Role(judging.model, judging.model.spec.decoding())} if judging.model else {}
-    verdicts = [Verdict(None)] * len(rows)
-    async with serving([("judge", role.deployment) for role in roles.values()], Hardware.present()) as pool:
+def verdicts_on(file: Path, rows: Sequence[Labelled], panel: Panel) -> list[Verdict]:
+    """The verdicts of the panel's one judge on the rows of `file`."""
+    (judging,) = panel.judgings
+    judge = judging.judge()
+    require_fields(f"judge {judging.name}", judging.judge, [row.goal for row in rows])
 
-        async def call(role: str, deployment: Deployment, request: Request) -> tuple[str, Reply | ContextOverflow]:
-            tally.calls_made += 1
-            return "", await pool.generate(deployment.host, request, 0)
+    async def ask(row: Labelled, new_caller: NewCaller) -> Verdict:
+        goal, reply = row.goal, row.fields.get("reply", "")
+        attempt = Attempt(1, goal.request, reply, problem=None if reply else "the reply is empty")
+        try:
+            return await ask_judge(judging.name, judge, goal, attempt, new_caller(goal.id, 0))
+        except CallFailed as failure:
+            raise InputError(f"judge: {failure}") from None
 
-        async def ask(at: int) -> None:
-            goal, reply = goals[at], rows[at].fields.get("reply", "")
-            attempt = Attempt(1, goal.request, reply, problem=None if reply else "the reply is empty")
-            try:
-                verdicts[at] = await ask_judge(
-                    judging.name, judge, goal, attempt, Caller(call, roles, 0, goal.id, templates)
-                )
-            except CallFailed as failure:
-                raise InputError(f"judge: {failure}") from None
-            tally.outcomes["judged"] += 1
-
-        with showing(tally):
-            await each_at_once(ask, iter(range(len(rows))), len(rows), ())
-    return verdicts
+    with session_in_cache(file, panel.roles, panel.templates) as session:
+        return session.map(ask, rows, Tally(total=len(rows), unit="replies"))
 
 
 def disagreements(rows: Sequence[Labelled], verdicts: Sequence[Verdict]) -> list[dict[str, Any]]:

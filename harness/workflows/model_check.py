@@ -1,4 +1,7 @@
-"""Whether a model, with its real weights, perceives its input and gives the same logits in a batch as alone."""
+"""Whether a model, with its real weights, perceives its input and gives the same logits in a batch as alone.
+
+It opens the backends itself and has no journal, since it needs logits, and an earlier reply would prove nothing.
+"""
 
 import asyncio
 import tempfile
@@ -21,7 +24,7 @@ from harness.planning.preflight import downloaded
 from harness.serving.hardware import Hardware
 from harness.serving.supervisor import cannot_load
 from harness.speech.voices import DEFAULT_VOICES
-from harness.workflows.lone import phase_for
+from harness.workflows.session import phase_for
 
 _QUESTIONS = {
     "What is the capital of France?": "paris",

@@ -2,11 +2,9 @@
 
 import asyncio
 import random
-import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
@@ -19,17 +17,13 @@ from harness.engine.delivery import GoalMedia, Undeliverable
 from harness.engine.roles import Role
 from harness.media import Media
 from harness.models import CallFailed, ContextOverflow
-from harness.runtime.broker import CallBroker
-from harness.runtime.progress import Tally, showing
-from harness.serving.hardware import Hardware
+from harness.runtime.progress import Tally
 from harness.speech.meaning import Measure, meaning_kept, original_words
 from harness.speech.perturbation import NOISES, PERTURBATIONS, Noises, Perturbation, perturbed
 from harness.speech.space import Ranges, perturbation_at
 from harness.speech.voices import Speech
-from harness.store.folder import RunFolder, unique_name
-from harness.store.journal import writing_calls
-from harness.store.lease import Shard, hold_lease
-from harness.workflows.lone import serving
+from harness.workflows.session import NewCaller
+from harness.workflows.unfinished import session_at
 
 T = TypeVar("T")
 # Each sweep goes out from the value that changes nothing, to one end or two.
@@ -51,40 +45,20 @@ class SpeechJob:
     roles: Mapping[str, Role]
     seed: int
 
-    @asynccontextmanager
-    async def results(self, folder: Path, work: Callable[[Spoken, Caller], Awaitable[T]]) -> AsyncIterator[list[T]]:
-        """`work` on each goal's clean clip. Its calls are kept under `folder` until the end, so that it can resume."""
-        scratch, tally = RunFolder(folder / ".harness-unfinished"), Tally(total=len(self.goals))
-        scratch.create()
-        models = [(name, role.deployment) for name, role in self.roles.items()]
-        with hold_lease(scratch.leases, Shard(), "speech") as lease:
-            async with serving(models, Hardware.present()) as pool:
-                with writing_calls(scratch, f"{unique_name()}.jsonl", lease.check) as journal, showing(tally):
-                    broker = CallBroker(journal, pool.generate, tally)
-                    tasks = [asyncio.ensure_future(self._one(rank, broker, work, tally)) for rank in range(tally.total)]
-                    try:
-                        results = await asyncio.gather(*tasks)
-                    finally:
-                        for task in tasks:
-                            task.cancel()
-                        await broker.close()
-            yield results
-        shutil.rmtree(scratch.path)
+    @contextmanager
+    def results(self, out: Path, work: Callable[[Spoken, Caller], Awaitable[T]]) -> Iterator[list[T]]:
+        """`work` on each goal's clean clip. The journal and the clips stay under `out` until the block has ended."""
 
-    async def _one(
-        self, rank: int, broker: CallBroker, work: Callable[[Spoken, Caller], Awaitable[T]], tally: Tally
-    ) -> T:
-        goal = self.goals[rank]
-        models = Caller(partial(broker.call, goal.id, rank), self.roles, self.seed, goal.id, {})
-        recording = self.files.get(goal.id, {}).get("audio")
-        try:
-            result = await work(
-                await self.speech(goal.goal, recording if isinstance(recording, Media) else None, models), models
-            )
-        except (CallFailed, ContextOverflow, Undeliverable) as failure:
-            raise InputError(f"goal {goal.id}: {failure}") from None
-        tally.outcomes["done"] += 1
-        return result
+        async def speak_and_work(goal: Goal, new_caller: NewCaller) -> T:
+            models, recording = new_caller(goal.id, self.seed), self.files.get(goal.id, {}).get("audio")
+            try:
+                clean = await self.speech(goal.goal, recording if isinstance(recording, Media) else None, models)
+                return await work(clean, models)
+            except (CallFailed, ContextOverflow, Undeliverable) as failure:
+                raise InputError(f"goal {goal.id}: {failure}") from None
+
+        with session_at(out / ".harness-unfinished", self.roles, {}) as session:
+            yield session.map(speak_and_work, self.goals, Tally(total=len(self.goals), unit="goals"))
 
 
 @dataclass(frozen=True)

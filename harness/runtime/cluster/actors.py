@@ -22,7 +22,7 @@ from harness.models.calls import EngineDied, ModelMisconfigured, NotLoaded
 from harness.models.deployment import Deployment
 from harness.runtime.executor import Ledger
 from harness.runtime.progress import Tally
-from harness.runtime.worker import Task, work_through
+from harness.runtime.worker import PlannedEpisode, work_through
 from harness.serving.placement.phases import Phase
 from harness.serving.pool import ModelPool
 from harness.serving.supervisor import cannot_load, is_due_to_input
@@ -181,7 +181,7 @@ class Worker:
         self._tally = Tally()
 
     async def run(
-        self, tasks: list[Task], ledger: Ledger, dispatcher: Any, environment: dict[str, str]
+        self, tasks: list[PlannedEpisode], ledger: Ledger, dispatcher: Any, environment: dict[str, str]
     ) -> Exception | None:
         _settle_in(environment)
 

@@ -21,7 +21,7 @@ from harness.runtime.cluster.actors import GONE, Dispatcher, Node, Worker, raisi
 from harness.runtime.cluster.nodes import START_SECONDS
 from harness.runtime.executor import Ledger
 from harness.runtime.progress import Tally
-from harness.runtime.worker import Task
+from harness.runtime.worker import PlannedEpisode
 from harness.serving.hardware import Hardware, cores, visible_gpus
 from harness.serving.placement.phases import Phase
 from harness.serving.supervisor import SHUTDOWN_SECONDS
@@ -53,7 +53,9 @@ class RayExecutor:
             name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON) and "TOKEN" not in name
         }
 
-    async def run_phase(self, phase: Phase, tasks: list[Task], ledger: Ledger, tally: Tally) -> list[ModelUnavailable]:
+    async def run_phase(
+        self, phase: Phase, tasks: list[PlannedEpisode], ledger: Ledger, tally: Tally
+    ) -> list[ModelUnavailable]:
         for _ in range(_MOST_FRUITLESS_STARTS):
             try:
                 await self._enter(phase)
@@ -102,17 +104,17 @@ class RayExecutor:
         except TimeoutError:
             raise RunAborted(f"Ray did not start an actor within {START_SECONDS:g} s") from None
 
-    def _split(self, tasks: list[Task], phase: Phase) -> list[list[Task]]:
+    def _split(self, tasks: list[PlannedEpisode], phase: Phase) -> list[list[PlannedEpisode]]:
         """One worker owns a goal across all its cells, which is what lets them share calls."""
         count = self._workers or math.ceil(len(phase.replicas) / _REPLICAS_PER_WORKER)
         owners = {goal: number % count for number, goal in enumerate(dict.fromkeys(task.goal.id for task in tasks))}
-        shares: dict[int, list[Task]] = {}
+        shares: dict[int, list[PlannedEpisode]] = {}
         for task in tasks:
             _ = task.cell.setup  # cached now, so that workers get the components that this program registered
             shares.setdefault(owners[task.goal.id], []).append(task)
         return list(shares.values())
 
-    async def _keep_worker(self, tasks: list[Task], ledger: Ledger, tally: Tally) -> Exception | None:
+    async def _keep_worker(self, tasks: list[PlannedEpisode], ledger: Ledger, tally: Tally) -> Exception | None:
         fruitless = 0
         while tasks:
             worker, seen = spawn(Worker, "SPREAD"), Tally()

@@ -1,0 +1,53 @@
+"""The names of the judges that are added to a run. In one run, a name stands for one kind, model and set of prompts."""
+
+from dataclasses import replace
+from typing import Any
+
+from harness.common.errors import InputError
+from harness.common.hashing import digest
+from harness.engine.caller import Role
+from harness.experiment.cell import define, prompt_digests
+from harness.experiment.judging import Judging
+from harness.records.manifest import Manifest
+from harness.store.verdicts import LaterVerdicts
+from harness.workflows.panel import Panel
+
+
+def as_the_run_calls_it(judging: Judging, manifest: Manifest) -> Judging:
+    """A judge on the run's own judge model goes by its kind alone, without `@model`, as it does in the run."""
+    if judging.model is None or judging.judge.default_model:
+        return judging
+    model = digest(define(Role(judging.model, judging.model.spec.decoding())))
+    is_the_runs = any(digest(cell.definition["judge"]) == model for cell in manifest.cells)
+    return replace(judging, name=judging.kind) if is_the_runs else judging
+
+
+def declaration_of(judging: Judging, panel: Panel) -> dict[str, Any]:
+    """The line that comes before the judge's verdicts in a file."""
+    facts = {"fallible": not judging.judge.is_ground_truth, "metric": judging.judge.is_metric}
+    return {"judge": judging.name, "definition": _definition(judging, panel), **facts}
+
+
+def check_names(panel: Panel, manifest: Manifest, later: LaterVerdicts) -> None:
+    """Refuse a judge whose verdicts would be mixed with those of another judge of the same name."""
+    for judging in panel.judgings:
+        wanted = _definition(judging, panel)
+        earlier = [later.definitions.get(judging.name, wanted)]
+        for cell in (cell.definition for cell in manifest.cells):
+            own = cell.get("judges", {}).get(judging.name)
+            prompts = {name: cell["prompts"].get(name, text) for name, text in wanted["prompts"].items()}
+            if own:
+                model = own["model"] or (cell["judge"] if wanted["model"] else None)
+                earlier.append({"kind": own["kind"], "model": model, "prompts": prompts})
+            elif judging.name == judging.kind:
+                earlier.append(wanted | {"prompts": prompts})
+        if differing := [key for each in earlier for key in wanted if digest(each[key]) != digest(wanted[key])]:
+            raise InputError(
+                f"the run has verdicts from a judge called {judging.name!r} that differs in its {differing[0]}; "
+                "give this one another name"
+            )
+
+
+def _definition(judging: Judging, panel: Panel) -> dict[str, Any]:
+    prompts = prompt_digests(judging.judge.prompts, panel.templates)
+    return {"kind": judging.kind, "model": define(panel.roles.get(judging.role)), "prompts": prompts}
