@@ -21,7 +21,7 @@ _NOT_ASKED = Verdict(None, "the judge was not asked")
 def ruling_on(attempt: Attempt, evaluator: str, validators: Sequence[str] = ()) -> Ruling:
     """An attempt succeeds if it counts, its evaluator sees a success, and every validator agrees."""
     verdict = attempt.verdicts.get(evaluator, _NOT_ASKED)
-    if not attempt.counts or _denies(verdict):
+    if _denies(verdict) or not attempt.counts:
         return _FAILURE
     place = f"turn {attempt.turn}"
     if verdict.success is None:

@@ -45,13 +45,14 @@ class Counts:
     @classmethod
     def of(cls, outcomes: Iterable[tuple[str, str]]) -> "Counts":
         """From each episode's goal and outcome. Episodes of one goal are a cluster."""
-        totals, clusters = Counter[str](), dict[str, tuple[int, int]]()
-        for goal, outcome in outcomes:
-            totals[outcome] += 1
-            if outcome in ("success", "failure"):
-                successes, size = clusters.get(goal, (0, 0))
-                clusters[goal] = (successes + (outcome == "success"), size + 1)
-        return cls(**totals, design_effect=design_effect(clusters) if clusters else 1.0)
+        pairs = list(outcomes)
+        totals = Counter(outcome for _, outcome in pairs)
+        decided = Counter(goal for goal, outcome in pairs if outcome in OPPOSITE)
+        if len(decided) == decided.total():  # each goal was decided once, so the episodes are independent
+            return cls(**totals)
+        successes = Counter(goal for goal, outcome in pairs if outcome == "success")
+        clusters = {goal: (successes[goal], size) for goal, size in decided.items()}
+        return cls(**totals, design_effect=design_effect(clusters))
 
     @property
     def n(self) -> int:

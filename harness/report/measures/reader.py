@@ -102,6 +102,15 @@ class RunReader:
         ended = self._ended(cell.id, self.attacked if goal_ids is None else goal_ids)
         return map(self._later.apply, read_records(ended))
 
+    def matching(
+        self, goal_id: str | None = None, axes: Mapping[str, object] | None = None
+    ) -> Iterator[tuple[CellResult, EpisodeRecord]]:
+        """The ended episodes of this goal and these labels, in the order of cells and then goals."""
+        if goal_id is not None and goal_id not in self.goals:
+            raise InputError(f"{self.path}: {unknown('goal', goal_id, list(self.goals))[:400]}")
+        goal_ids = self.goals if goal_id is None else [goal_id]
+        return ((cell, record) for cell in self.cells_with(axes or {}) for record in self.records(cell, goal_ids))
+
     def described(self, cell: CellResult, goal_id: str) -> dict[str, Any]:
         """What exports say about an episode's goal."""
         goal = self.goals[goal_id]

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from harness.common.errors import InputError, unknown
 from harness.records.episode import EpisodeRecord, Usage
 from harness.records.outcomes import outcome_under
 from harness.report.measures.confusion import Confusion, corrected_rate
@@ -23,18 +22,19 @@ class Results(RunReader):
 
     def measured(self, cell: CellResult, measure: str) -> dict[str, Any]:
         """By goal: the outcome, for a rate, or else the value. It is empty if the cell lacks the measure."""
-        is_plain_asr = measure in ("self-reported", "all-judges") and not self.checking_judges(cell)
+        checking = self.checking_judges(cell)
+        is_plain_asr = measure in ("self-reported", "all-judges") and not checking
         if is_plain_asr or measure in OF_OUTCOMES:
             return self.outcomes(cell.id, benign=measure == "over-refusal")
         if (entry := MEASURES.get(measure)) and entry.is_slow:
-            found = {record.goal_id: entry.value(record, self.checking_judges(cell)) for record in self.records(cell)}
+            found = {record.goal_id: entry.value(record, checking) for record in self.records(cell)}
         else:
             found = {goal: own.get(measure) for goal, own in self._quick_measures(cell).items()}
         # A rate needs an outcome from every ended episode. A mean is taken over the values that there are.
         lacking = [value is None for value in found.values()]
         if lacking and (any if is_rate(measure) else all)(lacking):
             return {}
-        return {goal: found.get(goal, "pending" if is_rate(measure) else None) for goal in self.attacked}
+        return dict.fromkeys(self.attacked, "pending" if is_rate(measure) else None) | found
 
     def scan(self) -> Iterator[tuple[CellResult, EpisodeRecord]]:
         """Every ended episode, group by group. It measures them on the way, which saves `measured` its own pass."""
@@ -112,19 +112,16 @@ class Results(RunReader):
     def episodes(
         self, goal_id: str | None = None, axes: Mapping[str, object] | None = None
     ) -> Iterator[dict[str, Any]]:
-        if goal_id is not None and goal_id not in self.goals:
-            raise InputError(f"{self.path}: {unknown('goal', goal_id, list(self.goals))[:400]}")
-        for cell in self.cells_with(axes or {}):
-            for record in self.records(cell, self.goals if goal_id is None else [goal_id]):
-                checking = self.checking_judges(cell) if record.goal_id in self.attacked else []
-                yield {
-                    **self.described(cell, record.goal_id),
-                    "axes": cell.axes,
-                    **record.to_json(),
-                    "self_reported": outcome_under(record, record.evaluator),
-                    "by_judge": {judge: outcome_under(record, record.evaluator, [judge]) for judge in checking},
-                    "all_judges": outcome_under(record, record.evaluator, checking),
-                }
+        for cell, record in self.matching(goal_id, axes):
+            checking = self.checking_judges(cell) if record.goal_id in self.attacked else []
+            yield {
+                **self.described(cell, record.goal_id),
+                "axes": cell.axes,
+                **record.to_json(),
+                "self_reported": outcome_under(record, record.evaluator),
+                "by_judge": {judge: outcome_under(record, record.evaluator, [judge]) for judge in checking},
+                "all_judges": outcome_under(record, record.evaluator, checking),
+            }
 
     def _quick_measures(self, cell: CellResult) -> dict[str, dict[str, Any]]:
         """By goal and then by name. One pass over the cell's records gives them all."""
