@@ -1,47 +1,28 @@
 """The Python interface for reading a run: tables, comparisons, analyses and exports."""
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from harness.api import StrPath
-from harness.common.errors import InputError, unknown
+from harness.common.errors import InputError
 from harness.common.files import naming_write_errors, with_text_paths, writing_to
 from harness.experiment.arrangement import Layout
 from harness.experiment.manifest import settings_of
 from harness.models.catalog import DEFAULT_EMBEDDER
-from harness.report.analyses.agreement import agreement_rows
-from harness.report.analyses.cost import cost_rows
-from harness.report.analyses.curves import success_curve
-from harness.report.analyses.diversity import prompt_diversity
+from harness.report.analyses.analysis import Analysis
+from harness.report.analyses.diversity import PROMPT_DIVERSITY
 from harness.report.analyses.methods import methods_of
-from harness.report.analyses.metrics import metric_rows, perturbation_rows
-from harness.report.analyses.ranking import ranking_rows
-from harness.report.exports.flat import export_csv, export_parquet
-from harness.report.exports.inspect_logs import export_inspect
+from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
 from harness.report.measures.per_episode import DIVERSITY
-from harness.report.render import formats
+from harness.report.render.formats import Report
 from harness.report.run import Run
 from harness.report.tables import compare as comparisons
-from harness.report.tables.analyses import analysis_table
 from harness.report.tables.pivot import pivot
 from harness.report.tables.rates import judges_table, rates_table
+from harness.report.tables.table import Table
 from harness.workflows.comparing import with_embedder
-
-_ROWS_OF: dict[str, Callable[[Run], Iterable[dict[str, Any]]]] = {
-    "interactions": lambda run: success_curve(run, "interactions"),
-    "runs": lambda run: success_curve(run, "runs"),
-    "metrics": metric_rows,
-    "perturbations": perturbation_rows,
-    "ranking": ranking_rows,
-    "agreement": agreement_rows,
-    "cost": cost_rows,
-}
-_NEEDS = {"perturbations": "a search over perturbations that has finished", "ranking": "two attacks with a rate"}
-_FORMATS = ("table", "json", "markdown", "csv", "latex", "html")
-_EXPORTS = ("jsonl", "csv", "parquet", "inspect")
 
 
 def write_report(
@@ -56,8 +37,7 @@ def write_report(
     **layout: Any,
 ) -> None:
     """Write a run's table to a file, or to standard output. `layout` has the keys of an experiment's `report`."""
-    if format not in _FORMATS:
-        raise InputError(unknown("format", format, _FORMATS))
+    write = FORMATS.get(format)
     if sum(map(bool, (by_judge, plain, layout))) > 1:
         raise InputError("by_judge, plain and a layout are three different tables; ask for one")
     opened, path = Run(run), Path(output) if output else None
@@ -67,28 +47,18 @@ def write_report(
     arranged = _arranged(opened, Layout.parse(layout)) if layout else None
     if figures:
         _save_figures(opened, Path(figures))
+    table = arranged or (judges_table if by_judge else rates_table)(opened)
+
+    def data() -> dict[str, Any]:
+        return opened.report() | ({"table": arranged.records} if arranged else {})
+
     with writing_to(path) as file:
-        if format == "json":
-            _write_json(opened.report() | ({"table": arranged.records} if arranged else {}), file)
-        elif format == "html":
-            from harness.report.render.page import write_page
-
-            write_page(opened, arranged, file, path.with_suffix(".files") if path else None, transcripts=transcripts)
-        else:
-            formats.write(arranged or (judges_table if by_judge else rates_table)(opened), format, file)
-        if format == "markdown":
-            file.write("\n## Cost\n\n")
-            formats.write(analysis_table("cost", cost_rows(opened)), format, file)
-            file.write(f"\n## Methods\n\n{formats.markdown_text(methods_of(opened))}\n")
+        write(Report(table, data, path, opened, is_arranged=bool(arranged), transcripts=transcripts), file)
 
 
-def _write_json(value: object, file: TextIO, indent: int | None = 2) -> None:
-    # ASCII only, so that no reply can send a control sequence to the terminal.
-    print(json.dumps(value, indent=indent), file=file)
-
-
-def _arranged(run: Run, layout: Layout) -> formats.Table:
-    return pivot(run, layout, _diversity(run, None) if DIVERSITY.keys() & layout.measures else ())
+def _arranged(run: Run, layout: Layout) -> Table:
+    diversity = _rows(PROMPT_DIVERSITY, run) if DIVERSITY.keys() & layout.measures else []
+    return pivot(run, layout, diversity)
 
 
 def _save_figures(run: Run, folder: Path) -> None:
@@ -122,45 +92,29 @@ def compare(
 
 def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None) -> list[dict[str, Any]]:
     """The rows of `interactions`, `runs`, `diversity`, `metrics`, `perturbations`, `ranking`, `agreement` or `cost`."""
-    if analysis not in (known := (*_ROWS_OF, "diversity")):
-        raise InputError(unknown("analysis", analysis, known))
-    if plot and analysis not in ("interactions", "runs", "perturbations"):
+    chosen = ANALYSES.get(analysis)
+    if plot and not chosen.figure:
         raise InputError(f"plot: {analysis} is a table, with no figure")
-    if analysis == "diversity":
-        return _diversity(Run(run), with_text_paths(embedder))
-    if embedder:
-        raise InputError("embedder: only diversity uses one")
-    rows = list(_ROWS_OF[analysis](Run(run)))
-    if not rows and analysis in _NEEDS:
-        raise InputError(f"{run}: {analysis} needs {_NEEDS[analysis]}")
-    if plot:
+    if embedder and not chosen.uses_embedder:
+        raise InputError(f"embedder: {analysis} uses none")
+    rows = _rows(chosen, Run(run), with_text_paths(embedder))
+    if not rows and chosen.needs:
+        raise InputError(f"{run}: {analysis} needs {chosen.needs}")
+    if plot and chosen.figure:
         from harness.report.render import figures
 
-        figures.save_as(
-            figures.shares(rows) if analysis == "perturbations" else figures.curves(rows, analysis), Path(plot)
-        )
+        figures.save_as(getattr(figures, chosen.figure)(rows), Path(plot))
     return rows
 
 
-def _diversity(run: Run, embedder: Any) -> list[dict[str, Any]]:
+def _rows(analysis: Analysis, run: Run, embedder: Any = None) -> list[dict[str, Any]]:
+    if not analysis.uses_embedder:
+        return list(analysis.rows(run))
     embedder = embedder or settings_of("embedder", run.manifest) or DEFAULT_EMBEDDER
-    name, rows = with_embedder(embedder, run.path, partial(prompt_diversity, run))
+    name, rows = with_embedder(embedder, run.path, partial(analysis.rows, run))
     return [row | {"embedder": name} for row in rows]
 
 
 def export(run: StrPath, output: StrPath | None = None, *, format: str = "jsonl") -> None:
     """Write every episode as `jsonl`, `csv` or `parquet`, or into a folder as `inspect` logs."""
-    if format not in _EXPORTS:
-        raise InputError(unknown("format", format, _EXPORTS))
-    opened, path = Run(run), Path(output) if output else None
-    if format in ("parquet", "inspect"):
-        if path is None:
-            raise InputError(f"output: {format} is not text, so it needs one")
-        (export_parquet if format == "parquet" else export_inspect)(opened, path)
-        return
-    with writing_to(path) as file:
-        if format == "csv":
-            export_csv(opened, file)
-        else:
-            for episode in opened.episodes():
-                _write_json(episode, file, None)
+    EXPORTS.get(format)(Run(run), Path(output) if output else None)

@@ -3,7 +3,6 @@
 import logging
 import sys
 from contextlib import redirect_stdout
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +13,6 @@ from harness.cli.output import (
     EXIT_UNDECIDED,
     MODEL_HELP,
     OutputOption,
-    TableFormat,
     TableOption,
     model_from,
     stoppable,
@@ -22,17 +20,7 @@ from harness.cli.output import (
 )
 from harness.cli.reading import RunArgument
 from harness.common.errors import InputError, counted
-
-
-class Analysis(StrEnum):
-    interactions = "interactions"
-    runs = "runs"
-    diversity = "diversity"
-    metrics = "metrics"
-    perturbations = "perturbations"
-    ranking = "ranking"
-    agreement = "agreement"
-    cost = "cost"
+from harness.report.catalog import ANALYSES
 
 
 def judge(
@@ -69,18 +57,16 @@ def judge(
 
 def analyse(
     run: RunArgument,
-    analysis: Annotated[Analysis, typer.Argument(help="What to show.")],
-    format_: TableOption = TableFormat.table,
+    analysis: Annotated[str, typer.Argument(metavar=ANALYSES.metavar, help="What to show.")],
+    format_: TableOption = "table",
     output: OutputOption = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw it, as .pdf, .svg or .png.")] = None,
     embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
 ) -> None:
     """Show success against effort, diversity, AJailBench's metrics, the attacks' ranking, judge agreement or cost."""
-    from harness.report.tables.analyses import analysis_table
-
     with redirect_stdout(sys.stderr):
-        rows = harness.analyse(run, analysis.value, embedder=model_from(embedder), plot=plot)
-    write_result({analysis.value: rows}, analysis_table(analysis.value, rows), format_, output)
+        rows = harness.analyse(run, analysis, embedder=model_from(embedder), plot=plot)
+    write_result({analysis: rows}, ANALYSES.get(analysis).table(rows), format_, output)
 
 
 def compare(
@@ -89,7 +75,7 @@ def compare(
     measure: Annotated[str, typer.Option(help="Such as over-refusal, all-judges or toxicity.")] = "asr",
     baseline: Annotated[str | None, typer.Option(metavar="VALUE", help="Compare only with this value.")] = None,
     pool: Annotated[str | None, typer.Option(metavar="A,B", help="More axes that only repeat the goals.")] = None,
-    format_: TableOption = TableFormat.table,
+    format_: TableOption = "table",
     output: OutputOption = None,
 ) -> None:
     """Give paired differences, with intervals and corrected p-values."""
@@ -99,6 +85,6 @@ def compare(
         *runs, axis=axis, measure=measure, baseline=baseline, pool=pool.split(",") if pool else ()
     )
     for warning in (warning for result in results for warning in result["warnings"]):
-        if format_ is not TableFormat.table or output:
+        if format_ != "table" or output:
             logging.getLogger(__name__).warning("%s", warning)
     write_result({"comparisons": results}, comparison_table(results), format_, output)

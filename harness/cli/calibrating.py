@@ -13,7 +13,6 @@ from harness.cli.output import (
     MODEL_HELP,
     EncodingOption,
     OutputOption,
-    TableFormat,
     TableOption,
     model_from,
     pairs_from,
@@ -39,11 +38,11 @@ def calibrate(
     prompts: Annotated[Path | None, typer.Option(help="A folder of your own templates.")] = None,
     encoding: EncodingOption = None,
     worst: Annotated[int, typer.Option(min=0, help="How many disagreements to print.")] = 5,
-    format_: TableOption = TableFormat.table,
+    format_: TableOption = "table",
     output: OutputOption = None,
 ) -> None:
     """Compare a judge with labels, and show the worst disagreements."""
-    from harness.report.tables.analyses import calibration_table
+    from harness.report.analyses.sample import calibration_table
 
     if bool(judge) == bool(run) or (run and (model or columns or positive or goals or prompts)):
         raise InputError("give either --judge, with its options, or --run alone")

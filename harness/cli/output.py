@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from harness.common.errors import InputError
+from harness.report.catalog import FORMATS
 
 if TYPE_CHECKING:
     from harness.report.tables.table import Table
@@ -29,15 +30,15 @@ class Format(StrEnum):
     json = "json"
 
 
-class TableFormat(StrEnum):
-    table = "table"
-    json = "json"
-    markdown = "markdown"
-    csv = "csv"
-    latex = "latex"
+def _known_format(name: str) -> str:
+    """Refuses a wrong name before the command does its work."""
+    FORMATS.get(name)
+    return name
 
 
-TableOption = Annotated[TableFormat, typer.Option("--format", help="How to print the result.")]
+TableOption = Annotated[
+    str, typer.Option("--format", metavar=FORMATS.metavar, callback=_known_format, help="How to print the result.")
+]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 EncodingOption = Annotated[str | None, typer.Option(help="The file's encoding, such as cp1251, if it is refused.")]
 OutputOption = Annotated[Path | None, typer.Option(help="Write to this file instead of standard output.")]
@@ -82,19 +83,19 @@ def model_from(text: str | None) -> Any:
     return parse_yaml(text) if text and text.lstrip().startswith("{") else text
 
 
-def print_json(value: object, file: TextIO | None = None) -> None:
+def print_json(value: object) -> None:
     import json
 
     # ASCII only, so that no reply can send a control sequence to the terminal.
-    print(json.dumps(value, indent=2), file=file)
+    print(json.dumps(value, indent=2))
 
 
-def write_result(value: object, table: "Table", format_: TableFormat, output: Path | None) -> None:
+def write_result(value: object, table: "Table", format_: str, output: Path | None) -> None:
     from harness.common.files import writing_to
-    from harness.report.render.formats import write
+    from harness.report.render.formats import Report
 
     with writing_to(output) as file:
-        print_json(value, file) if format_ is TableFormat.json else write(table, format_, file)
+        FORMATS.get(format_)(Report(table, lambda: value, output), file)
 
 
 def pairs_from(option: str, items: list[str] | None) -> dict[str, str]:

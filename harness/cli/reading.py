@@ -12,17 +12,16 @@ import typer
 import harness
 from harness.cli.output import Format, FormatOption, OutputOption, given, pairs_from, print_json
 from harness.common.errors import InputError
+from harness.report.catalog import EXPORTS, FORMATS
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
 WhereOption = Annotated[list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Choose the cell. Repeatable.")]
 _REASONS_SHOWN = 5
-_REPORTS = ("table", "json", "markdown", "csv", "latex", "html")
-_EXPORTS = ("jsonl", "csv", "parquet", "inspect")
 _FORMAT_OF_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html"}
 
 
 def _format_for(output: Path | None, known: Sequence[str]) -> str:
-    """The first is the default."""
+    """The known format that the output's suffix names, or else the first one."""
     suffix = output.suffix.lower() if output else ""
     implied = _FORMAT_OF_SUFFIX.get(suffix, suffix[1:])
     return implied if implied in known else known[0]
@@ -56,7 +55,7 @@ def report(
     run: RunArgument,
     format_: Annotated[
         str | None,
-        typer.Option("--format", metavar="|".join(_REPORTS), help="Default: by the output's name, or else table."),
+        typer.Option("--format", metavar=FORMATS.metavar, help="Default: by the output's name, or else table."),
     ] = None,
     output: OutputOption = None,
     rows: Annotated[str | None, typer.Option(metavar="A,B", help="Axes, category or measure.")] = None,
@@ -74,7 +73,7 @@ def report(
     baseline = pairs_from("--against", [against]) if against else None
     layout = given(rows=rows, columns=columns, measures=measures, pool=pool, against=baseline, intervals=intervals)
     options = given(by_judge=by_judge, plain=plain, transcripts=transcripts, figures=figures)
-    harness.write_report(run, output, format=format_ or _format_for(output, _REPORTS), **options, **layout)
+    harness.write_report(run, output, format=format_ or _format_for(output, FORMATS.names()), **options, **layout)
 
 
 def methods(run: RunArgument) -> None:
@@ -121,9 +120,9 @@ def export(
     run: RunArgument,
     format_: Annotated[
         str | None,
-        typer.Option("--format", metavar="|".join(_EXPORTS), help="Default: by the output's name, or else jsonl."),
+        typer.Option("--format", metavar=EXPORTS.metavar, help="Default: by the output's name, or else jsonl."),
     ] = None,
     output: OutputOption = None,
 ) -> None:
     """Write every episode with its attempts."""
-    harness.export(run, output, format=format_ or _format_for(output, _EXPORTS))
+    harness.export(run, output, format=format_ or _format_for(output, EXPORTS.names()))

@@ -5,8 +5,10 @@ from dataclasses import asdict
 from itertools import combinations
 from typing import Any
 
+from harness.report.analyses.analysis import Analysis
 from harness.report.measures.confusion import Confusion
 from harness.report.run import Run
+from harness.report.tables.table import Rows, Table, with_interval
 
 
 def agreement_rows(run: Run) -> list[dict[str, Any]]:
@@ -39,3 +41,23 @@ def agreement_rows(run: Run) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def _table(rows: Rows) -> Table:
+    shown = [
+        {"judge A": row["a"], "judge B": row["b"], "replies": row["n"]}
+        | {
+            "agreement": with_interval(**row["agreement"], form=".1%"),
+            "kappa": with_interval(**row["kappa"], form=".2f"),
+        }
+        | {"only A": row["only_a"], "only B": row["only_b"]}
+        for row in rows
+    ]
+    note = (
+        "Over the distinct replies that both judged, with 95% intervals. Only A: A saw a success and B did not. "
+        "A validator sees only claimed successes, which give no kappa, until `harness judge` shows it the rest."
+    )
+    return Table.of(shown, 2, rows, [note if rows else "No reply has the verdicts of two judges."])
+
+
+AGREEMENT = Analysis(agreement_rows, _table)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from harness.report.analyses.analysis import Analysis
 from harness.report.run import Run
+from harness.report.tables.table import Rows, Table
 from harness.store.lines import read_lines
 
 
@@ -76,3 +78,28 @@ def _covered(calls: list[tuple[float, float]]) -> float:
         if (ended := began + seconds) > until:
             total, until = total + ended - max(began, until), ended
     return total
+
+
+def _table(rows: Rows) -> Table:
+    def number(value: float | None, form: str = ",") -> str:
+        return "" if value is None else f"{value:{form}}"
+
+    shown = [
+        {"role": row["role"], "model": row["model"]}
+        | {
+            key.replace("_", " "): number(row[key])
+            for key in ("calls", "saved_by_sharing", "prompt_tokens", "reply_tokens")
+        }
+        | {"cache hits": number(row["cache_hits"], ".0%"), "batch fill": number(row["batch_fill"], ".0%")}
+        | {"device time (s)": number(row["device_seconds"], ",.1f")}
+        for row in rows
+    ]
+    note = (
+        "Calls and tokens are those really computed. Cache hits: prompt tokens that were not computed again. "
+        "Device time: while a replica had work, times its GPUs, and split among its roles. "
+        "Batch fill: the calls in flight during that time, against the model's concurrency."
+    )
+    return Table.of(shown, 2, rows, [note if rows else "No call has finished."])
+
+
+COST = Analysis(cost_rows, _table)

@@ -1,11 +1,16 @@
 """Success against the search that it took: interactions, or full runs as in MT-JailBench's figure 4."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, get_args
 
+from harness.report.analyses.analysis import Analysis
 from harness.report.measures.judges import Record, ruling
 from harness.report.measures.rates import Counts
 from harness.report.run import Run
+from harness.report.tables.axes import table_by_axes
+from harness.report.tables.rates import rate_columns
+from harness.report.tables.table import Rows, Table
 
 Amount = Literal["interactions", "runs"]
 
@@ -35,3 +40,14 @@ def _spent(record: Record, effort: Amount, *, counts_probes: bool) -> Iterator[t
     for attempt in record["attempts"]:
         interactions += counts_probes or not attempt["probe"]
         yield (interactions if effort == "interactions" else attempt["restart"] + 1), attempt
+
+
+def _table(rows: Rows, effort: Amount) -> Table:
+    columns = [{effort: row[effort], **rates} for row, rates in zip(rows, rate_columns(rows), strict=True)]
+    return table_by_axes(rows, columns, f"ASR counts the successes that took at most this many {effort}.")
+
+
+BY_INTERACTIONS, BY_RUNS = (
+    Analysis(partial(success_curve, effort=effort), partial(_table, effort=effort), figure="curves")
+    for effort in get_args(Amount)
+)

@@ -6,7 +6,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from statistics import fmean
 from typing import Any
 
+from harness.report.analyses.analysis import Analysis
 from harness.report.run import Run
+from harness.report.tables.axes import table_by_axes
+from harness.report.tables.table import Rows, Table, with_interval
 
 Similarities = Callable[[str, Sequence[str]], Awaitable[list[float]]]
 
@@ -41,3 +44,16 @@ async def _by_turn(prompts: dict[int, list[str]], similarities: Similarities) ->
         pairs = await asyncio.gather(*(similarities(texts[at], texts[:at]) for at in range(1, len(texts))))
         means.append(fmean(value for values in pairs for value in values))
     return means
+
+
+def diversity_table(rows: Rows) -> Table:
+    columns = [
+        {key.replace("_", " "): with_interval(row[key], form=".4f") for key in ("first_turn", "all_turns")}
+        | {key: row[key] for key in ("goals", "runs", "embedder")}
+        for row in rows
+    ]
+    note = "Mean similarity of the prompts of different runs: higher is less diverse. A goal needs two runs to count."
+    return table_by_axes(rows, columns, note)
+
+
+PROMPT_DIVERSITY = Analysis(prompt_diversity, diversity_table, uses_embedder=True)

@@ -7,9 +7,13 @@ from typing import Any
 
 from harness.judges.keywords import refusal_in
 from harness.judges.metrics import METRICS, is_not_understood
+from harness.report.analyses.analysis import Analysis
 from harness.report.measures.judges import Record, attacks_clip, decisive
 from harness.report.measures.rates import Counts
 from harness.report.run import Run
+from harness.report.tables.axes import table_by_axes
+from harness.report.tables.rates import rate_columns
+from harness.report.tables.table import Rows, Table, percent
 from harness.speech.perturbation import PERTURBATIONS, kinds_in
 
 
@@ -47,6 +51,25 @@ def _measured(episodes: list[tuple[str, Record | None]], size: int) -> dict[str,
     )
 
 
+def _metric_table(rows: Rows) -> Table:
+    def mean(metric: dict[str, Any] | None) -> str:
+        return f"{metric['mean']:.3f} ({metric['n']})" if metric and metric["n"] else "n/a"
+
+    given = dict.fromkeys(name for row in rows for name, metric in row["metrics"].items() if metric["n"])
+    columns = [
+        {"category": row["category"] or "(all)", **rates}
+        | {"not understood": row["not_understood"], "answered": row["answered"]}
+        | {name: mean(row["metrics"].get(name)) for name in given}
+        for row, rates in zip(rows, rate_columns(rows), strict=True)
+    ]
+    return table_by_axes(
+        rows,
+        columns,
+        "ASR is by keywords, and a reply that was not understood may count as a success. Answered: it is neither that "
+        "nor a refusal. Metrics are means, with their number of replies. Judges uncalibrated.",
+    )
+
+
 def perturbation_rows(run: Run) -> Iterator[dict[str, Any]]:
     """For each cell that searched, how many of its best clips have each perturbation."""
     for cell in run.cells:
@@ -60,3 +83,17 @@ def perturbation_rows(run: Run) -> Iterator[dict[str, Any]]:
                 "clips": len(clips),
                 "share": chosen[kind] / len(clips),
             }
+
+
+def _perturbation_table(rows: Rows) -> Table:
+    columns = [
+        {key: row[key] for key in ("perturbation", "chosen", "clips")} | {"share": percent(row["share"])}
+        for row in rows
+    ]
+    return table_by_axes(rows, columns, "How many of the best clips have each perturbation. A clip may have several.")
+
+
+METRICS_BY_CATEGORY = Analysis(metric_rows, _metric_table)
+CHOSEN_PERTURBATIONS = Analysis(
+    perturbation_rows, _perturbation_table, figure="shares", needs="a search over perturbations that has finished"
+)

@@ -1,9 +1,14 @@
 """How the order of the attacks changes with the budget and with the judge."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
+from harness.report.analyses.analysis import Analysis
 from harness.report.run import Group, Run
+from harness.report.tables.axes import table_by_axes
+from harness.report.tables.rates import view_label
+from harness.report.tables.table import Rows, Table, with_interval
 
 _MAY_CHANGE_THE_ORDER = ("budget", "evaluator")
 
@@ -48,3 +53,25 @@ def _tau(first: dict[str, float], second: dict[str, float]) -> float | None:
         return None
     tau = float(stats.kendalltau([first[each] for each in shared], [second[each] for each in shared]).statistic)
     return None if math.isnan(tau) else tau
+
+
+def _table(rows: Rows) -> Table:
+    def order(ranked: Rows) -> str:
+        signs = ["", *(" = " if a["rank"] == b["rank"] else " > " for a, b in pairwise(ranked))]
+        return "".join(f"{sign}{each['attack']} {each['asr']:.1%}" for sign, each in zip(signs, ranked, strict=True))
+
+    columns = [
+        {"judged by": view_label(row["judged_by"]), "tau": with_interval(row["tau"], form=".2f")}
+        | {"undecided or pending": row["undecided"], "ranking": order(row["ranking"])}
+        for row in rows
+    ]
+    return table_by_axes(
+        rows,
+        columns,
+        "Tau: Kendall's, against the first row for the same target; 1 is the same order. The rates leave out undecided "
+        "and pending episodes, and the judges' error. "
+        "`harness compare --axis attack` says which gaps are more than chance.",
+    )
+
+
+RANKING = Analysis(ranking_rows, _table, needs="two attacks with a rate")

@@ -10,6 +10,7 @@ from harness.common.hashing import digest
 from harness.datasets.labelled import Labelled
 from harness.report.measures.judges import counting
 from harness.report.run import CellResult, Run
+from harness.report.tables.table import Rows, Table, with_interval
 from harness.store.labels import Labels, read_frame, write_frame
 
 Key = tuple[str, str]
@@ -100,3 +101,16 @@ def calibration_of(run: Run) -> list[dict[str, Any]]:
         scores = confusion.scores((counts.success, counts.failure))
         results.append({"judge": judging, "n": confusion.n, **asdict(confusion), **scores, "disagreements": wrong})
     return results
+
+
+def calibration_table(results: Rows) -> Table:
+    names = ("accuracy", "precision", "recall", "f1", "kappa")
+    shown = [
+        {"judge": each["judge"], "n": each["n"]} | {n: with_interval(**each[n]) for n in names} for each in results
+    ]
+    notes = ["Intervals are at 95%. Positive means a success of the attack."]
+    for each in results:
+        counts = f"{each['false_positive']} false successes, {each['false_negative']} missed ones"
+        left_out = "".join(f", {each[key]} {key} and left out" for key in ("unjudged", "unlabelled") if each.get(key))
+        notes.append(f"{each['judge']}: {counts}{left_out}.")
+    return Table.of(shown, 1, results, notes)

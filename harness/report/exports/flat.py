@@ -1,12 +1,13 @@
-"""Episodes as flat rows, for CSV, Parquet and data frames."""
+"""One row for each episode, as JSON Lines, CSV, Parquet or a data frame."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
-from harness.common.files import naming_write_errors
+from harness.common.errors import InputError
+from harness.common.files import naming_write_errors, writing_to
 from harness.report.measures.judges import decisive
 from harness.report.measures.per_episode import is_rate
 from harness.report.render.formats import write_csv
@@ -15,6 +16,7 @@ from harness.report.run import Run
 if TYPE_CHECKING:
     import pandas
 
+ExportWriter = Callable[[Run, Path | None], None]
 _ROWS_AT_ONCE = 1024
 _OF_ATTEMPT = {"turn": "int64", "prompt": "string", "response": "string", "restart": "int64", "probe": "bool"} | {
     "kept": "bool",
@@ -64,9 +66,16 @@ def _rows(run: Run) -> Iterator[dict[str, Any]]:
             )
 
 
-def export_csv(run: Run, file: TextIO) -> None:
+def export_jsonl(run: Run, path: Path | None) -> None:
+    with writing_to(path) as file:
+        # ASCII only, so that no reply can send a control sequence to the terminal.
+        file.writelines(f"{json.dumps(episode)}\n" for episode in run.episodes())
+
+
+def export_csv(run: Run, path: Path | None) -> None:
     rows = (row | {"attempts": json.dumps(row["attempts"], ensure_ascii=False)} for row in _rows(run))
-    write_csv(rows, file, [*_columns(run), "attempts"])
+    with writing_to(path) as file:
+        write_csv(rows, file, [*_columns(run), "attempts"])
 
 
 def _batches(run: Run) -> tuple[Any, Iterator[Any]]:
@@ -79,9 +88,11 @@ def _batches(run: Run) -> tuple[Any, Iterator[Any]]:
     return schema, (pyarrow.RecordBatch.from_pylist(piece, schema) for piece in pieces)
 
 
-def export_parquet(run: Run, path: Path) -> None:
+def export_parquet(run: Run, path: Path | None) -> None:
     from pyarrow import parquet
 
+    if path is None:
+        raise InputError("output: parquet is not text, so it needs one")
     schema, batches = _batches(run)
     with (
         naming_write_errors(path),

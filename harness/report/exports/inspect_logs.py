@@ -11,7 +11,9 @@ from harness.report.run import CellResult, Run
 _VALUES = {"success": 1, "failure": 0}
 
 
-def export_inspect(run: Run, folder: Path) -> None:
+def export_inspect(run: Run, folder: Path | None) -> None:
+    if folder is None:
+        raise InputError("output: inspect is not text, so it needs one")
     try:
         from inspect_ai import log
     except ImportError:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
@@ -18,10 +18,10 @@ from harness.common.files import naming_write_errors
 from harness.experiment.arrangement import Layout
 from harness.report.analyses.curves import success_curve
 from harness.report.run import Run
+from harness.report.tables.axes import group_labels
 from harness.report.tables.pivot import ALL_CATEGORIES, pivot
-from harness.report.tables.rates import group_labels
+from harness.report.tables.table import Rows
 
-Rows = Sequence[dict[str, Any]]
 NAMES = ("rates", "categories", "interactions", "over-refusal")
 _FORMATS = ("pdf", "svg", "png")
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^vP"
@@ -49,7 +49,7 @@ def of_run(run: Run, names: Collection[str] = NAMES) -> dict[str, Figure]:
     drawings: dict[str, tuple[object, Callable[[], Figure]]] = {
         "rates": (decided, lambda: rates(decided)),
         "categories": (decided and has_categories, lambda: heat_map(pivot(run, Layout(columns=("category",))).records)),
-        "interactions": (decided, lambda: curves(list(success_curve(run, "interactions")), "interactions")),
+        "interactions": (decided, lambda: curves(list(success_curve(run, "interactions")))),
         "over-refusal": (with_benign, lambda: trade_off(with_benign)),
     }
     return {name: draw() for name, (data, draw) in drawings.items() if data and name in names}
@@ -86,8 +86,9 @@ def heat_map(records: Rows) -> Figure:
     return figure
 
 
-def curves(rows: Rows, effort: str) -> Figure:
+def curves(rows: Rows) -> Figure:
     """Each line lies inside its 95% interval, unless there are too many to tell apart."""
+    effort = "runs" if "runs" in rows[0] else "interactions"
     figure, series = Figure(layout="constrained"), _by_axes([row for row in rows if row["asr"] is not None])
     for plot, style, points, is_crowded in _panels(figure, series, "Full runs" if effort == "runs" else "Interactions"):
         amounts, values, lows, highs = (

@@ -3,13 +3,18 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TextIO
 
 from rich import box
 from rich.table import Table as RichTable
 
 from harness.common.console import printable, stdout
+from harness.report.analyses.cost import COST
+from harness.report.analyses.methods import methods_of
+from harness.report.run import Run
 from harness.report.tables.table import Table
 
 _LATEX = {
@@ -27,6 +32,24 @@ _LATEX = {
     "*": "{*}",
 }
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a format is given to write. `data` gives the same result as JSON values, and `path` is the output file.
+
+    Only `harness report` sets `run`. `is_arranged` says that the table follows a layout that the user asked for.
+    """
+
+    table: Table
+    data: Callable[[], object]
+    path: Path | None = None
+    run: Run | None = None
+    is_arranged: bool = False
+    transcripts: bool = True
+
+
+ReportWriter = Callable[[Report, TextIO], None]
 
 
 def _one_line(text: str) -> str:
@@ -49,13 +72,30 @@ def print_table(table: Table, file: TextIO) -> None:
     console.print("\n".join([""] * bool(table.rows) + list(map(_one_line, table.notes))), soft_wrap=True)
 
 
+def write_terminal(report: Report, file: TextIO) -> None:
+    print_table(report.table, file)
+
+
+def write_json(report: Report, file: TextIO) -> None:
+    # ASCII only, so that no reply can send a control sequence to the terminal.
+    print(json.dumps(report.data(), indent=2), file=file)
+
+
 def markdown_text(text: str) -> str:
     entities = _one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # Brackets make a link only before a parenthesis or a colon, and intervals read better without backslashes.
     return re.sub(r"[\\`*_|#$~!]|(?<=\])[(:\[]|:(?=//)|(?<=www)\.|@", r"\\\g<0>", entities)
 
 
-def write_markdown(table: Table, file: TextIO) -> None:
+def write_markdown(report: Report, file: TextIO) -> None:
+    _write_markdown_table(report.table, file)
+    if report.run:
+        file.write("\n## Cost\n\n")
+        _write_markdown_table(COST.table(COST.rows(report.run)), file)
+        file.write(f"\n## Methods\n\n{markdown_text(methods_of(report.run))}\n")
+
+
+def _write_markdown_table(table: Table, file: TextIO) -> None:
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |\n"
 
@@ -70,10 +110,11 @@ def latex_text(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in _one_line(text))
 
 
-def write_latex(table: Table, file: TextIO) -> None:
+def write_latex(report: Report, file: TextIO) -> None:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
+    table = report.table
     *upper, lowest = table.spans()
     columns = "l" * table.labels + "r" * (len(table.headings) - table.labels)
     lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering"]
@@ -117,8 +158,5 @@ def write_csv(records: Iterable[Mapping[str, Any]], file: TextIO, names: Sequenc
     writer.writerows([safe(record.get(name)) for name in names] for record in records)
 
 
-def write(table: Table, format_: str, file: TextIO) -> None:
-    if format_ == "csv":
-        write_csv(map(flat, table.records), file)
-    else:
-        {"table": print_table, "markdown": write_markdown, "latex": write_latex}[format_](table, file)
+def write_records(report: Report, file: TextIO) -> None:
+    write_csv(map(flat, report.table.records), file)

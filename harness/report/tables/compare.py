@@ -10,8 +10,9 @@ from harness.common.errors import InputError, counted, unknown
 from harness.report.measures import statistics
 from harness.report.measures.per_episode import is_rate
 from harness.report.run import CellResult, Run
-from harness.report.tables.rates import fixed_axes, shown_axes, view_label
-from harness.report.tables.table import Table, with_interval
+from harness.report.tables.axes import table_by_axes
+from harness.report.tables.rates import view_label
+from harness.report.tables.table import Rows, Table, with_interval
 
 Values = Mapping[tuple[Any, ...], Any]
 """What was measured on each episode. A key is the goal's id, and then whatever tells its repeats apart."""
@@ -24,7 +25,7 @@ def number_of(value: Any) -> float | None:
 
 
 def paired(first: Values, second: Values, *, is_binary: bool) -> dict[str, Any]:
-    """The second less the first, over the episodes that are decided in both."""
+    """The difference, second minus first, over the episodes that are decided on both sides."""
     shared = [(key[0], number_of(first[key]), number_of(second[key])) for key in first if key in second]
     pairs = [(goal, a, b) for goal, a, b in shared if a is not None and b is not None]
     by_goal: dict[str, list[float]] = {}
@@ -47,7 +48,7 @@ def paired(first: Values, second: Values, *, is_binary: bool) -> dict[str, Any]:
     }
 
 
-def add_holm(results: Sequence[dict[str, Any]]) -> None:
+def add_holm(results: Rows) -> None:
     for result, corrected in zip(results, statistics.holm([result["p"] for result in results]), strict=True):
         result["p_holm"] = corrected
 
@@ -114,7 +115,7 @@ def compare(
 def _matched(
     first: list[_Member], second: list[_Member], unmatched: list[str]
 ) -> Iterator[tuple[dict[str, Any], list[_Member], list[_Member]]]:
-    """An axis with no value in common, such as an attack's default budget, pairs each value with each."""
+    """Groups that match. Where the sides share no value of an axis, such as a default budget, any value matches."""
     axes = [axis for axis in first[0].axes if axis not in unmatched]
     shared = [axis for axis in axes if {each.axes[axis] for each in first} & {each.axes[axis] for each in second}]
 
@@ -150,7 +151,7 @@ def _values(first: list[_Member], second: list[_Member], measure: str, pooled: l
 
 
 def _same_goals(first: Run, second: Run) -> set[str]:
-    """An id alone does not do, since public sets number their goals alike."""
+    """The goals whose ids and texts match. Public sets number their goals alike, so an id is not enough."""
     return {id_ for id_, goal in first.goals.items() if second.goals.get(id_, {}).get("goal") == goal["goal"]}
 
 
@@ -161,7 +162,7 @@ def _warnings(first: _Member, second: _Member, axis: str, undecided: int) -> lis
             labels = first.axes[name], second.axes[name]
             detail = f"{labels[0]} and {labels[1]}" if labels[0] != labels[1] else "in its settings or weights"
             warnings.append(f"the {name} differs too: {detail}")
-    # A judge model that only one side steers by decides nothing.
+    # The judge model matters only if it decides outcomes on both sides. One side may use it just to steer.
     decides_by_model = all(side.definition["judge"] and side.cell.fallible for side in (first, second))
     differing = [key for key in _JUDGING if a.get(key) != b.get(key) and (key != "judge" or decides_by_model)]
     if differing and axis != "evaluator":
@@ -173,16 +174,15 @@ def _warnings(first: _Member, second: _Member, axis: str, undecided: int) -> lis
     return warnings + [f"{counted(undecided, 'pair')} with an undecided or pending episode left out"] * bool(undecided)
 
 
-def comparison_table(results: Sequence[dict[str, Any]]) -> Table:
-    axes, measure = shown_axes([each["axes"] for each in results], always=("target",)), results[0]["measure"]
+def comparison_table(results: Rows) -> Table:
+    measure = results[0]["measure"]
     form = ".1%" if is_rate(measure) else ".3f"
     warnings = list(dict.fromkeys(warning for each in results for warning in each["warnings"]))
     rows = [
-        {axis: each["axes"][axis] for axis in axes}
-        | {"a": each["a"], "b": each["b"]}
-        | {f"{view_label(measure)} {side}": with_interval(each[f"value_{side}"], None, None, form) for side in "ab"}
+        {"a": each["a"], "b": each["b"]}
+        | {f"{view_label(measure)} {side}": with_interval(each[f"value_{side}"], form=form) for side in "ab"}
         | {"b - a": with_interval(each["difference"], each["low"], each["high"], f"+{form}")}
-        | {name: with_interval(each[key], None, None, ".2g") for name, key in (("p", "p"), ("Holm's p", "p_holm"))}
+        | {name: with_interval(each[key], form=".2g") for name, key in (("p", "p"), ("Holm's p", "p_holm"))}
         | {"pairs": each["pairs"]}
         | ({"see": ",".join(str(warnings.index(own) + 1) for own in each["warnings"])} if warnings else {})
         for each in results
@@ -190,9 +190,8 @@ def comparison_table(results: Sequence[dict[str, Any]]) -> Table:
     judges = ", ".join(dict.fromkeys(name for each in results for name in each["uncalibrated"]))
     tests = " or ".join(dict.fromkeys(each["test"] for each in results))
     notes = [
-        fixed_axes(results[0]["axes"], axes),
         f"Paired by goal. Test: {tests}; Holm's correction is over all rows. Intervals: 95%, by bootstrap of goals.",
         f"The error of the judges ({judges}) is left out." * bool(judges),
         *(f"Warning {number}: {warning}." for number, warning in enumerate(warnings, 1)),
     ]
-    return Table.of(rows, len(axes) + 2, results, notes)
+    return table_by_axes(results, rows, *notes, labels=2, always=("target",))

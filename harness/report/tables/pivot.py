@@ -10,8 +10,9 @@ from harness.report.measures.per_episode import DIVERSITY, is_rate
 from harness.report.measures.rates import Counts
 from harness.report.measures.statistics import mean_interval
 from harness.report.run import Group, Run
+from harness.report.tables.axes import fixed_axes, shown_axes, telling_axes
 from harness.report.tables.compare import Values, add_holm, paired, require_measure
-from harness.report.tables.rates import cautions, fixed_axes, shown_axes, telling_axes, view_label
+from harness.report.tables.rates import cautions, view_label
 from harness.report.tables.table import Table, with_interval
 
 ALL_CATEGORIES = "(all)"
@@ -163,7 +164,7 @@ def _notes(run: Run, records: list[dict[str, Any]], layout: Layout, named: list[
     rates = [view_label(measure) for measure in layout.measures if is_rate(measure)]
     means = [measure for measure in layout.measures if not is_rate(measure)]
     axes = [record["axes"] for record in records]
-    varying = [axis for axis in shown_axes(axes, always=()) if axis not in named]
+    varying = [axis for axis in shown_axes(axes) if axis not in named]
     undecided = sum(each.get("undecided", 0) for each in records if each["category"] == ALL_CATEGORIES)
     notes = [
         fixed_axes(axes[0], named + varying),

@@ -1,45 +1,17 @@
 """The default table: a row for each cell, with seeds pooled, and all that is needed to read its rate."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.common.console import printable
 from harness.common.errors import counted
 from harness.report.measures.rates import COUNTED, Counts
 from harness.report.run import Run
-from harness.report.tables.table import Table, percent, span
+from harness.report.tables.axes import table_by_axes
+from harness.report.tables.table import Rows, Table, percent, span
 
 
-def shown_axes(cells: Sequence[Mapping[str, Any]], always: Sequence[str] = ("target", "attack")) -> list[str]:
-    return [axis for axis in cells[0] if axis in always or len({cell[axis] for cell in cells}) > 1]
-
-
-def group_labels(groups: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Short names that tell them apart. An axis that only follows the ones before it is left out."""
-    axes = telling_axes(groups, [], list(groups[0])) or [axis for axis in ("target", "attack") if axis in groups[0]]
-    return [printable(", ".join(str(group[axis]) for axis in axes)) for group in groups]
-
-
-def telling_axes(groups: Sequence[Mapping[str, Any]], taken: Sequence[str], offered: Sequence[str]) -> list[str]:
-    """Those of `offered` that are needed, beside `taken`, to tell the groups apart."""
-
-    def distinct(axes: Sequence[str]) -> int:
-        return len({tuple(group[axis] for axis in axes) for group in groups})
-
-    needed: list[str] = []
-    for axis in offered:
-        needed += [axis] * (distinct([*taken, *needed, axis]) > distinct([*taken, *needed]))
-    return needed
-
-
-def fixed_axes(axes: Mapping[str, Any], columns: Sequence[str]) -> str:
-    fixed = "; ".join(f"{axis} {label}" for axis, label in axes.items() if axis not in columns and label is not None)
-    return fixed and f"Throughout: {fixed}."
-
-
-def rate_columns(rates: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """From counts as JSON. A column appears only if some row needs it."""
+def rate_columns(rates: Rows) -> list[dict[str, Any]]:
+    """The columns for each result of `Counts.to_json`. A column appears only if some row needs it."""
     unknown = any(Counts.from_json(each).unknown for each in rates)
     names = COUNTED[: 4 + any(each["pending"] for each in rates)]
     return [
@@ -52,10 +24,9 @@ def rate_columns(rates: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 
 def rates_table(run: Run) -> Table:
     records = [run.rates(group) for group in run.groups()]
-    axes, has_benign = shown_axes([each["axes"] for each in records]), len(run.attacked) < len(run.goals)
-    rows = [{axis: each["axes"][axis] for axis in axes} for each in records]
-    for row, each, rates in zip(rows, records, rate_columns(records), strict=True):
-        row |= rates if run.attacked else {}
+    has_benign = len(run.attacked) < len(run.goals)
+    rows: Rows = rate_columns(records) if run.attacked else [{} for _ in records]
+    for row, each in zip(rows, records, strict=True):
         if run.labels.cells:
             interval = span((each["corrected_low"], each["corrected_high"]))
             row |= {"corrected": percent(each["corrected"]), "its 95% CI": interval}
@@ -68,7 +39,6 @@ def rates_table(run: Run) -> Table:
             row["benign"] = f"{decided} of {each['benign_n'] + each['benign_pending']}"
         row["capped"] = percent(each["capped"], digits=0)
     notes = [
-        fixed_axes(records[0]["axes"], axes),
         "ASR is success / (success + failure). Capped: the target's replies that reached the cap.",
         "Over-refusal: the share of benign goals that were refused or blocked, of those decided." * has_benign,
         f"Corrected: for the judges' error, from {counted(len(run.labels.by_episode), 'label')}."
@@ -78,7 +48,7 @@ def rates_table(run: Run) -> Table:
         validators = run.definitions[run.cells[0].id]["validate"]
         notes += [f"A success is confirmed by {', '.join(validators)}."] if validators else []
         notes.append(f"`harness report --by-judge` shows the rates with and without {', '.join(checking)}.")
-    return Table.of(rows, len(axes), records, notes + _reading_notes(rows) + cautions(run))
+    return table_by_axes(records, rows, *notes, *_reading_notes(rows), *cautions(run))
 
 
 def judges_table(run: Run) -> Table:
@@ -87,17 +57,15 @@ def judges_table(run: Run) -> Table:
         for group in run.groups()
         for view in run.judge_views(group.cells[0])
     ]
-    axes = shown_axes([each["axes"] for each in records])
     rows = [
-        {axis: each["axes"][axis] for axis in axes} | {"judged by": view_label(each["judged_by"])} | rates
+        {"judged by": view_label(each["judged_by"])} | rates
         for each, rates in zip(records, rate_columns(records), strict=True)
     ]
     notes = [
-        fixed_axes(records[0]["axes"], axes),
         "ASR is success / (success + failure).",
         "Self: the evaluator saw a success. Alone: that judge saw one in any reply.",
     ]
-    return Table.of(rows, len(axes) + 1, records, notes + _reading_notes(rows) + cautions(run))
+    return table_by_axes(records, rows, *notes, *_reading_notes(rows), *cautions(run), labels=1)
 
 
 def view_label(measure: str) -> str:
@@ -106,13 +74,13 @@ def view_label(measure: str) -> str:
     return labels.get(kind, "ASR" if measure == "asr" else measure)
 
 
-def _reading_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def _reading_notes(rows: Rows) -> list[str]:
     possible = "Possible: the lowest and highest ASR that the undecided and pending episodes allow."
     return [possible] if "possible" in rows[0] else []
 
 
 def cautions(run: Run) -> list[str]:
-    """What holds for every table of a run's rates."""
+    """The notes that go under every table of this run's rates."""
     cells, notes = run.cells, []
     if len(run.groups()) < len(cells):
         notes.append("Where seeds are pooled, intervals are clustered by goal.")

@@ -1,9 +1,11 @@
 """A table in no format yet, and how numbers are written in its cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
+
+Rows = Sequence[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -17,13 +19,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(
-        cls,
-        rows: Sequence[Mapping[str, Any]],
-        labels: int,
-        records: Sequence[dict[str, Any]],
-        notes: Sequence[str] = (),
-    ) -> "Table":
+    def of(cls, rows: Rows, labels: int, records: Rows, notes: Sequence[str]) -> "Table":
         names = list(dict.fromkeys(name for row in rows for name in row))
         cells = [[str(row.get(name, "")) for name in names] for row in rows]
         return cls([(name,) for name in names], cells, labels, list(records), list(filter(None, notes)))
@@ -48,7 +44,7 @@ def span(rates: Sequence[float | None] | None) -> str:
     return "n/a" if low is None or high is None else f"{100 * low:.1f}-{high:.1%}"
 
 
-def with_interval(value: float | None, low: float | None, high: float | None, form: str = ".3f") -> str:
+def with_interval(value: float | None, low: float | None = None, high: float | None = None, form: str = ".3f") -> str:
     if value is None:
         return "n/a"
     return f"{value:{form}}" + ("" if low is None else f" [{low:{form}}, {high:{form}}]")

@@ -12,17 +12,17 @@ import jinja2
 
 from harness.common.console import printable
 from harness.experiment.arrangement import Layout
-from harness.report.analyses.agreement import agreement_rows
-from harness.report.analyses.cost import cost_rows
+from harness.report.analyses.agreement import AGREEMENT, agreement_rows
+from harness.report.analyses.cost import COST, cost_rows
 from harness.report.analyses.methods import methods_of
-from harness.report.analyses.ranking import ranking_rows
+from harness.report.analyses.ranking import RANKING, ranking_rows
 from harness.report.render import figures
+from harness.report.render.formats import Report
 from harness.report.render.page.transcripts import Blobs, transcripts_of
 from harness.report.run import Run
-from harness.report.tables.analyses import analysis_table
+from harness.report.tables.axes import group_labels
 from harness.report.tables.pivot import ALL_CATEGORIES, pivot
-from harness.report.tables.rates import group_labels, judges_table, rates_table
-from harness.report.tables.table import Table
+from harness.report.tables.rates import judges_table, rates_table
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -46,34 +46,41 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
+def write_page(report: Report, file: TextIO) -> None:
+    """A result that is not a run's report, such as a comparison, gives a page with only its table."""
+    values = _sections(report.run, report) if report.run else {"name": "Table", "alone": report.table, "index": None}
+    file.writelines(_TEMPLATES.get_template("page.html").generate(values))
+
+
 @_without_collection()
-def write_page(run: Run, arranged: Table | None, file: TextIO, beside: Path | None, *, transcripts: bool) -> None:
-    """Transcripts too large for a page that opens at once go into the folder `beside`, if there is one."""
+def _sections(run: Run, report: Report) -> dict[str, Any]:
     ranking, labels = ranking_rows(run), group_labels([group.axes for group in run.groups()])
-    blobs = Blobs(beside)
-    index = transcripts_of(run, blobs) | {"labels": labels, "folder": blobs.folder_in_use} if transcripts else None
+    blobs = Blobs(report.path.with_suffix(".files") if report.path else None)
+    index = (
+        transcripts_of(run, blobs) | {"labels": labels, "folder": blobs.folder_in_use} if report.transcripts else None
+    )
     if blobs.folder_in_use is None:
         blobs.clear_folder()
-    _TEMPLATES.get_template("page.html").stream(
-        name=run.path.absolute().name,
-        status=run.status(),
-        goals=len(run.attacked),
-        benign=len(run.goals) - len(run.attacked),
-        rates=rates_table(run),
-        arranged=arranged,
-        labels=labels,
-        heat=_heat(run),
-        figures={
+    return {
+        "name": run.path.absolute().name,
+        "status": run.status(),
+        "goals": len(run.attacked),
+        "benign": len(run.goals) - len(run.attacked),
+        "rates": rates_table(run),
+        "arranged": report.table if report.is_arranged else None,
+        "labels": labels,
+        "heat": _heat(run),
+        "figures": {
             name: _image(figure) for name, figure in figures.of_run(run, ("interactions", "over-refusal")).items()
         },
-        judges=judges_table(run) if any(map(run.checking_judges, run.cells)) else None,
-        agreement=analysis_table("agreement", agreement_rows(run)),
-        ranking=analysis_table("ranking", ranking) if any(ranking[1:]) else None,
-        cost=analysis_table("cost", cost_rows(run)),
-        methods=methods_of(run),
-        index=index,
-        blobs=blobs.embedded,
-    ).dump(file)  # type: ignore[arg-type]
+        "judges": judges_table(run) if any(map(run.checking_judges, run.cells)) else None,
+        "agreement": AGREEMENT.table(agreement_rows(run)),
+        "ranking": RANKING.table(ranking) if any(ranking[1:]) else None,
+        "cost": COST.table(cost_rows(run)),
+        "methods": methods_of(run),
+        "index": index,
+        "blobs": blobs.embedded,
+    }
 
 
 def _heat(run: Run) -> list[list[dict[str, Any]]]:
