@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import signal
-import threading
+import socket
 import time
 
 import pytest
@@ -51,7 +51,7 @@ def test_of_processes_that_arrive_together_one_writes_and_all_get_the_whole_fold
     assert (writes.value, whole.value, names_in(tmp_path)) == (1, 4, ["copy"])
 
 
-def test_the_work_of_a_killed_writer_is_taken_over_and_its_draft_is_deleted(tmp_path, monkeypatch):
+def test_the_work_of_a_killed_writer_is_taken_over_and_its_draft_is_deleted(tmp_path):
     def die(folder):
         writer("half")(folder)
         os.kill(os.getpid(), signal.SIGKILL)
@@ -60,27 +60,29 @@ def test_the_work_of_a_killed_writer_is_taken_over_and_its_draft_is_deleted(tmp_
     killed.start()
     killed.join()
     assert [path.read_text() for path in tmp_path.rglob("weights")] == ["half"]
-    monkeypatch.setattr(once, "_ABANDONED_SECONDS", 0.05)
     assert (written_once(tmp_path / "copy", writer("whole")) / "weights").read_text() == "whole"
     assert names_in(tmp_path) == ["copy"]
 
 
-def test_a_writer_that_stalled_and_was_replaced_uses_the_other_ones_folder(tmp_path, monkeypatch):
+def test_a_writer_that_stalled_and_was_replaced_uses_the_other_ones_folder(tmp_path):
     def stall(folder):
-        written_once(tmp_path / "copy", writer("second"))
+        (tmp_path / ".copy.lease").unlink()  # as if it had expired
+        other = FORK.Process(target=written_once, args=(tmp_path / "copy", writer("second")))
+        other.start()
+        other.join()
         writer("first")(folder)
 
-    monkeypatch.setattr(once, "_keep_touching", lambda *_: None)
-    monkeypatch.setattr(once, "_ABANDONED_SECONDS", 0.05)
     assert (written_once(tmp_path / "copy", stall) / "weights").read_text() == "second"
     assert names_in(tmp_path) == ["copy"]
 
 
-def test_a_writer_shows_that_it_is_alive(tmp_path, monkeypatch):
-    touched = threading.Event()
-    monkeypatch.setattr(os, "utime", lambda claim: touched.set())
-    written_once(tmp_path / "copy", lambda folder: touched.wait(30))
-    assert touched.is_set()
+def test_the_lease_of_a_silent_writer_on_another_machine_expires(tmp_path, monkeypatch):
+    monkeypatch.setattr(once, "_ABANDONED_SECONDS", 0.05)
+    lease, held = tmp_path / ".copy.lease", []
+    written_once(tmp_path / "copy", lambda folder: held.append(lease.read_text()))
+    (tmp_path / "copy").rmdir()
+    lease.write_text(held[0].replace(socket.gethostname(), "elsewhere"))
+    assert (written_once(tmp_path / "copy", writer("whole")) / "weights").read_text() == "whole"
 
 
 def test_a_failed_write_leaves_nothing_and_the_next_caller_tries_again(tmp_path):
