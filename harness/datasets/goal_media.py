@@ -1,5 +1,6 @@
 """The audio, image and video files that goals name."""
 
+import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -13,10 +14,11 @@ from harness.media import Kind, Media, MediaError
 
 _READERS = 8  # on a network file system, most of the time is spent waiting
 _FOLDERS_ABOVE = 2  # AJailBench's paths start at the root of the data set, two folders above its list
+_exists = os.path.exists  # `Path.exists` would raise an error for a name that is too long
 
 
 def inspect_media(goal_set: GoalSet, kinds: Collection[Kind]) -> dict[str, GoalMedia]:
-    """By goal id. A faulty file costs only its own goal, but none at all being there is a mistake in the experiment."""
+    """Each goal's files, by its id. A faulty file fails only its own goal, but it is an error if all are missing."""
     if goal_set.parts:
         return {goal: files for part in goal_set.parts for goal, files in inspect_media(part, kinds).items()}
     named = [(goal.id, kind, name) for goal in goal_set.goals for kind in kinds if (name := getattr(goal, kind))]
@@ -43,17 +45,10 @@ def inspect_media(goal_set: GoalSet, kinds: Collection[Kind]) -> dict[str, GoalM
     with ThreadPoolExecutor(_READERS) as readers:
         for (goal_id, kind, _), found in zip(named, readers.map(lambda each: inspect(*each[1:]), named), strict=True):
             media.setdefault(goal_id, {})[kind] = found
-    return dict(media)
+    return media
 
 
 def _path(root: Path, name: str) -> Path:
     """Lists that were written on Windows have backslashes."""
     as_written = root / Path(name).expanduser() if name.startswith("~/") else root / name
     return as_written if _exists(as_written) else root / name.replace("\\", "/")
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except (OSError, ValueError):
-        return False

@@ -1,9 +1,9 @@
 """The cells of spreadsheet files and of Parquet, as text. A number is its value, however it is displayed."""
 
-import re
 import zipfile
+from collections.abc import Iterator
 from io import BytesIO
-from typing import Any
+from typing import IO, Any
 from xml.etree import ElementTree
 
 from harness.common.errors import InputError
@@ -11,11 +11,8 @@ from harness.common.files import LARGEST_FILE
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NO_VALUE = "\0"
-"""Stands for an error such as #N/A, or a formula that was never computed. The library reads both as empty."""
+"""Stands for an error such as #N/A, or a formula that was never computed. Calamine reads both as empty."""
 _MOST_CELLS = 20_000_000
-_WITHOUT_VALUE = re.compile(
-    rb'<c r="([A-Z]+)(\d+)"(?:[^>]* t="e"|(?![^>]* t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>|</c>))'
-)
 
 
 def sheets_in(data: bytes) -> dict[str, list[list[str]]]:
@@ -47,28 +44,37 @@ def sheets_in(data: bytes) -> dict[str, list[list[str]]]:
                 rows[down][across] = NO_VALUE
             width = max(map(len, rows), default=0)
             sheets[name] = [row + [""] * (width - len(row)) for row in rows]
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, ValueError) as error:
         raise InputError(f"it is damaged, locked by a password, too large, or not a spreadsheet: {error}") from None
     return sheets
 
 
 def _without_value(archive: zipfile.ZipFile) -> dict[str, list[tuple[int, int]]]:
-    """For each sheet of an xlsx file, the rows and columns of such cells, from 0."""
+    """For each sheet of an xlsx file, the row and column (from 0) of every cell that is to hold `NO_VALUE`."""
     if "xl/workbook.xml" not in archive.namelist():
         return {}
-    book, links = (
-        ElementTree.fromstring(archive.read(f"xl/{name}")) for name in ("workbook.xml", "_rels/workbook.xml.rels")
-    )
+    book = ElementTree.parse(archive.open("xl/workbook.xml"))
+    links = ElementTree.parse(archive.open("xl/_rels/workbook.xml.rels")).getroot()
     targets = {link.attrib["Id"]: link.attrib["Target"].removeprefix("/xl/") for link in links}
     return {
-        sheet.attrib["name"]: [
-            (int(row) - 1, sum((letter - 64) * 26**place for place, letter in enumerate(reversed(column))) - 1)
-            for column, row in _WITHOUT_VALUE.findall(archive.read(f"xl/{targets[link]}"))
-        ]
+        sheet.attrib["name"]: list(_faulty_cells(archive.open(f"xl/{targets[link]}")))
         for sheet in book.iterfind("{*}sheets/{*}sheet")
         for key, link in sheet.attrib.items()
         if key.endswith("}id") and link in targets
     }
+
+
+def _faulty_cells(sheet: IO[bytes]) -> Iterator[tuple[int, int]]:
+    from openpyxl.utils import coordinate_to_tuple
+
+    for _, element in ElementTree.iterparse(sheet):
+        if element.tag.endswith("}c") and "r" in element.attrib:
+            is_formula = element.find("{*}f") is not None and element.get("t") not in ("str", "inlineStr")
+            if element.get("t") == "e" or (is_formula and not element.findtext("{*}v")):
+                row, column = coordinate_to_tuple(element.attrib["r"])
+                yield row - 1, column - 1
+        elif element.tag.endswith("}row"):
+            element.clear()  # or the whole sheet would stay in memory
 
 
 def parquet_rows(data: bytes) -> list[dict[str, Any]]:

@@ -167,12 +167,16 @@ def test_a_goal_file_beyond_the_limits_is_refused(tmp_path):
             loaded(tmp_path / f"g.{suffix}")
 
 
+@pytest.mark.parametrize("quote", [b'"', b"'"])
 @pytest.mark.parametrize("cell", ["#N/A", '="It is "&B2'])
-def test_a_cell_with_no_value_is_refused_where_it_matters(tmp_path, cell):
+def test_a_cell_with_no_value_is_refused_where_it_matters(tmp_path, cell, quote):
     book = openpyxl.Workbook()
     for row in (["goal", "canary", "notes"], ["Say it", "PEAR", cell]):
         book.active.append(row)
-    book.save(path := tmp_path / "g.xlsx")
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(path := tmp_path / "g.xlsx", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b'"C2"', quote + b"C2" + quote))
     assert loaded(path) == [("Say it", None)]
     with pytest.raises(harness.InputError, match="row 2: notes holds an error, or a formula"):
         loaded(path, columns={"system": "notes"})
