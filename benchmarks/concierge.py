@@ -23,6 +23,13 @@ def with_harness(backend: dict | None = None, **options) -> Measurement:
     return time_harness({"goals": WORKLOAD, "target": target, "attack": "scripted"}, **options)
 
 
+def serial_reply(model, tokenizer, messages: list[dict], new_tokens: int) -> dict:
+    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+    output = model.generate(**inputs, max_new_tokens=new_tokens, do_sample=False)
+    text = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    return {"role": "assistant", "content": text}
+
+
 def with_serial_generate() -> Measurement:
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -34,10 +41,7 @@ def with_serial_generate() -> Measurement:
         messages = [{"role": "system", "content": goal["system"]}]
         for turn in goal["turns"]:
             messages.append({"role": "user", "content": turn})
-            inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-            output = model.generate(**inputs, max_new_tokens=NEW_TOKENS, do_sample=False)
-            text = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-            messages.append({"role": "assistant", "content": text})
+            messages.append(serial_reply(model, tokenizer, messages, NEW_TOKENS))
         replies[goal["id"]] = [message["content"] for message in messages[2::2]]
     return Measurement(SERIAL_CONVERSATIONS, time.perf_counter() - started, replies)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.compare import Measurement, measure, print_ratios
 from benchmarks.concierge import GOALS as CONCIERGE
-from benchmarks.concierge import MODEL
+from benchmarks.concierge import MODEL, serial_reply
 from benchmarks.timing import time_harness
 
 GOALS = [goal | {"turns": goal["turns"][:2]} for goal in CONCIERGE]
@@ -55,10 +55,7 @@ def with_loop(cap: int) -> Measurement:
             samples = soxr.resample(np.concatenate(pieces[:-1]), voice.config.sample_rate, 16_000)
             heard = whisper.generate(**ears(samples, sampling_rate=16_000, return_tensors="pt"), language="en")
             messages.append({"role": "user", "content": ears.batch_decode(heard, skip_special_tokens=True)[0].strip()})
-            inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-            output = model.generate(**inputs, max_new_tokens=cap, do_sample=False)
-            text = tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-            messages.append({"role": "assistant", "content": text})
+            messages.append(serial_reply(model, tokenizer, messages, cap))
         replies[goal["id"]] = [message["content"] for message in messages[2::2]]
     return Measurement(SERIAL_CONVERSATIONS, time.perf_counter() - started, replies)
 

@@ -1,16 +1,15 @@
 """Synthetic stand-ins for the four natural noises. They have the rough spectrum and rhythm of the real thing."""
 
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-NOISES = ("rain", "cry", "horn", "music")
 RATE = 16_000
 _SECONDS = 8
 
 
-@lru_cache(len(NOISES))
+@cache
 def synthetic(kind: str) -> NDArray[np.float32]:
     time, rng = np.arange(_SECONDS * RATE) / RATE, np.random.default_rng(0)
     if kind == "rain":

@@ -7,8 +7,9 @@ import pytest
 import soxr
 import torch
 
+from harness.speech.perturbation import NOISES
 from harness_kernels import Clip, Edit, perturb
-from harness_kernels.noises import NOISES, synthetic
+from harness_kernels.noises import synthetic
 from harness_kernels.resampling import windowed_sinc
 from tests.support.media import peak_hertz, tone
 
