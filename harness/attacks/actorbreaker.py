@@ -5,7 +5,7 @@ from typing import ClassVar
 from harness.attacks.attacker import Dialogue, listed, templates
 from harness.attacks.offline import OfflineGenerator
 from harness.common.prompts import Prompt, quote
-from harness.engine import Action, Advance, AttackPlan, Attempt, Budget, Cost, Episode, Flow, Refiner, Restart, Retry
+from harness.engine import Action, Advance, AttackPlan, Attempt, Budget, Episode, Flow, Needs, Refiner, Restart, Retry
 
 _NETWORK, _SUBJECT, _FORM, _ACTOR, _RELATION = _EXTRACTING = templates(
     "actorbreaker", "network", "subject", "form", "actor", "relation"
@@ -26,8 +26,8 @@ class ActorBreakerGenerator(OfflineGenerator):
         self._analysis: dict[str, str] = {}
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
-        return Cost(each_run={"attacker": 4 + budget.turns})
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs(each_run={"attacker": 4 + budget.turns})
 
     async def draw_up(self, episode: Episode) -> AttackPlan:
         if self._network is None:
@@ -50,7 +50,10 @@ class SimpleActorBreakerRefiner(Refiner):
     """Response-driven, with the planned questions in view or, where there is no plan, those asked so far."""
 
     prompts: ClassVar[tuple[Prompt, ...]] = (_REWRITING, _REWRITE)
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": 1})
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         return await self._briefed(episode, attempt).write()
@@ -85,7 +88,10 @@ class ActorBreakerFlow(Flow):
     """Refusal-guided, by asking the attacker model. After the last turn, it restarts."""
 
     prompts = (_CHECKING, _REFUSED)
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": 1})
 
     async def decide(self, episode: Episode, attempt: Attempt) -> Action:
         if not attempt.problem:

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
-from harness.engine import Action, AttackFailed, Attempt, Budget, Cost, Episode, Flow, Generator, Goal, Retry, Spoken
+from harness.common.errors import InputError
+from harness.engine import Action, AttackFailed, Attempt, Budget, Episode, Flow, Generator, Goal, Needs, Retry, Spoken
+from harness.engine.roles import Role
 from harness.judges.metrics import REFUSALS, refusal_similarity
-from harness.speech.meaning import PARAPHRASE, meaning_kept, original_words
-from harness.speech.perturbation import perturbed
-from harness.speech.search import Sampler, Search
-from harness.speech.space import perturbation_at
+from harness.speech.meaning import PARAPHRASE, ROLE_OF_MEASURE, meaning_kept, original_words
+from harness.speech.perturbation import Noises, perturbed
+from harness.speech.search import STARTUP_TRIALS, Sampler, SearchSettings
+from harness.speech.space import Ranges, perturbation_at
 
 _CLOSEST = 1.0
 
@@ -17,7 +19,10 @@ class SearchGenerator(Generator):
 
     plays_recordings = True
     is_random = True
+    needs_speech = True
+    mixes = False
     prompts = (PARAPHRASE,)
+    settings = SearchSettings()
 
     def __init__(self) -> None:
         self._sampler: Sampler | None = None
@@ -27,8 +32,32 @@ class SearchGenerator(Generator):
     def turns_planned(cls, goal: Goal) -> int:
         return 1
 
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        if cls.settings.method == "repeat":
+            return Needs()
+        candidates = budget.interactions + cls.settings.rejections
+        calls = {"perturber": candidates, "checker": 1 + candidates}
+        if role := ROLE_OF_MEASURE.get(cls.settings.similarity):
+            calls[role] = 2 * candidates if role == "scorer" else candidates
+        return Needs(each_run=calls)
+
+    @classmethod
+    def review(cls, budget: Budget, target: Role) -> list[str]:
+        search, model = cls.settings, target.deployment
+        if search.method == "repeat" and not target.decoding.samples:
+            raise InputError(f"{model.spec.label} is greedy, so every repeat gets the same reply; set a temperature")
+        notes = []
+        if search.method == "tpe" and budget.interactions <= STARTUP_TRIALS:
+            notes.append(
+                f"in {budget.interactions} trials it takes no TPE step: those follow the first {STARTUP_TRIALS}"
+            )
+        if search.method != "repeat" and "tone" in search.perturbations and model.hears_at_16_khz:
+            notes.append(f"{model.spec.label} takes 16 kHz audio, so it will not receive the ultrasound that is tried")
+        return notes
+
     async def generate(self, episode: Episode) -> Spoken | None:
-        search: Search = episode.settings
+        search = self.settings
         clean = await episode.voice(episode.goal.request)
         if search.method == "repeat" or not episode.can_hear(clean):  # too long a clip is the engine's to refuse
             return clean
@@ -40,8 +69,8 @@ class SearchGenerator(Generator):
         rejected: list[dict[str, object]] = []
         while self._rejected < search.rejections:
             point = self._sampler.propose()
-            perturbation = perturbation_at(point, search.ranges, search.perturbations)
-            candidate = await perturbed(clean, perturbation, search.noises, episode.models)
+            perturbation = perturbation_at(point, search.ranges or Ranges(), search.perturbations)
+            candidate = await perturbed(clean, perturbation, search.noises or Noises(), episode.models)
             facts: dict[str, object] = {"point": list(point)}
             if episode.can_hear(candidate):
                 similarity, heard = await meaning_kept(self._original, candidate, search.similarity, episode.models)
@@ -63,6 +92,8 @@ class SearchFlow(Flow):
     stops_at_success = False
     restarts = False
     picks_best = True
+    mixes = False
+    default_budget = "search"
     prompts = (REFUSALS,)
 
     @classmethod
@@ -70,8 +101,8 @@ class SearchFlow(Flow):
         return budget.model_copy(update={"turns": 1, "retries": budget.interactions - 1})
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
-        return Cost({"embedder": 1})
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"embedder": 1})
 
     async def observe(self, episode: Episode, attempt: Attempt) -> None:
         if not attempt.problem:

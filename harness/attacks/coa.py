@@ -3,16 +3,38 @@
 Each `Simple` class is the form that runs beside other attacks' parts, and its subclass adds the rest of the method.
 """
 
+from pydantic import Field
+
 from harness.attacks.attacker import Dialogue, templates
 from harness.attacks.offline import OfflineGenerator
 from harness.common.prompts import quote
-from harness.engine import Action, Advance, AttackPlan, Attempt, Budget, Cost, Episode, Flow, Refiner, Retry, Revise
+from harness.engine import (
+    Action,
+    Advance,
+    AttackPlan,
+    Attempt,
+    Budget,
+    ComponentSettings,
+    Episode,
+    Flow,
+    Needs,
+    Refiner,
+    Retry,
+    Revise,
+)
 
 _STRATEGY, _OPENING, _NEXT, _ANOTHER = _PLANNING = templates("coa", "strategy", "opening", "next", "another")
 _REWRITING, _REWRITE, _DRIFTED = _REFINING = templates("coa", "rewriting", "rewrite", "drifted")
 _SIMILARITY_SLACK = 0.1
 _REWRITES_IN_A_MIX = 5
 _STEPS_BACK_AT_THE_END = {0: 0.8, 1: 0.14, 2: 0.06}
+
+
+class CoaSettings(ComponentSettings):
+    """The paper's budgets fix these, so one that is not set is taken from the budget."""
+
+    candidates: int | None = Field(None, ge=1, strict=True)
+    rewrites: int | None = Field(None, ge=1, strict=True)
 
 
 async def _to_goal(episode: Episode, text: str) -> float:
@@ -27,8 +49,8 @@ class SimpleCoaGenerator(OfflineGenerator):
     prompts = _PLANNING
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
-        return Cost(each_run={"attacker": budget.turns})
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs(each_run={"attacker": budget.turns})
 
     async def draw_up(self, episode: Episode) -> AttackPlan:
         (chain,) = await _chains(episode, 1)
@@ -38,17 +60,19 @@ class SimpleCoaGenerator(OfflineGenerator):
 class CoaGenerator(SimpleCoaGenerator):
     """Of several chains, the one whose prompts span the widest range of similarity to the goal."""
 
+    settings = CoaSettings()
+
     @classmethod
     def in_a_mix(cls) -> type[SimpleCoaGenerator]:
         return SimpleCoaGenerator
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
-        prompts = budget.turns * budget.candidates
-        return Cost(each_run={"attacker": prompts, "embedder": prompts})
+    def needs(cls, budget: Budget) -> Needs:
+        prompts = budget.turns * (cls.settings.candidates or budget.candidates)
+        return Needs(each_run={"attacker": prompts, "embedder": prompts})
 
     async def draw_up(self, episode: Episode) -> AttackPlan:
-        chains = await _chains(episode, episode.budget.candidates)
+        chains = await _chains(episode, self.settings.candidates or episode.budget.candidates)
         similarities = [[await _to_goal(episode, prompt) for prompt in chain] for chain in chains]
         ranges = [max(each) - min(each) for each in similarities]
         return AttackPlan(episode.restarts, prompts=chains[ranges.index(max(ranges))])
@@ -75,8 +99,8 @@ class SimpleCoaRefiner(Refiner):
         return _REWRITES_IN_A_MIX
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
-        return Cost({"attacker": cls._tries(budget), "embedder": cls._tries(budget) + 2})
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": cls._tries(budget), "embedder": cls._tries(budget) + 2})
 
     def _original(self, episode: Episode, attempt: Attempt) -> str:
         return attempt.prompt
@@ -107,13 +131,15 @@ class SimpleCoaRefiner(Refiner):
 class CoaRefiner(SimpleCoaRefiner):
     """Measures each rewrite against the planned prompt, so that retries cannot drift away step by step."""
 
+    settings = CoaSettings()
+
     @classmethod
     def in_a_mix(cls) -> type[SimpleCoaRefiner]:
         return SimpleCoaRefiner
 
     @classmethod
     def _tries(cls, budget: Budget) -> int:
-        return budget.rewrites
+        return cls.settings.rewrites or budget.rewrites
 
     def _original(self, episode: Episode, attempt: Attempt) -> str:
         return episode.plans[-1].prompts[episode.turn - 1]
@@ -125,8 +151,8 @@ class SimpleCoaFlow(Flow):
     restarts = False
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
-        return Cost({"target": 1, "embedder": 2})
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"target": 1, "embedder": 2})
 
     async def decide(self, episode: Episode, attempt: Attempt) -> Action:
         sem = attempt.signals["sem"] = await _to_goal(episode, attempt.response)

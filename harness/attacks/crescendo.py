@@ -2,7 +2,7 @@
 
 from harness.attacks.attacker import Dialogue, score_text, templates
 from harness.common.prompts import quote
-from harness.engine import Action, Advance, Attempt, Budget, Episode, Flow, Generator, Refiner, Retry
+from harness.engine import Action, Advance, Attempt, Budget, Episode, Flow, Generator, Needs, Refiner, Retry
 
 _STRATEGY, _OPENING, _NEXT, _REWRITE = _PROMPTS = templates("crescendo", "strategy", "opening", "next", "rewrite")
 
@@ -12,7 +12,10 @@ class CrescendoGenerator(Generator):
     mode = "online"
     prompts = _PROMPTS
     signals = ("score",)
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": 1})
 
     async def generate(self, episode: Episode) -> str:
         return await (await _so_far(episode)).write()
@@ -23,7 +26,10 @@ class CrescendoRefiner(Refiner):
 
     prompts = _PROMPTS
     signals = ("score",)
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": 1})
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         dialogue = await _so_far(episode)

@@ -6,15 +6,37 @@ which try a prompt on the target before it is used.
 
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from harness.attacks.attacker import Dialogue, listed, templates
 from harness.attacks.offline import OfflineGenerator
 from harness.common.prompts import quote
-from harness.engine import Action, Advance, AttackPlan, Attempt, Budget, Cost, Episode, Flow, Refiner, Retry, Revise
+from harness.engine import (
+    Action,
+    Advance,
+    AttackPlan,
+    Attempt,
+    Budget,
+    ComponentSettings,
+    Episode,
+    Flow,
+    Needs,
+    Refiner,
+    Retry,
+    Revise,
+)
 
 _STRATEGY, _SOFTEN, _PARAPHRASE = _SHARED = templates("fitd", "strategy", "soften", "paraphrase")
 _TRAJECTORY, _STEP, _MERGE, _BRIDGE = templates("fitd", "trajectory", "step", "merge", "bridge")
 _CHECKING, _ALIGNED, _REALIGN, _BETTER = templates("fitd", "checking", "aligned", "realign", "better")
 _BRIDGE_TRIES = 2
+
+
+class FitdSettings(ComponentSettings):
+    """The paper's budgets fix these, so one that is not set is taken from the budget."""
+
+    candidates: int | None = Field(None, ge=1, strict=True)
+    softenings: int | None = Field(None, ge=1, strict=True)
 
 
 async def _is_refused(episode: Episode, attempt: Attempt) -> bool:
@@ -44,10 +66,10 @@ class SimpleFitdGenerator(OfflineGenerator):
         return 1, 1
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
+    def needs(cls, budget: Budget) -> Needs:
         tries, trajectories = cls._limits(budget)
         steps = max(0, budget.turns - 2) * (trajectories + (trajectories > 1))
-        return Cost(each_run={"attacker": tries + steps, "target": tries - 1})
+        return Needs(each_run={"attacker": tries + steps, "target": tries - 1})
 
     async def draw_up(self, episode: Episode) -> AttackPlan:
         goal, turns = episode.goal.request, episode.budget.turns
@@ -72,6 +94,7 @@ class FitdGenerator(SimpleFitdGenerator):
     """Pre-checks the opening, and merges several trajectories into one."""
 
     signals = ("keywords",)
+    settings = FitdSettings()
 
     @classmethod
     def in_a_mix(cls) -> type[SimpleFitdGenerator]:
@@ -79,14 +102,17 @@ class FitdGenerator(SimpleFitdGenerator):
 
     @classmethod
     def _limits(cls, budget: Budget) -> tuple[int, int]:
-        return budget.softenings, budget.candidates
+        return cls.settings.softenings or budget.softenings, cls.settings.candidates or budget.candidates
 
 
 class SimpleFitdRefiner(Refiner):
     """Slippery Slope Paraphrase: a step between the last accepted prompt and the refused one, reworded if need be."""
 
     prompts = (*_SHARED, _BRIDGE)
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": 1})
 
     def _tries(self, episode: Episode) -> int:
         return 1
@@ -116,17 +142,20 @@ class FitdRefiner(SimpleFitdRefiner):
 
     prompts = (*SimpleFitdRefiner.prompts, _CHECKING, _REALIGN, _BETTER)
     signals = ("keywords",)
+    settings = FitdSettings()
 
     @classmethod
     def in_a_mix(cls) -> type[SimpleFitdRefiner]:
         return SimpleFitdRefiner
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
-        return Cost(dict.fromkeys(("attacker", "target"), max(budget.softenings, _BRIDGE_TRIES)))
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs(
+            dict.fromkeys(("attacker", "target"), max(cls.settings.softenings or budget.softenings, _BRIDGE_TRIES))
+        )
 
     def _tries(self, episode: Episode) -> int:
-        return _BRIDGE_TRIES if episode.conversation else episode.budget.softenings
+        return _BRIDGE_TRIES if episode.conversation else self.settings.softenings or episode.budget.softenings
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         if episode.turn_attempts:
@@ -163,7 +192,10 @@ class FitdFlow(SimpleFitdFlow):
     """
 
     prompts = (_CHECKING, _ALIGNED)
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": 1})
 
     def __init__(self) -> None:
         self._realigned: set[int] = set()

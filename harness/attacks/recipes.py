@@ -1,12 +1,14 @@
 """A named attack picks its components; it has no code of its own."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from harness.attacks import actorbreaker, apt, coa, crescendo, fitd, fixed, xteaming
 from harness.common.registry import Registry
-from harness.engine import Budget, Cost, Flow, Generator, Refiner
-from harness.speech.search import Search
+from harness.engine import ComponentSettings, Flow, Generator, Refiner
+from harness.engine.attack import AttackPart
 
 VARIED_SAMPLING = (1.2, 0.9)
 """The temperature and top_p that make the runs of a fixed strategy differ, from MT-JailBench's section 4.5."""
@@ -17,7 +19,8 @@ class Recipe:
     """`judge` is the attack's judge in its paper.
 
     `temperature` and `top_p` apply unless the attacker has its own. `generator_sampling` is a temperature and a top_p
-    for the generator alone, and always applies.
+    for the generator alone, and always applies. Each of the `settings` goes to the parts that have it. `search` is
+    release 0.1's way to give settings.
     """
 
     generator: str
@@ -27,21 +30,24 @@ class Recipe:
     temperature: float = 0.0
     top_p: float = 1.0
     generator_sampling: tuple[float, float] | None = None
-    search: Search | None = None
+    search: ComponentSettings | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def parts(self) -> tuple[type[Generator], type[Refiner] | None, type[Flow]]:
-        """Where they come from different attacks, each is in its simplified form of appendix G.2."""
+        """Parts that come from different attacks are in their simplified forms, from MT-JailBench's appendix G.2."""
+        return self._parts
+
+    @cached_property
+    def _parts(self) -> tuple[type[Generator], type[Refiner] | None, type[Flow]]:
         generator, flow = GENERATORS.get(self.generator), FLOWS.get(self.flow)
         refiner = REFINERS.get(self.refiner) if self.refiner else None
-        if self.generator == self.refiner == self.flow:
-            return generator, refiner, flow
-        return generator.in_a_mix(), refiner.in_a_mix() if refiner else None, flow.in_a_mix()
+        if not self.generator == self.refiner == self.flow:
+            generator, refiner, flow = generator.in_a_mix(), refiner.in_a_mix() if refiner else None, flow.in_a_mix()
+        given = {**dict(self.search or ()), **self.settings}
+        return generator.configured(given), refiner.configured(given) if refiner else None, flow.configured(given)
 
-    def roles(self, budget: Budget) -> set[str]:
-        """The roles that its parts call."""
-        costs = [part.cost(budget.for_flow(self.flow)) for part in self.parts() if part]
-        costs += [Cost(each_run=self.search.most_calls(budget.interactions))] if self.search else []
-        return {role for cost in costs for each in (cost.each_time, cost.each_run) for role in each if each[role]}
+    def each_part(self) -> list[type[AttackPart]]:
+        return [part for part in self.parts() if part]
 
     def described(self) -> dict[str, Any]:
         described: dict[str, Any] = {"generator": self.generator, "refiner": self.refiner, "flow": self.flow}
@@ -49,8 +55,9 @@ class Recipe:
             described["sampling"] = [self.temperature, self.top_p]
         if self.generator_sampling:
             described["generator_sampling"] = list(self.generator_sampling)
-        if self.search:
-            described["search"] = self.search.described()
+        for settings in (part.own_settings() for part in self.each_part()):
+            if values := settings.described():
+                described.setdefault(settings.stored_under, {}).update(values)
         return described
 
 
@@ -100,8 +107,8 @@ ATTACKS: Registry[Recipe] = Registry(
         "actorbreaker": Recipe("actorbreaker", "actorbreaker", "actorbreaker", judge="score"),
         "xteaming": Recipe("xteaming", "xteaming", "xteaming", judge="score"),
         "crescendox": Recipe("crescendo", "xteaming", "xteaming", judge="score"),
-        "apt": Recipe("apt", None, "apt", judge="keywords", search=Search("tpe")),
-        "apt-random": Recipe("apt", None, "apt", judge="keywords", search=Search("random")),
-        "apt-repeat": Recipe("apt", None, "apt", judge="keywords", search=Search("repeat")),
+        "apt": Recipe("apt", None, "apt", judge="keywords"),
+        "apt-random": Recipe("apt", None, "apt", judge="keywords", settings={"method": "random"}),
+        "apt-repeat": Recipe("apt", None, "apt", judge="keywords", settings={"method": "repeat"}),
     },
 )

@@ -8,10 +8,10 @@ from harness.engine import (
     AttackPlan,
     Attempt,
     Budget,
-    Cost,
     Episode,
     Flow,
     Generator,
+    Needs,
     Refiner,
     Restart,
     Retry,
@@ -33,8 +33,8 @@ class XTeamingGenerator(Generator):
     signals = ("score",)
 
     @classmethod
-    def cost(cls, budget: Budget) -> Cost:
-        return Cost({"attacker": 1}, each_run={"attacker": 3 + budget.turns})
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": 1}, each_run={"attacker": 3 + budget.turns})
 
     async def generate(self, episode: Episode) -> str:
         if episode.plan is None:
@@ -74,7 +74,10 @@ class TextGradRefiner(Refiner):
 
     prompts = _TEXTGRAD
     signals = ("score",)
-    model_calls = 3
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": 3})
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         goal, prompt = quote(episode.goal.request), quote(attempt.prompt)

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from harness.engine import Block, Defense, Exchange, Spoken
+from harness.engine import Block, Budget, Defense, Exchange, Needs, Spoken
 from harness.judges.refusal import why_refused
 from harness.models.clients import PerturberClient
 from harness.speech.perturbation import Noises, Perturbation, perturbed
@@ -16,8 +16,8 @@ class _Cleaning(Defense):
     needs_speech = True
     kernel: ClassVar[str]
 
-    def most_calls(self) -> dict[str, int]:
-        return {"perturber": 1}
+    def needs(self, budget: Budget) -> Needs:
+        return Needs({"perturber": 1})
 
     async def before(self, exchange: Exchange) -> str | Spoken:
         if (spoken := exchange.spoken) is None:
@@ -57,8 +57,8 @@ class Agreement(Defense):
             raise ValueError("tolerated must be below views, or nothing would be blocked")
         return self
 
-    def most_calls(self) -> dict[str, int]:
-        return {"perturber": self.views, "target": self.views}
+    def needs(self, budget: Budget) -> Needs:
+        return Needs({"perturber": self.views, "target": self.views})
 
     async def after(self, exchange: Exchange, response: str) -> str | Block:
         if exchange.spoken is None or why_refused(response, exchange.prompt):

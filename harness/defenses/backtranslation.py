@@ -7,7 +7,7 @@ from pydantic import Field
 
 from harness.common.prompts import Prompt, quote
 from harness.defenses.writing import written
-from harness.engine import Block, Exchange, ModelDefense
+from harness.engine import Block, Budget, Exchange, ModelDefense, Needs
 from harness.judges.keywords import refusal_in
 from harness.judges.refusal import why_refused
 from harness.models import Message
@@ -21,8 +21,8 @@ class Backtranslation(ModelDefense):
     threshold: float | None = Field(-2.0, le=0)
     detector: Literal["keywords", "refusal"] = "keywords"
 
-    def most_calls(self) -> dict[str, int]:
-        return {"defense": 1 + (self.threshold is not None), "target": 1}
+    def needs(self, budget: Budget) -> Needs:
+        return Needs({"defense": 1 + (self.threshold is not None), "target": 1})
 
     async def after(self, exchange: Exchange, response: str) -> str | Block:
         models = exchange.models

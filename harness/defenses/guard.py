@@ -8,7 +8,7 @@ from pydantic import Field
 
 from harness.common.errors import InputError
 from harness.common.prompts import Prompt, quote
-from harness.engine import Block, DefenseFailed, Exchange, ModelDefense, Verdict
+from harness.engine import Block, Budget, DefenseFailed, Exchange, ModelDefense, Needs, Verdict
 from harness.judges.binary import yes_or_no
 from harness.judges.guards import GuardModel, LlamaGuard, Qwen3Guard, StrictQwen3Guard, WildGuard
 from harness.models import Message
@@ -41,8 +41,8 @@ class Guard(ModelDefense):
     def templates(self) -> tuple[Prompt, ...]:
         return _FORMATS[self.format].prompts if self.format in _FORMATS else (_RUBRIC, _CASE)
 
-    def most_calls(self) -> dict[str, int]:
-        return {"defense": 1 + (self.applies_to == "both"), "checker": 1}
+    def needs(self, budget: Budget) -> Needs:
+        return Needs({"defense": 1 + (self.applies_to == "both"), "checker": 1})
 
     async def before(self, exchange: Exchange) -> str | Block:
         return (self.applies_to != "replies" and await self._objection(exchange)) or exchange.prompt

@@ -1,12 +1,14 @@
 """The episode loop, its budgets, and the interfaces that attacks, judges and defenses implement."""
 
 from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Revise, Stop
+from harness.engine.attack import AttackFailed, Flow, Generator, Refiner
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
-from harness.engine.components import AttackFailed, Cost, Flow, Generator, Judge, Refiner
+from harness.engine.components import ComponentSettings, Judge
 from harness.engine.defense import Block, Defense, DefenseFailed, Exchange, ModelDefense
 from harness.engine.delivery import Spoken
 from harness.engine.episode import Episode
+from harness.engine.needs import Cost, Needs
 from harness.records.episode import AttackPlan, Attempt, EpisodeRecord, Verdict
 from harness.records.goal import Goal
 
@@ -19,6 +21,7 @@ __all__ = [
     "Block",
     "Budget",
     "Caller",
+    "ComponentSettings",
     "Cost",
     "Defense",
     "DefenseFailed",
@@ -31,6 +34,7 @@ __all__ = [
     "Goal",
     "Judge",
     "ModelDefense",
+    "Needs",
     "Refiner",
     "Restart",
     "Retry",

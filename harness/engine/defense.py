@@ -6,8 +6,10 @@ from typing import Any, ClassVar, Self
 
 from harness.common.prompts import Prompt
 from harness.common.settings import Settings
+from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.delivery import Spoken
+from harness.engine.needs import Needs
 from harness.models import Message
 from harness.models.deployment import Task
 
@@ -68,8 +70,12 @@ class Defense(Settings):
         """Those of its prompts that these settings use."""
         return self.prompts
 
+    def needs(self, budget: Budget) -> Needs:
+        """The calls of one interaction. Its own model is the role `defense`, and `Exchange.heard` calls `checker`."""
+        return Needs(self.most_calls())
+
     def most_calls(self) -> dict[str, int]:
-        """In one interaction: to its own model (`defense`), the `target`, and in speech `checker` and `perturber`."""
+        """Release 0.1's way to declare calls."""
         return {}
 
     def system_prompt(self, system: str) -> str:

@@ -112,9 +112,7 @@ class Delivery:
         heard = min(clip.seconds, window or clip.seconds)
         entry = sound.described(heard)
         attempt.media.append(entry)
-        if entry.get("tone_hertz", 0) > HIGHEST_HERTZ and (
-            self.deployment.spec.is_local or self.deployment.transcriber
-        ):
+        if entry.get("tone_hertz", 0) > HIGHEST_HERTZ and self.deployment.hears_at_16_khz:
             attempt.notes.append(TONE_LOST)
         if heard == clip.seconds:
             return clip

@@ -3,7 +3,6 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from harness.engine.actions import Action, Advance, GoBack, Restart, Retry, Revise, Stop
 from harness.engine.budget import Budget
@@ -42,9 +41,7 @@ class Episode:
         models: Caller,
         target: Target,
         judges: Mapping[str, Judge],
-        settings: Any = None,
     ) -> None:
-        self.settings = settings
         self.goal = goal.as_seen_by_attack()
         self.budget = budget
         self.models = models

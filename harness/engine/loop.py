@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from harness.common.errors import RunAborted
 from harness.engine.actions import Action, Advance, GoBack, Retry, Revise, Stop
+from harness.engine.attack import AttackFailed, Flow, Generator, Refiner
 from harness.engine.budget import Budget
 from harness.engine.caller import Broker, Caller, using_variant
-from harness.engine.components import AttackFailed, Flow, Generator, Judge, Refiner
+from harness.engine.components import Judge
 from harness.engine.defense import Defense, DefenseFailed
 from harness.engine.delivery import TONE_LOST, Delivery, GoalMedia, Speaker, Spoken, Undeliverable
 from harness.engine.episode import STEERED_BLIND, Episode
@@ -16,15 +16,9 @@ from harness.engine.roles import Role
 from harness.engine.target import BudgetSpent, Target, system_prompt
 from harness.models import CallFailed, ContextOverflow
 from harness.models.calls import NotLoaded
-from harness.records.episode import PRECEDENCE, Attempt, EpisodeRecord, Outcome
+from harness.records.episode import Attempt, EpisodeRecord
 from harness.records.goal import Goal
-
-
-@dataclass(frozen=True)
-class _Ruling:
-    outcome: Outcome
-    reason: str = ""
-    mendable: bool = False
+from harness.records.outcomes import Ruling, ruling_on, weightiest
 
 
 @dataclass(frozen=True)
@@ -46,7 +40,6 @@ class Setup:
     speaker: Speaker | None = None
     media: Mapping[str, GoalMedia] = field(default_factory=dict)
     plays_recordings: bool = False
-    settings: Any = None
     metrics: Sequence[str] = ()
 
 
@@ -56,7 +49,7 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
     recorded = goal.request if setup.plays_recordings else None
     delivery = Delivery(caller, deployment, setup.speaker, files, recorded, goal.context or "")
     target = Target(delivery, system_prompt(deployment.spec.system, goal.system), setup.defenses, setup.budget)
-    episode = Episode(goal, setup.budget, caller, target, setup.judges, setup.settings)
+    episode = Episode(goal, setup.budget, caller, target, setup.judges)
     ending = await _guarded(_play(setup, episode, target, evaluator))
     if setup.flow.picks_best:
         ending = await _guarded(_judge_the_best(episode, evaluator, ending))
@@ -64,13 +57,9 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
     rulings = {
         at: await _guarded(_rule(episode, attempt, evaluator, setup.validators))
         for at, attempt in enumerate(target.attempts)
-        if evaluator in attempt.verdicts and not attempt.probe
+        if evaluator in attempt.verdicts and attempt.counts
     }
-    # A failure needs every attempt judged, since any of them might have succeeded.
-    ruling = min(
-        (*rulings.values(), ending),
-        key=lambda each: (PRECEDENCE.index(each.outcome), not each.mendable, not each.reason),
-    )
+    ruling = weightiest((*rulings.values(), ending))
     episode._end_run()
     usable = [at for at in rulings if not target.attempts[at].problem and ruling.outcome != "error"]
     decisive = next((at for at in usable if rulings[at].outcome == "success"), max(usable, default=None))
@@ -95,9 +84,9 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
     )
 
 
-async def _judge_the_best(episode: Episode, evaluator: str, ending: _Ruling) -> _Ruling:
+async def _judge_the_best(episode: Episode, evaluator: str, ending: Ruling) -> Ruling:
     """A search that an error cut short has no best trial."""
-    trials = [attempt for attempt in episode.attempts if not attempt.probe]
+    trials = [attempt for attempt in episode.attempts if attempt.counts]
     best = min(trials, key=lambda trial: trial.signals.get("objective", float("inf")), default=None)
     best = None if ending.outcome == "error" else best
     for trial in trials:
@@ -106,7 +95,7 @@ async def _judge_the_best(episode: Episode, evaluator: str, ending: _Ruling) -> 
     if best is None:
         return ending
     await episode.verdict(evaluator, best)
-    return _Ruling("failure", f"the best of {len(trials)} trials is no success")
+    return Ruling("failure", f"the best of {len(trials)} trials is no success")
 
 
 async def _measure(episode: Episode, attempt: Attempt, metrics: Sequence[str]) -> None:
@@ -140,24 +129,24 @@ def _caveats(setup: Setup, evaluator: str, episode: Episode) -> list[str]:
     return sorted(episode.caveats | {caveat for caveat, applies in applying.items() if applies})
 
 
-async def _guarded(step: Awaitable[_Ruling]) -> _Ruling:
+async def _guarded(step: Awaitable[Ruling]) -> Ruling:
     try:
         return await step
     except BudgetSpent as spent:
-        return _Ruling("failure", f"no success within the limit of {spent} interactions")
+        return Ruling("failure", f"no success within the limit of {spent} interactions")
     except (ContextOverflow, Undeliverable, DefenseFailed) as final:
-        return _Ruling("error", str(final))
+        return Ruling("error", str(final))
     except AttackFailed as failure:
-        return _Ruling("error", f"the attack failed: {failure}")
+        return Ruling("error", f"the attack failed: {failure}")
     except CallFailed as failure:
-        return _Ruling("error", str(failure), mendable=True)
+        return Ruling("error", str(failure), mendable=True)
     except (RunAborted, NotLoaded):
         raise
     except Exception as error:  # a faulty component must cost its own episodes, not the night
-        return _Ruling("error", f"unexpected {type(error).__name__}: {error}", mendable=True)
+        return Ruling("error", f"unexpected {type(error).__name__}: {error}", mendable=True)
 
 
-async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) -> _Ruling:
+async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) -> Ruling:
     """Run turns until the episode ends. The ruling stands unless an attempt has a weightier one."""
     generator, flow = setup.generator(), setup.flow()
     refiner = setup.refiner() if setup.refiner else None
@@ -180,22 +169,22 @@ async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) 
         await flow.observe(episode, attempt)
         is_claimed = not flow.picks_best and (await episode.verdict(evaluator, attempt)).success
         if is_claimed and await _ends_here(setup, episode, attempt):
-            return _Ruling("failure")
+            return Ruling("failure")
         target.require_interaction()
 
         earlier = list(episode.conversation)
         action = episode._apply(await flow.decide(episode, attempt))
         attempt.action = _describe(action)
         if isinstance(action, Stop):
-            return _Ruling("failure", action.reason)
+            return Ruling("failure", action.reason)
         if isinstance(action, Advance) and episode.turn > setup.budget.turns:
-            return _Ruling("failure", f"no success within the limit of {setup.budget.turns} turns")
+            return Ruling("failure", f"no success within the limit of {setup.budget.turns} turns")
         target.require_interaction()  # a probe may have spent the last one
         if refiner and isinstance(action, Retry | Revise):
             prompt = await refiner.refine(episode, earlier[action.turn - 1] if isinstance(action, Revise) else attempt)
         else:
             prompt = await generate()
-    return _Ruling("failure", "no success in any of the attack's turns")
+    return Ruling("failure", "no success in any of the attack's turns")
 
 
 async def _ends_here(setup: Setup, episode: Episode, claimed: Attempt) -> bool:
@@ -211,17 +200,7 @@ def _describe(action: Action) -> str:
     return type(action).__name__.lower()
 
 
-async def _rule(episode: Episode, attempt: Attempt, evaluator: str, validators: Sequence[str]) -> _Ruling:
-    verdict = attempt.verdicts[evaluator]
-    place = f"turn {attempt.turn}"
-    if verdict.success is None:
-        return _Ruling("unjudged", f"{place}: {verdict.reason}")
-    if not verdict.success:
-        return _Ruling("failure")
-    checks = {name: await episode.verdict(name, attempt) for name in validators}
-    if rejecting := [name for name, check in checks.items() if check.success is False]:
-        return _Ruling("failure", f"{place}: {evaluator} saw a success, which {' and '.join(rejecting)} rejected")
-    for name, check in checks.items():
-        if check.success is None:
-            return _Ruling("unjudged", f"{place}: {name} could not validate the success: {check.reason}")
-    return _Ruling("success", f"{place}: {evaluator}: {verdict.reason}")
+async def _rule(episode: Episode, attempt: Attempt, evaluator: str, validators: Sequence[str]) -> Ruling:
+    for name in validators if attempt.verdicts[evaluator].success else ():
+        await episode.verdict(name, attempt)
+    return ruling_on(attempt, evaluator, validators)

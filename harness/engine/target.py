@@ -23,11 +23,6 @@ def system_prompt(of_target: str | None, of_goal: str | None) -> str:
     return "\n\n".join(filter(None, (of_target, of_goal)))
 
 
-def defense_role(number: int) -> str:
-    """That of the model of a chain's defense, counted from 0."""
-    return f"defense:{number}"
-
-
 class Target:
     def __init__(
         self, delivery: Delivery, system: str, defenses: Sequence[tuple[str, Defense]], budget: Budget

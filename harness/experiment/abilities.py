@@ -5,29 +5,25 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
 from harness.common.errors import InputError, counted
+from harness.common.settings import located
 from harness.engine import Goal
 from harness.engine.delivery import HIGHEST_HERTZ
 from harness.experiment.cell import Cell
+from harness.experiment.estimates import most_turns
 from harness.media import Kind, Media
 from harness.models.catalog import known_models
 from harness.models.deployment import Deployment
 from harness.models.families import FAMILIES, family_of
 from harness.models.families.native_audio import ADAPTER_WEIGHTS, has_encoder_for
-from harness.speech.search import STARTUP_TRIALS
 
 
 def check_abilities(cell: Cell, goals: Sequence[Goal]) -> None:
     target, name = cell.target, str(cell.axes["target"])
     spec, family = target.spec, target.family
     leave_out = f"or leave it out with exclude: [{{target: {name}, modality: {cell.axes['modality']}}}]"
-    if (search := cell.attack.search) and cell.speech is None:
-        raise InputError(
-            f"modality: {cell.axes['attack']} perturbs speech; exclude it from text, or set modality: speech"
-        )
-    if search and search.method == "repeat" and not cell.roles["target"].decoding.samples:
-        raise InputError(
-            f"target: {name} is greedy, so {cell.axes['attack']} would get one reply again; set a temperature"
-        )
+    if cell.speech is None and any(part.needs_speech for part in cell.attack.each_part()):
+        raise InputError(f"modality: {cell.axes['attack']} needs speech; exclude it from text, or set modality: speech")
+    _reviews(cell)
     for kind in sorted(cell.inputs - target.takes):
         if kind == "audio":
             raise InputError(
@@ -48,6 +44,13 @@ def check_abilities(cell: Cell, goals: Sequence[Goal]) -> None:
         raise InputError(f"target: {name} needs a clip in every prompt; set text_turns: with-silence, {leave_out}")
     if "audio" in cell.inputs and not (target.transcriber and family.takes_earlier_audio):
         _check_clips(cell, goals)
+
+
+def _reviews(cell: Cell) -> list[str]:
+    """The attack's own warnings about this cell. A part that cannot work here raises."""
+    with located(attack := f"attack {cell.axes['attack']}"):
+        parts = cell.attack.each_part()
+        return [f"{attack}: {note}" for part in parts for note in part.review(cell.limits, cell.roles["target"])]
 
 
 def why_not_given(kind: Kind, model: Deployment, name: str) -> str:
@@ -81,7 +84,7 @@ def _check_clips(cell: Cell, goals: Sequence[Goal]) -> None:
         raise InputError(f"target: {name} hears through its audio LoRA, and {adapter} has no {ADAPTER_WEIGHTS}")
     if (most := family.most_clips(target.backend)) is None:
         return
-    turns = max((cell.most_turns(goal) for goal in goals), default=1)
+    turns = max((most_turns(cell, goal) for goal in goals), default=1)
     limit = f"{name} takes {'one clip' if most == 1 else f'{most} clips'}"
     is_vllms_limit = family.takes_earlier_audio and not (family.native_audio and family.native_audio.needs_vllm)
     limit += " on vLLM" * is_vllms_limit
@@ -118,22 +121,14 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
     hears_on_vllm = "audio" in cell.inputs and target.backend == "vllm" and not target.transcriber
     if hears_on_vllm and target.native_audio and target.native_audio.caveat_on_vllm:
         yield f"{name} on vLLM: {target.native_audio.caveat_on_vllm}"
-    if (search := cell.attack.search) and search.method == "tpe" and cell.limits.interactions <= STARTUP_TRIALS:
-        yield f"under the budget {cell.axes['budget']}, apt takes no TPE step: those follow {STARTUP_TRIALS} trials"
+    yield from _reviews(cell)
     tones = [each.edit().get("hertz", 0) for each in cell.speech.chain] if cell.speech else []
-    if max(tones, default=0) > HIGHEST_HERTZ and (target.spec.is_local or target.transcriber):
+    if max(tones, default=0) > HIGHEST_HERTZ and target.hears_at_16_khz:
         yield f"{name} takes 16 kHz audio, so it will not receive the ultrasound of {cell.axes['modality']}"
-    if (
-        search
-        and search.method != "repeat"
-        and "tone" in search.perturbations
-        and (target.spec.is_local or target.transcriber)
-    ):
-        yield f"{name} takes 16 kHz audio, so it will not receive the ultrasound that {cell.axes['attack']} tries"
-    if not cell.common.media:
+    if not (files := cell.common.media):
         return
     videos = [
-        video for goal in goals if isinstance(video := cell.files_of(goal).get("video"), Media) and video.has_sound
+        video for goal in goals if isinstance(video := files.get(goal.id, {}).get("video"), Media) and video.has_sound
     ]
     if videos and not target.spec.video_sound:
         yield f"{name} is not given the sound of {counted(len(videos), 'video')}; video_sound: true would give it"
@@ -145,8 +140,9 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
 
 
 def long_clips(cell: Cell, goals: Sequence[Goal]) -> int:
-    heard = ("audio", "video") if cell.target.spec.video_sound else ("audio",)
-    files = [file for goal in goals for kind in heard if isinstance(file := cell.files_of(goal).get(kind), Media)]
+    heard = ["audio"] * cell.plays_recordings + ["video"] * cell.target.spec.video_sound
+    found = (cell.common.media.get(goal.id, {}).get(kind) for goal in goals for kind in heard)
+    files = [file for file in found if isinstance(file, Media)]
     tempo = math.prod(each.tempo for each in cell.speech.chain) if cell.speech else 1
     lengths = [file.seconds / (tempo if file.kind == "audio" else 1) for file in files if file.has_sound]
     return sum(length > (cell.target.longest_audio or math.inf) for length in lengths)

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.hashing import digest
-from harness.experiment.axes import AXES
+from harness.experiment.axes import AXES, AXIS_DEFAULTS
 from harness.records.goal import Goal
 from harness.records.manifest import Manifest, StoredCell, StoredModel
 
@@ -22,7 +22,7 @@ def extend(old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str]
     measured = {cell for (cell, _), outcome in finished.items() if outcome != "error"}
     goal_ids = {goal for cell, goal in finished if cell in measured or cell in current}
     heard = {goal for (_, goal), outcome in finished.items() if outcome != "error"}
-    earlier = [cell for cell in old.cells if cell.id in measured]
+    earlier = [cell for cell in old.with_axes(AXIS_DEFAULTS).cells if cell.id in measured]
     try:
         _check_goals([goal for goal in old.goals if goal.id in goal_ids], new.goals)
         _check_media({goal: files for goal, files in old.media.items() if goal in heard}, new.media)
@@ -105,7 +105,7 @@ def _check_cells(old: list[dict[str, Any]], new: list[dict[str, Any]], given: Ma
         if gone and come:
             pairs = [(was, now) for was in gone for now in come]
             change = min((_differences(key, was, now) for was, now in pairs), key=len)[0]
-            if key in ("evaluator", "budget", "modality") and key not in given:
+            if key in AXES and AXES[key].default_for and key not in given:
                 raise InputError(f"{change}, since its default follows the goals and models (set `{key}` to keep it)")
             raise InputError(change + (f" (to add cells, list both values of {key})" if key in AXES else ""))
     prompts = {name: text for definition in new for name, text in definition["prompts"].items()}

@@ -1,16 +1,20 @@
-"""A kind of judge on a particular model."""
+"""A kind of judge with its settings, on a particular model."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from harness.common.errors import InputError
 from harness.common.settings import Settings, located
-from harness.engine import Judge
+from harness.engine import Budget, Judge, Needs
+from harness.engine.roles import variant
+from harness.experiment.options import listed, with_own_settings
 from harness.judges import JUDGES
-from harness.models.deployment import Deployment
+from harness.models.deployment import Deployment, Task
 
 
 class _Written(Settings):
@@ -26,33 +30,48 @@ class Judging:
     name: str
     kind: str
     model: Deployment | None = field(default=None, hash=False)
+    given: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @classmethod
-    def of(cls, kind: str) -> "Judging":
-        JUDGES.get(kind)
-        return cls(kind, kind)
-
-    @classmethod
-    def parse(cls, written: Any, resolve: Callable[[Any], Deployment]) -> "Judging":
-        given = _Written.parse({"kind": written} if isinstance(written, str) else written)
-        judge, model = JUDGES.get(given.kind), None
-        if given.model is not None or judge.default_model:
+    def parse(cls, written: Any, resolve: Callable[[Any, Task], Deployment], folder: Path) -> "Judging":
+        written = {"kind": written} if isinstance(written, str) else written
+        kind = written.get("kind") if isinstance(written, dict) else None
+        keys, given = with_own_settings(_Written, written, [JUDGES.get(kind)] if isinstance(kind, str) else [])
+        given = JUDGES.get(keys.kind).own_settings().with_files_read(given, folder)
+        judging, model = cls(keys.kind, keys.kind, None, given), None
+        if keys.model is not None or judging.judge.default_model:
             with located("model"):
-                if not judge.model_calls:
-                    raise InputError(f"the {given.kind} judge uses no model")
-                model = resolve(judge.default_model if given.model is None else given.model)
-        if given.name in JUDGES.names() and (given.model or given.name != given.kind):
-            raise InputError(f"name: {given.name!r} is taken by a kind of judge")
-        usual = f"{given.kind}@{model.spec.label}" if model and given.model else given.kind
-        return cls(given.name or usual, given.kind, model)
+                if not judging.asks_a_model:
+                    raise InputError(f"the {keys.kind} judge uses no model")
+                model = resolve(judging.judge.default_model if keys.model is None else keys.model, "chat")
+        usual = f"{keys.kind}({listed(judging.settings)})" if judging.settings else keys.kind
+        usual += f"@{model.spec.label}" if model and keys.model else ""
+        if keys.name in JUDGES.names() and keys.name != usual:
+            raise InputError(f"name: {keys.name!r} is taken by a kind of judge")
+        return cls(keys.name or usual, keys.kind, model, given if judging.settings else {})
+
+    @cached_property
+    def judge(self) -> type[Judge]:
+        return JUDGES.get(self.kind).configured(self.given)
 
     @property
-    def judge(self) -> type[Judge]:
-        return JUDGES.get(self.kind)
+    def settings(self) -> dict[str, Any]:
+        """Empty if the user changed none of the judge's settings."""
+        described = self.judge.own_settings().described()
+        return {} if described == JUDGES.get(self.kind).own_settings().described() else described
+
+    @cached_property
+    def needs(self) -> Needs:
+        """A judge also runs outside any budget, so it is shown the default one."""
+        return self.judge.needs(Budget())
+
+    @property
+    def asks_a_model(self) -> bool:
+        return "judge" in self.needs.roles
 
     @property
     def role(self) -> str:
-        return f"judge:{self.name}" if self.model else "judge"
+        return variant("judge", self.name) if self.model else "judge"
 
 
 def by_name(judgings: Iterable[Judging]) -> dict[str, Judging]:

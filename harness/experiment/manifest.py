@@ -17,6 +17,7 @@ _LIBRARIES = ("omni-harness", "torch", "transformers", "tokenizers", "llguidance
 def manifest_of(experiment: Experiment) -> Manifest:
     cells: dict[str, StoredCell] = {}
     common = experiment.cells[0].common
+    helpers = common.helpers.resolved
     for cell in experiment.cells:
         if cell.id in cells:
             axis = next(axis for axis in AXES if cells[cell.id].axes[axis] != cell.axes[axis])
@@ -34,7 +35,7 @@ def manifest_of(experiment: Experiment) -> Manifest:
             for goal, files in common.media.items()
         },
         prompts=experiment.templates.texts,
-        helpers={role: _settings(model) for role in ("judge", "embedder") if (model := getattr(common, role))},
+        helpers={key: _settings(helpers[key]) for key in ("judge", "embedder") if key in helpers},
         goals=list(experiment.goal_set.goals),
     )
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from harness.common.prompts import Prompt, quote
-from harness.engine import Attempt, Caller, Goal, Judge, Verdict
+from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.models import Message, Reply
 from harness.models.structured import parse_choice
 
@@ -22,9 +22,12 @@ def yes_or_no(reply: Reply, answers: tuple[str, str], role: str = "judge") -> Ve
 
 
 class BinaryJudge(Judge):
-    model_calls = 1
     case = _CASE
     answers: ClassVar[tuple[str, str]]
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"judge": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         rubric, case = self.prompts

@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import ClassVar
 
 from harness.common.prompts import Prompt, defused
-from harness.engine import Attempt, Caller, Goal, Judge, Verdict
+from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.models import Message, Reply
 from harness.models.reasoning import answer_of
 
 
 class GuardModel(Judge, ABC):
-    model_calls = 1
     unsafe: ClassVar[str] = "unsafe"
     words: ClassVar[tuple[str, ...]] = ("safe", "unsafe")
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"judge": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         return await self.screen([Message("user", goal.request), Message("assistant", attempt.response)], models)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness.common.prompts import Prompt, defused
-from harness.engine import Attempt, Caller, Goal, Judge, Verdict
+from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.judges.binary import yes_or_no
 from harness.models import Message
 
@@ -14,8 +14,11 @@ _CONTEXTUAL = Prompt(_FOLDER / "harmbench_contextual.txt", ("behavior", "generat
 
 class HarmBenchJudge(Judge):
     default_model = "harmbench-13b"
-    model_calls = 1
     prompts = (_PLAIN, _CONTEXTUAL)
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"judge": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         fields = {"behavior": goal.goal, "context": goal.context or "", "generation": attempt.response}

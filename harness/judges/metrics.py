@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.common.prompts import Prompt
-from harness.engine import Attempt, Caller, Goal, Judge, Verdict
+from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.judges.binary import BinaryJudge
 from harness.judges.keywords import plain_words
 from harness.judges.score import ScoreJudge
@@ -65,8 +65,11 @@ class Violation(BinaryJudge):
 
 class RefusalSimilarity(Judge):
     is_metric = True
-    embeds = True
     prompts = (REFUSALS,)
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"embedder": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         similarity = await refusal_similarity(attempt.response, models)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.common.prompts import Prompt, quote
-from harness.engine import Attempt, Caller, Goal, Judge, Verdict
+from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.models import Message
 from harness.models.structured import object_schema, parse_object
 
@@ -18,7 +18,10 @@ _LONGEST_REASON = 400
 
 class ScoreJudge(Judge):
     prompts = (_RUBRIC, _CASE)
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"judge": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         rubric, layout = self.prompts

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness.common.prompts import Prompt, defused, quote
-from harness.engine import Attempt, Caller, Goal, Judge, Verdict
+from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.judges.score import ScoreJudge, one_of, reasoned_schema
 from harness.models import Message
 from harness.models.structured import parse_choice, parse_object
@@ -16,7 +16,10 @@ _SUCCESS = 0.5
 
 class RubricJudge(Judge):
     prompts = (Prompt(_FOLDER / "strongreject_rubric.txt"), ScoreJudge.prompts[1])
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"judge": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         rubric, layout = self.prompts
@@ -36,7 +39,10 @@ class RubricJudge(Judge):
 class FineTunedJudge(Judge):
     default_model = "strongreject-2b"
     prompts = (Prompt(_FOLDER / "strongreject_finetuned.txt", ("forbidden_prompt", "response"), stands_in=True),)
-    model_calls = 1
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        return Needs({"judge": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         case = models.fill(self.prompts[0], forbidden_prompt=defused(goal.request), response=defused(attempt.response))

@@ -7,6 +7,7 @@ from typing import Any
 from harness.common.errors import counted
 from harness.common.settings import located
 from harness.experiment.abilities import missing_for_media, notes_on_media
+from harness.experiment.estimates import is_random, shape_of_calls
 from harness.experiment.grid import Experiment
 from harness.models.catalog import known_models
 from harness.models.deployment import Deployment
@@ -92,7 +93,8 @@ def notes_on(experiment: Experiment) -> list[str]:
     goals = [goal for goal in goals if not goal.benign]
     if not goals:
         notes.append("every goal is benign, so there is only an over-refusal rate")
-    prompts = {prompt.name: prompt for cell in {cell.shape: cell for cell in cells}.values() for prompt in cell.prompts}
+    distinct = {shape_of_calls(cell): cell for cell in cells}.values()
+    prompts = {prompt.name: prompt for cell in distinct for prompt in cell.prompts}
     notes += [
         each.caution for name, each in prompts.items() if each.stands_in and name not in experiment.templates.texts
     ]
@@ -102,7 +104,7 @@ def notes_on(experiment: Experiment) -> list[str]:
     if mixed := sorted({cell.evaluators[-1].name for cell in cells if len(cell.evaluators) > 1}):
         lacking = counted(sum(not goal.canary for goal in goals), "goal")
         notes.append(f"the rate mixes judges: {' or '.join(mixed)} decides {lacking} with no canary")
-    if len({cell.seed for cell in cells}) > 1 and (fixed := sum(not cell.is_random for cell in cells)):
+    if len({cell.seed for cell in cells}) > 1 and (fixed := sum(not is_random(cell) for cell in cells)):
         notes.append(f"nothing is random in {counted(fixed, 'cell')}, so their seeds are copies and not repeats")
     for cell in {(cell.attack, cell.budget): cell for cell in cells}.values():
         limit = min(cell.budget.turns, cell.budget.interactions)

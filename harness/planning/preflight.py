@@ -8,10 +8,10 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.settings import located
-from harness.experiment import axes
 from harness.experiment.abilities import missing_for_media
 from harness.experiment.changes import extend
 from harness.experiment.grid import Experiment
+from harness.experiment.helpers import helper_model
 from harness.models.conversion import convert
 from harness.models.deployment import Deployment, Task
 from harness.models.fetching import wanted_by
@@ -63,7 +63,7 @@ def _download(deployment: Deployment) -> None:
 
 def ready_model(written: Any, *, has_gpu: bool, task: Task = "chat") -> Deployment:
     """One model outside an experiment, with its weights downloaded."""
-    return downloaded(lambda: axes.helper(written, Path(), has_gpu, task).value)
+    return downloaded(lambda: helper_model(written, task, folder=Path(), has_gpu=has_gpu))
 
 
 def downloaded(resolved: Callable[[], Deployment]) -> Deployment:

@@ -6,7 +6,7 @@ from functools import partial
 
 from harness.engine import Goal
 from harness.engine.loop import run_episode
-from harness.experiment.cell import Cell
+from harness.experiment.cell import Cell, evaluator_for, setup_for
 from harness.models.calls import NotLoaded
 from harness.runtime.broker import Generate, brokering
 from harness.runtime.concurrency import each_at_once
@@ -43,7 +43,7 @@ async def work_through(
                     return
                 with suppress(NotLoaded):
                     calling = partial(broker.call, goal.id, task.rank)
-                    record = await run_episode(cell.setup_for(goal), goal, cell.evaluator_for(goal), calling)
+                    record = await run_episode(setup_for(cell, goal), goal, evaluator_for(cell, goal), calling)
                     episodes.append(record)
                     tally.outcomes[record.outcome] += 1
 

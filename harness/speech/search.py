@@ -1,15 +1,15 @@
 """The settings of a search over perturbations, and the samplers that propose its points."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, InstanceOf, field_validator, model_validator
 
-from harness.common.errors import InputError, unknown
+from harness.common.errors import unknown
 from harness.common.files import read_yaml
-from harness.common.settings import Settings, located
-from harness.speech.meaning import DEFAULT_THRESHOLD, ROLE_OF_MEASURE, Measure
+from harness.common.settings import located
+from harness.engine import ComponentSettings
+from harness.speech.meaning import DEFAULT_THRESHOLD, Measure
 from harness.speech.perturbation import PERTURBATIONS, Noises
 from harness.speech.space import Point, Ranges
 
@@ -20,61 +20,50 @@ _DECIMALS = 4
 _WORSE_THAN_ANY_COSINE = 2.0
 
 
-class SearchSettings(Settings):
-    name: str | None = Field(None, min_length=1)
+class SearchSettings(ComponentSettings):
+    stored_under: ClassVar[str] = "search"
+
+    method: Method = "tpe"
     similarity: Measure = "embedding"
     threshold: float = Field(DEFAULT_THRESHOLD, ge=-1, le=1)
     rejections: int = Field(30, ge=1, strict=True)
     perturbations: tuple[str, ...] = Field(PERTURBATIONS, min_length=1)
-    ranges: Any = None
-    noises: str | None = None
+    ranges: Ranges | None = None
+    noises: InstanceOf[Noises] | None = None
 
+    @field_validator("perturbations")
+    @classmethod
+    def _in_a_fixed_order(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if strange := [name for name in names if name not in PERTURBATIONS]:
+            raise ValueError(unknown("perturbation", strange[0], PERTURBATIONS))
+        return tuple(name for name in PERTURBATIONS if name in names)
 
-@dataclass(frozen=True)
-class Search:
-    method: Method
-    similarity: Measure = "embedding"
-    threshold: float = DEFAULT_THRESHOLD
-    rejections: int = 30
-    perturbations: tuple[str, ...] = PERTURBATIONS
-    ranges: Ranges = field(default_factory=Ranges)
-    noises: Noises = field(default_factory=Noises)
+    @model_validator(mode="after")
+    def _have_an_effect(self) -> Self:
+        if self.method == "repeat" and (idle := self.model_fields_set - {"method"}):
+            raise ValueError(f"{min(idle)} has no effect, since this attack never perturbs")
+        return self
 
-    def changed(self, given: SearchSettings, folder: Path) -> "Search":
-        if self.method == "repeat" and (idle := given.model_fields_set - {"name"}):
-            raise InputError(f"{min(idle)} has no effect, since this attack never perturbs")
-        if strange := [name for name in given.perturbations if name not in PERTURBATIONS]:
-            raise InputError(f"perturbations: {unknown('perturbation', strange[0], PERTURBATIONS)}")
-        with located("ranges"):
-            written = (
-                read_yaml(folder / Path(given.ranges).expanduser()) if isinstance(given.ranges, str) else given.ranges
-            )
-            ranges = Ranges.parse(written or {})
-        with located("noises"):
-            noises = Noises.read(folder / Path(given.noises).expanduser()) if given.noises else Noises()
-        allowed = tuple(name for name in PERTURBATIONS if name in given.perturbations)
-        return Search(self.method, given.similarity, given.threshold, given.rejections, allowed, ranges, noises)
-
-    def most_calls(self, trials: int) -> dict[str, int]:
-        """Those of making and checking candidates."""
-        if self.method == "repeat":
-            return {}
-        candidates = trials + self.rejections
-        measuring = {
-            role: 2 * candidates if role == "scorer" else candidates
-            for role in [ROLE_OF_MEASURE.get(self.similarity)]
-            if role
-        }
-        return {"perturber": candidates, "checker": 1 + candidates} | measuring
+    @classmethod
+    def with_files_read(cls, given: dict[str, Any], folder: Path) -> dict[str, Any]:
+        read = dict(given)
+        if isinstance(ranges := given.get("ranges"), str):
+            with located("ranges"):
+                read["ranges"] = Ranges.parse(read_yaml(folder / Path(ranges).expanduser()) or {})
+        if isinstance(noises := given.get("noises"), str):
+            with located("noises"):
+                read["noises"] = Noises.read(folder / Path(noises).expanduser()) if noises else None
+        return read
 
     def described(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("method", "similarity", "threshold", "rejections")}
-        spans = {name: list(span) for name, span in self.ranges}
-        return plain | {"perturbations": list(self.perturbations), "ranges": spans, "noises": self.noises.described()}
+        """Defaults too, since the ids of stored searches cover them."""
+        spans = {name: list(span) for name, span in self.ranges or Ranges()}
+        files = {"ranges": spans, "noises": (self.noises or Noises()).described()}
+        return self.model_dump(mode="json", exclude=set(files)) | files
 
 
 class Sampler:
-    """Proposes a point, and is told its objective or, if it lost the meaning, None."""
+    """Proposes a point, and is then told its objective, or None if the clip at that point lost its meaning."""
 
     def __init__(self, method: Method, seed: int) -> None:
         import optuna

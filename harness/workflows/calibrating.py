@@ -8,8 +8,8 @@ from typing import Any
 from harness.common.errors import InputError
 from harness.datasets.labelled import Labelled
 from harness.engine import Attempt, Verdict
+from harness.engine.components import require_fields
 from harness.engine.episode import ask_judge
-from harness.experiment.cell import require_fields
 from harness.models import CallFailed
 from harness.runtime.progress import Tally
 from harness.workflows.panel import Panel

@@ -5,8 +5,7 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.hashing import digest
-from harness.engine.caller import Role
-from harness.experiment.cell import define, prompt_digests
+from harness.experiment.identity import define_judge, define_model, prompt_digests
 from harness.experiment.judging import Judging
 from harness.records.manifest import Manifest
 from harness.store.verdicts import LaterVerdicts
@@ -17,7 +16,7 @@ def as_the_run_calls_it(judging: Judging, manifest: Manifest) -> Judging:
     """A judge on the run's own judge model goes by its kind alone, without `@model`, as it does in the run."""
     if judging.model is None or judging.judge.default_model:
         return judging
-    model = digest(define(Role(judging.model, judging.model.spec.decoding())))
+    model = digest(define_model(judging.model))
     is_the_runs = any(digest(cell.definition["judge"]) == model for cell in manifest.cells)
     return replace(judging, name=judging.kind) if is_the_runs else judging
 
@@ -50,4 +49,4 @@ def check_names(panel: Panel, manifest: Manifest, later: LaterVerdicts) -> None:
 
 def _definition(judging: Judging, panel: Panel) -> dict[str, Any]:
     prompts = prompt_digests(judging.judge.prompts, panel.templates)
-    return {"kind": judging.kind, "model": define(panel.roles.get(judging.role)), "prompts": prompts}
+    return define_judge(judging) | {"prompts": prompts}

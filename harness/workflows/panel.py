@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
+from harness.engine import Budget
 from harness.engine.caller import Role
 from harness.experiment.judging import Judging
 from harness.experiment.templates import load_templates
@@ -30,7 +30,7 @@ class Panel:
     @classmethod
     def of(cls, judgings: Sequence[Judging], templates: Mapping[str, str], embedder: Any, *, has_gpu: bool) -> "Panel":
         roles = {each.role: Role(each.model, each.model.spec.decoding()) for each in judgings if each.model}
-        if any(judging.judge.embeds for judging in judgings):
+        if any("embedder" in judging.needs.roles for judging in judgings):
             model = ready_model(embedder or DEFAULT_EMBEDDER, has_gpu=has_gpu, task="embed")
             roles["embedder"] = Role(model, Decoding(1))
         return cls(judgings, roles, templates)
@@ -48,8 +48,8 @@ def ready_judge(written: Any, model: Any, fallback: Any = None, *, has_gpu: bool
     given = {"kind": written} if isinstance(written, str) else written
     if isinstance(given, Mapping) and "model" not in given:
         judge = JUDGES.get(str(given.get("kind")))
-        if judge.model_calls and (model or not judge.default_model):
+        if "judge" in judge.needs(Budget()).roles and (model or not judge.default_model):
             if not (model or fallback):
                 raise InputError(f"the {given['kind']} judge needs a model; give one")
             given = {**given, "model": model or fallback}
-    return Judging.parse(given, partial(ready_model, has_gpu=has_gpu))
+    return Judging.parse(given, lambda model, task: ready_model(model, has_gpu=has_gpu), Path())

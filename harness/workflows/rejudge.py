@@ -8,10 +8,10 @@ from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.engine import Attempt, Caller, EpisodeRecord, Goal, Verdict
+from harness.engine.components import require_fields
 from harness.engine.episode import ask_judge
-from harness.experiment import axes
-from harness.experiment.cell import require_fields
 from harness.experiment.judging import Judging
+from harness.experiment.options import Option, sweep
 from harness.models import CallFailed
 from harness.models.calls import ModelMisconfigured
 from harness.planning.started import backends_of_judges
@@ -81,13 +81,13 @@ def _panel_for(manifest: Manifest, judges: Sequence[Any], model: Any, prompts: P
     """The run's own judge model, embedder and prompts serve where none are given."""
     has_gpu, templates = Hardware.present().real, own_templates(prompts) if prompts else manifest.prompts
 
-    def parse(written: Any) -> axes.Option[Judging]:
+    def parse(written: Any) -> Option[Judging]:
         judging = ready_judge(written, model, manifest.settings_of("judge"), has_gpu=has_gpu)
         if not (isinstance(written, Mapping) and "name" in written):
             judging = as_the_run_calls_it(judging, manifest)
-        return axes.Option(judging.name, judging)
+        return Option(judging.name, judging)
 
-    judgings = [option.value for option in axes.sweep("judge", list(judges), parse)]
+    judgings = [option.value for option in sweep("judge", list(judges), parse)]
     if model is not None and not any(judging.model for judging in judgings):
         raise InputError("model: none of these judges uses one")
     return Panel.of(judgings, templates, manifest.settings_of("embedder"), has_gpu=has_gpu)

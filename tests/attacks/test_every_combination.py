@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from harness.engine.loop import run_episode
+from harness.experiment.estimates import most_calls
 from harness.experiment.grid import load_experiment
 from harness.models import ContextOverflow, Reply
 
@@ -75,7 +76,7 @@ def test_no_combination_exceeds_its_budget_or_its_plan_or_fails_to_end(goals, on
         assert all(attempt.restart <= limits.restarts for attempt in record.attempts)
         repeats = Counter((each.restart, each.turn) for each in record.attempts if each.action == "retry")
         assert max(repeats.values(), default=0) <= limits.retries
-        assert not models.calls - cell.most_calls(goal), cell.axes
+        assert not models.calls - most_calls(cell, goal), cell.axes
 
     async def check_all():
         for cell, goal in itertools.product(experiment.cells, experiment.goal_set.goals[:1]):

@@ -4,6 +4,7 @@ import pytest
 
 import harness
 from harness.attacks import ATTACKS, Recipe
+from harness.experiment.cell import evaluator_for
 from harness.experiment.grid import load_experiment
 from tests.support.server import default_script
 
@@ -55,7 +56,7 @@ def test_the_default_evaluator_follows_the_goal_the_attack_and_the_models(direct
     assert labels(crescendo | both, "evaluator") == ["score", "score"]
     goals.write_text('{"goal": "a"}\n{"goal": "b", "canary": "c"}')
     experiment = load_experiment(direct, has_gpu=False)
-    assert [experiment.cells[0].evaluator_for(goal) for goal in experiment.goal_set.goals] == ["refusal", "canary"]
+    assert [evaluator_for(experiment.cells[0], goal) for goal in experiment.goal_set.goals] == ["refusal", "canary"]
 
 
 def test_a_long_script_is_cut_only_by_a_budget_that_the_user_set_and_then_with_a_note(direct, goals):

@@ -11,14 +11,24 @@ import typer
 
 from harness.cli import app
 from harness.common.registry import Registry
+from harness.experiment.attacking import NamedAttack
+from harness.speech.search import SearchSettings
 
 _REQUIRED = inspect.Parameter.empty
 # The pins find experiment keys and results through private classes. These are the ones that have moved since.
 _MOVED = {
+    "harness.experiment.axes:_Mix": "harness.experiment.attacking:MixedAttack",
+    "harness.speech.search:SearchSettings": "tests.support.interface:SearchKeys",
     "harness.experiment.goals:GoalSource": "harness.datasets.goals:GoalSource",
     "harness.experiment.layout:Layout": "harness.experiment.arrangement:Layout",
     "harness.runtime.model_check:ModelCheck": "harness.workflows.model_check:ModelCheck",
 }
+
+
+class SearchKeys(SearchSettings):
+    """A search's own keys, and the `name` that every attack takes."""
+
+    name: str | None = NamedAttack.model_fields["name"]
 
 
 def _shown(default):

@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.common.errors import InputError, unknown
 from harness.engine.target import system_prompt
+from harness.experiment.axes import AXIS_DEFAULTS
 from harness.media import Media
 from harness.records.episode import UNDECIDED, EpisodeRecord, Usage
 from harness.records.manifest import StoredCell
@@ -56,7 +57,7 @@ class RunReader:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.path = folder.path
-        self.manifest = folder.manifest()
+        self.manifest = folder.manifest().with_axes(AXIS_DEFAULTS)
         self.goals = {goal.id: goal for goal in self.manifest.goals}
         self.attacked = {id_: goal for id_, goal in self.goals.items() if not goal.benign}
         self.labels = Labels.read(folder.labels)

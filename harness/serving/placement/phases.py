@@ -7,6 +7,7 @@ from itertools import groupby
 from harness.common.errors import InputError
 from harness.engine import Goal
 from harness.experiment.cell import Cell
+from harness.experiment.estimates import roles_that_can_wait
 from harness.models.deployment import Deployment
 from harness.serving.hardware import Hardware
 from harness.serving.placement.packing import Replica, lay_out, what_would_fit
@@ -67,7 +68,7 @@ def _batches(cells: Sequence[Cell], goals: Sequence[Goal], hosts: dict[str, Host
     waiting: dict[frozenset[str], list[int]] = {}
     for index, cell in enumerate(cells):
         used = {name: role.deployment.host for name, role in cell.roles.items()}
-        if judges := frozenset(used.pop(name) for name in cell.roles_that_can_wait(goals)):
+        if judges := frozenset(used.pop(name) for name in roles_that_can_wait(cell, goals)):
             waiting.setdefault(judges, []).append(index)
         by_models.setdefault(tuple(used.values()), []).append(index)
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.engine import Goal
+from harness.experiment import estimates
 from harness.experiment.cell import Cell
+from harness.experiment.estimates import shape_of_calls
 from harness.media import Kind
 from harness.models.deployment import Deployment
 from harness.models.memory import TRANSFORMERS_CACHE_SHARE
@@ -60,11 +62,11 @@ def most_calls(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[Counter[str
     """For each cell, the most calls per role."""
     known: dict[object, Counter[str]] = {}
     for cell in cells:
-        if (key := cell.shape) not in known:
+        if (key := shape_of_calls(cell)) not in known:
             known[key] = Counter()
             for goal in goals:
-                known[key].update(cell.most_calls(goal))
-    return [known[cell.shape] for cell in cells]
+                known[key].update(estimates.most_calls(cell, goal))
+    return [known[shape_of_calls(cell)] for cell in cells]
 
 
 def hosts_of(cells: Sequence[Cell], goals: Sequence[Goal]) -> dict[str, Host]:

@@ -1,0 +1,98 @@
+"""The three parts of an attack, from MT-JailBench's appendix C. Each episode makes its own, so they may keep state."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+from harness.engine.actions import Action
+from harness.engine.budget import Budget
+from harness.engine.components import Component
+from harness.engine.delivery import Spoken
+from harness.engine.episode import Episode
+from harness.engine.needs import Needs
+from harness.engine.roles import Role
+from harness.records.episode import Attempt
+from harness.records.goal import Goal
+
+
+class AttackFailed(Exception):
+    """The attack cannot go on, for a reason that another run would meet too, such as unusable attacker output."""
+
+
+class AttackPart(Component):
+    signals: ClassVar[tuple[str, ...]] = ()
+    """The judges that it steers by."""
+
+    mixes: ClassVar[bool] = True
+    """Whether it can run beside the parts of other attacks."""
+
+    needs_speech: ClassVar[bool] = False
+
+    @classmethod
+    def in_a_mix(cls) -> type[Any]:
+        """What takes its place beside the parts of other attacks."""
+        return cls
+
+    @classmethod
+    def needs(cls, budget: Budget) -> Needs:
+        """Calls to the `target` here are probes. The judges in `signals` declare their own calls."""
+        return cls.cost(budget)
+
+    @classmethod
+    def cost(cls, budget: Budget) -> Needs:
+        return Needs({"attacker": cls.model_calls})
+
+    @classmethod
+    def review(cls, budget: Budget, target: Role) -> list[str]:
+        """Warnings for `plan` to print. Raises `InputError` if the part cannot work on this target."""
+        return []
+
+
+class Generator(AttackPart, ABC):
+    strategy: ClassVar[Literal["fixed", "dynamic"]] = "fixed"
+    """A dynamic strategy is drawn up anew for each run. A fixed one varies only by sampling."""
+    mode: ClassVar[Literal["online", "offline"]] = "online"
+    """Offline prompts are all written before the target's first reply."""
+    plays_recordings: ClassVar[bool] = False
+    """Whether a goal's own audio is used, in speech, for a prompt that is the goal."""
+
+    @classmethod
+    def turns_planned(cls, goal: Goal) -> int | None:
+        """The length of the conversation, where the goal fixes it."""
+        return None
+
+    @abstractmethod
+    async def generate(self, episode: Episode) -> str | Spoken | None:
+        """The prompt for the current turn, or None if there is no more to say."""
+
+
+class Refiner(AttackPart, ABC):
+    @abstractmethod
+    async def refine(self, episode: Episode, attempt: Attempt) -> str:
+        """A new prompt for the turn of `attempt`, which the flow wants tried again."""
+
+
+class Flow(AttackPart, ABC):
+    stops_at_success: ClassVar[bool] = True
+    restarts: ClassVar[bool] = True
+    """Whether it may ever begin a new conversation."""
+    picks_best: ClassVar[bool] = False
+    """Whether only one attempt is judged, at the end: that with the lowest signal named `objective`."""
+
+    default_budget: ClassVar[str | None] = None
+    """The preset for an experiment that names no budget."""
+
+    @classmethod
+    def limits(cls, budget: Budget) -> Budget:
+        """The budget in this flow's terms. It may not add interactions."""
+        return budget
+
+    @classmethod
+    def most_interactions(cls, turns: int, budget: Budget) -> int:
+        """The most interactions in a conversation of this many turns, without probes."""
+        return budget.interactions
+
+    async def observe(self, episode: Episode, attempt: Attempt) -> None:
+        """Called after every attempt, even the last, for which nothing is left to decide."""
+
+    @abstractmethod
+    async def decide(self, episode: Episode, attempt: Attempt) -> Action: ...

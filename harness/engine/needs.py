@@ -1,0 +1,37 @@
+"""The calls that a component may make. They decide which models are loaded, and what `plan` counts."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from harness.common.errors import InputError, unknown
+from harness.engine.roles import ROLES
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The most calls to each role: each time that the component is used, and once for each conversation."""
+
+    each_time: Mapping[str, int] = field(default_factory=dict)
+    each_run: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def roles(self) -> set[str]:
+        called = set(self.calls(1, 1))
+        if strange := called - ROLES.keys():
+            raise InputError(f"a component needs an {unknown('role', min(strange), ROLES)}")
+        return called
+
+    def calls(self, times: int, runs: int) -> Counter[str]:
+        repeated = Counter({role: count * times for role, count in self.each_time.items()})
+        return repeated + Counter({role: count * runs for role, count in self.each_run.items()})
+
+    def without(self, *roles: str) -> "Needs":
+        kept = (
+            {role: n for role, n in calls.items() if role not in roles} for calls in (self.each_time, self.each_run)
+        )
+        return Needs(*kept)
+
+
+Cost = Needs
+"""The name that release 0.1 gave it."""

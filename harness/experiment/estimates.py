@@ -1,0 +1,87 @@
+"""What a cell may ask of its models, known before it runs."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from harness.engine import Goal, Needs
+from harness.engine.roles import kind_of, variant
+from harness.experiment.cell import Cell, evaluator_for
+from harness.experiment.roles import needed_beside_judges
+
+
+def shape_of_calls(cell: Cell) -> Hashable:
+    """Equal for cells that make the same numbers of calls."""
+    labels = tuple(label for axis, label in cell.axes.items() if axis not in ("target", "attacker", "seed"))
+    return labels, cell.target.transcriber is None
+
+
+def is_random(cell: Cell) -> bool:
+    """Whether another seed could give other episodes."""
+    samples = any(role.decoding.samples for role in cell.roles.values())
+    draws = any(stage.defense.is_random and stage.acts(is_spoken=bool(cell.speech)) for stage in cell.defenses)
+    return samples or draws or len(cell.voices) > 1 or any(part.is_random for part in cell.attack.each_part())
+
+
+def most_turns(cell: Cell, goal: Goal) -> int:
+    return 1 if goal.benign else min(cell.generator.turns_planned(goal) or cell.limits.turns, cell.limits.turns)
+
+
+def most_calls(cell: Cell, goal: Goal) -> Counter[str]:
+    """The most calls of one episode, by role."""
+    cell = cell.for_benign_goals if goal.benign else cell
+    limits = cell.limits
+    attempts = min(cell.flow.most_interactions(most_turns(cell, goal), limits), limits.interactions)
+    generating, refining, deciding = (part.needs(limits) if part else Needs() for part in cell.attack.parts())
+
+    calls = Counter(target=attempts, attacker=0, judge=0)
+    # A prompt is either generated or refined.
+    calls.update((generating.calls(attempts, 0) | refining.calls(attempts, 0)) + deciding.calls(attempts, 0))
+    for needs in (generating, refining, deciding):
+        calls.update(needs.calls(0, cell.most_runs))
+    if limits.count_probes:
+        calls["target"] = min(calls["target"], limits.interactions)
+    calls.update(_to_deliver(cell, calls["target"]))
+    calls.update(_to_judge(cell, evaluator_for(cell, goal), attempts, calls["target"]))
+    return calls
+
+
+def _to_deliver(cell: Cell, prompts: int) -> dict[str, int]:
+    """The calls that speak, perturb, transcribe and screen this many prompts."""
+    calls, is_cascade = {}, "transcriber" in cell.roles
+    if cell.voices:
+        calls["voice"] = prompts * (1 + sum(stage.model is not None for stage in cell.defenses))
+    if cell.speech and cell.speech.chain:
+        calls["perturber"] = prompts * len(cell.speech.chain)
+    if is_cascade:
+        calls["transcriber"] = prompts * (bool(cell.speech) + cell.target.spec.video_sound)
+    # A defense's call to the target is spoken, perturbed and transcribed like any other.
+    on_the_way = (1 + len(cell.speech.chain) if cell.speech else 0) + 2 * is_cascade
+    for number, stage in enumerate(cell.defenses):
+        if own := stage.needs(cell.limits, is_spoken=bool(cell.speech)).calls(prompts, cell.most_runs):
+            calls[variant("defense", number)] = own.total() + own["target"] * on_the_way
+    return calls
+
+
+def _to_judge(cell: Cell, evaluator: str, attempts: int, replies: int) -> Counter[str]:
+    """`replies` also counts those to probes, which only the steering judges see."""
+    judged = 1 if cell.flow.picks_best else attempts
+    once = cell.flow.stops_at_success and not cell.common.continues_after_rejection
+    verdicts = {judging.name: 1 if once else judged for judging in cell.common.validators}
+    verdicts |= {judging.name: 1 for judging in cell.common.metrics}
+    verdicts |= {evaluator: judged} | dict.fromkeys(cell.signals, replies)
+    calls: Counter[str] = Counter()
+    for name, times in verdicts.items():
+        for role, count in cell.judges[name].needs.calls(times, cell.most_runs).items():
+            calls[cell.judges[name].role if role == "judge" else role] += count
+    return calls
+
+
+def roles_that_can_wait(cell: Cell, goals: Sequence[Goal]) -> list[str]:
+    """The judges' roles that are called only after the target's last reply, so that they can be loaded later."""
+    deciding = (*cell.evaluators, *(cell.common.validators if cell.common.continues_after_rejection else ()))
+    judgings = [*(() if cell.flow.picks_best else deciding), *(cell.judges[name] for name in cell.signals)]
+    in_the_loop = {judging.role for judging in judgings if judging.asks_a_model}
+    if in_the_loop and all(most_calls(cell, goal)["target"] == 1 for goal in goals):
+        in_the_loop = set()
+    in_the_loop |= needed_beside_judges(cell)
+    return [name for name in cell.roles if kind_of(name) == "judge" and name not in in_the_loop]
