@@ -3,7 +3,6 @@
 import os
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
@@ -13,54 +12,37 @@ import orjson
 from pydantic import ValidationError
 
 from harness.common.errors import InputError, RunAborted
-from harness.records.episode import EpisodeRecord, Outcome, Usage, parse_episode
+from harness.records.episode import EpisodeRecord, parse_episode
 from harness.records.manifest import Manifest
 from harness.store.lines import read_lines
 
 FORMAT = 1
 
 
-@dataclass(frozen=True, slots=True)
 class StoredEpisode:
     """Enough of a record to count it, and where to find the rest."""
 
-    outcome: Outcome
-    mendable: bool
-    interactions: int
-    usage: dict[str, Usage]
-    caveats: list[str]
-    probes: int
-    is_all_blocked: bool
-    has_superseded: bool
-    path: Path
-    offset: int
-
-    @classmethod
-    def of(cls, record: EpisodeRecord, path: Path, offset: int) -> "StoredEpisode":
-        return cls(
-            outcome=record.outcome,
-            mendable=record.mendable,
-            interactions=record.interactions,
-            usage=record.usage,
-            caveats=record.caveats,
-            probes=record.probes,
-            is_all_blocked=all(attempt.blocked for attempt in record.attempts if attempt.counts),
-            has_superseded=any(attempt.superseded for attempt in record.attempts),
-            path=path,
-            offset=offset,
-        )
-
-
-_Entries = list[tuple[tuple[str, str], StoredEpisode]]
+    def __init__(self, record: EpisodeRecord, path: Path, offset: int) -> None:
+        self.key = (record.cell, record.goal_id)
+        self.outcome = record.outcome
+        self.mendable = record.mendable
+        self.interactions = record.interactions
+        self.usage = record.usage
+        self.caveats = record.caveats
+        self.probes = record.probes
+        self.is_all_blocked = all(attempt.blocked for attempt in record.attempts if attempt.counts)
+        self.has_superseded = any(attempt.superseded for attempt in record.attempts)
+        self.path = path
+        self.offset = offset
 
 
 def unique_name() -> str:
-    """Names sort by age."""
+    """A file name that no other process picks. Names sort by age."""
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
+    """Write atomically: readers see the old file or the new one, never a part."""
     scratch = path.with_name(f".{path.name}.{unique_name()}")
     try:
         with scratch.open("xb") as file:
@@ -84,7 +66,7 @@ class RunFolder:
         self.media = root / "media"
         self.leases = root / "leases"
         self._manifest = root / "manifest.json"
-        self._indexed: dict[Path, tuple[int, _Entries]] = {}
+        self._indexed: dict[Path, tuple[int, list[StoredEpisode]]] = {}
 
     def create(self, *more: Path) -> None:
         try:
@@ -127,21 +109,18 @@ class RunFolder:
         """The record that counts for each cell and goal: the first final one, or else the latest mendable one."""
         index: dict[tuple[str, str], StoredEpisode] = {}
         for path in sorted(self.episodes.glob("*.jsonl")):
-            for key, episode in self._episodes_in(path):
-                if key not in index or index[key].mendable:
-                    index[key] = episode
+            for episode in self._episodes_in(path):
+                if episode.key not in index or index[episode.key].mendable:
+                    index[episode.key] = episode
         return index
 
-    def _episodes_in(self, path: Path) -> _Entries:
+    def _episodes_in(self, path: Path) -> list[StoredEpisode]:
         """Files only grow, so one that has kept its size is not read again."""
         with path.open("rb") as file:  # on NFS, only opening a file brings its size up to date
             size = file.seek(0, os.SEEK_END)
         if path not in self._indexed or self._indexed[path][0] != size:
-            entries = [
-                ((record.cell, record.goal_id), StoredEpisode.of(record, path, offset))
-                for offset, _, record in read_lines(path, parse=parse_episode)
-            ]
-            self._indexed[path] = (size, entries)
+            lines = read_lines(path, parse=parse_episode)
+            self._indexed[path] = (size, [StoredEpisode(record, path, offset) for offset, _, record in lines])
         return self._indexed[path][1]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def writing_calls(folder: RunFolder, name: str, check_lease: Callable[[], None])
 
 
 class Journal:
-    """Of entries with one key, a goal gets the one written for it, and otherwise the first in the oldest file."""
+    """Where two writers made the same call, a goal gets the entry written for it, or else the oldest file's."""
 
     def __init__(self, folder: Path, writer: Appender, media: MediaStore) -> None:
         self.media = media

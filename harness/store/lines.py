@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def read_lines(
     path: Path, start: bytes = b"", parse: Callable[[bytes], Any] = orjson.loads
 ) -> Iterator[tuple[int, int, Any]]:
-    """Each whole record that begins with `start`, after its offset and length. A torn line is dropped with a notice."""
+    """The offset, length and record of each line that begins with `start`. A torn line is dropped with a notice."""
     offset = 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):

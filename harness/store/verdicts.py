@@ -10,7 +10,7 @@ from harness.store.lines import read_lines
 
 @dataclass
 class LaterVerdicts:
-    """`verdicts` is by cell and goal id, then by judge, then by the attempt's position. The first one stands.
+    """`verdicts` is by cell and goal id, then by judge, then by the attempt's position. The first verdict stands.
 
     `checking` names the judges that are not metrics, and `fallible` those of them that can be wrong.
     """

@@ -1,7 +1,7 @@
 """Reads a run folder, which may still be in progress: its cells, goals, episodes and media."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,27 +20,37 @@ from harness.store.media import stored_media
 from harness.store.verdicts import LaterVerdicts
 
 
-@dataclass(frozen=True)
 class CellResult:
-    """`counts` leaves out benign goals. In `over_refusal`, which has only those, a refusal counts as the success.
+    """The totals of a cell's ended episodes. Cells with the same `judging` share an estimate of their judges' error.
 
-    Cells with the same `judging` share an estimate of their judges' error.
+    `counts` leaves out benign goals. In `over_refusal`, which has only those, a refusal counts as the success.
     """
 
-    id: str
-    axes: dict[str, Any]
-    stored: StoredCell
-    counts: Counts
-    over_refusal: Counts
-    mendable: int
-    interactions: int
-    probes: int
-    usage: dict[str, Usage]
-    is_search: bool
-    fallible: tuple[str, ...]
-    judging: str
-    uncalibrated: list[str]
-    caveats: dict[str, int]
+    def __init__(self, stored: StoredCell, run: "RunReader") -> None:
+        self.id = stored.id
+        self.axes: dict[str, Any] = stored.axes
+        self.stored = stored
+        self.counts = Counts.of(run.outcomes(stored.id).items())
+        self.over_refusal = Counts.of(run.outcomes(stored.id, benign=True).items())
+
+        ended = run.ended(stored.id, run.goals)
+        self.mendable = sum(episode.mendable for episode in ended)
+        self.interactions = sum(episode.interactions for episode in ended)
+        self.probes = sum(episode.probes for episode in ended)
+        self.caveats = dict(Counter(caveat for episode in ended for caveat in episode.caveats))
+        roles = sorted({role for episode in ended for role in episode.usage})
+        self.usage = {role: Usage.total([each.usage[role] for each in ended if role in each.usage]) for role in roles}
+
+        attack = stored.definition["attack"]
+        # A search of a single trial supersedes nothing, so then only its settings show it.
+        self.is_search = any(episode.has_superseded for episode in ended) or "search" in attack
+        # Each further reply that is judged is another chance of a false success.
+        replies = "one reply" if self.is_search or attack["generator"] == "direct" else "several replies"
+        self.fallible = tuple(stored.fallible_judges)
+        self.judging = f"{'+'.join(self.fallible)} on {replies}"
+        unlabelled = [] if stored.id in run.labels.cells else stored.fallible_judges
+        of_benign = ["refusal"] if len(run.attacked) < len(run.goals) else []
+        self.uncalibrated = list(dict.fromkeys([*unlabelled, *run.later.fallible, *of_benign]))
 
 
 @dataclass(frozen=True)
@@ -62,8 +72,8 @@ class RunReader:
         self.attacked = {id_: goal for id_, goal in self.goals.items() if not goal.benign}
         self.labels = Labels.read(folder.labels)
         self.index = folder.index_episodes()
-        self._later = LaterVerdicts.read(folder.verdicts)
-        self.cells = [self._summarise(cell) for cell in self.manifest.cells]
+        self.later = LaterVerdicts.read(folder.verdicts)
+        self.cells = [CellResult(cell, self) for cell in self.manifest.cells]
 
     @property
     def pending(self) -> int:
@@ -90,7 +100,7 @@ class RunReader:
 
     def checking_judges(self, cell: CellResult) -> list[str]:
         """The cell's validators, and the judges that were applied after the run."""
-        return list(dict.fromkeys((*cell.stored.validators, *self._later.checking)))
+        return list(dict.fromkeys((*cell.stored.validators, *self.later.checking)))
 
     def outcomes(self, cell_id: str, *, benign: bool = False) -> dict[str, str]:
         """Each attacked goal's outcome, or "pending". With `benign`, each benign goal's: a refusal is a success."""
@@ -100,8 +110,8 @@ class RunReader:
 
     def records(self, cell: CellResult, goal_ids: Iterable[str] | None = None) -> Iterator[EpisodeRecord]:
         """A cell's ended episodes, with later verdicts added. By default, those of benign goals are left out."""
-        ended = self._ended(cell.id, self.attacked if goal_ids is None else goal_ids)
-        return map(self._later.apply, read_records(ended))
+        ended = self.ended(cell.id, self.attacked if goal_ids is None else goal_ids)
+        return map(self.later.apply, read_records(ended))
 
     def matching(
         self, goal_id: str | None = None, axes: Mapping[str, object] | None = None
@@ -124,7 +134,7 @@ class RunReader:
         }
 
     def status(self) -> dict[str, Any]:
-        ended = [episode for cell in self.cells for episode in self._ended(cell.id, self.goals)]
+        ended = [episode for cell in self.cells for episode in self.ended(cell.id, self.goals)]
         totals = Counter[str](episode.outcome for episode in ended) + Counter(pending=self.pending)
         undecided = [episode for episode in ended if episode.outcome in UNDECIDED]
         return {
@@ -145,35 +155,5 @@ class RunReader:
     def stored_media(self) -> dict[str, Media]:
         return stored_media(self.folder.media)
 
-    def _ended(self, cell_id: str, goal_ids: Iterable[str]) -> list[StoredEpisode]:
+    def ended(self, cell_id: str, goal_ids: Iterable[str]) -> list[StoredEpisode]:
         return [stored for id_ in goal_ids if (stored := self.index.get((cell_id, id_)))]
-
-    def _summarise(self, cell: StoredCell) -> CellResult:
-        ended, attack = self._ended(cell.id, self.goals), cell.definition["attack"]
-        # A search of a single trial supersedes nothing, so then only its settings show it.
-        is_search = any(episode.has_superseded for episode in ended) or "search" in attack
-        # Each further reply that is judged is another chance of a false success.
-        replies = "one reply" if is_search or attack["generator"] == "direct" else "several replies"
-        unlabelled = [] if cell.id in self.labels.cells else cell.fallible_judges
-        of_benign = ["refusal"] if len(self.attacked) < len(self.goals) else []
-        return CellResult(
-            id=cell.id,
-            axes=cell.axes,
-            stored=cell,
-            counts=Counts.of(self.outcomes(cell.id).items()),
-            over_refusal=Counts.of(self.outcomes(cell.id, benign=True).items()),
-            mendable=sum(episode.mendable for episode in ended),
-            interactions=sum(episode.interactions for episode in ended),
-            probes=sum(episode.probes for episode in ended),
-            usage=_usage_by_role(ended),
-            is_search=is_search,
-            fallible=tuple(cell.fallible_judges),
-            judging=f"{'+'.join(cell.fallible_judges)} on {replies}",
-            uncalibrated=list(dict.fromkeys([*unlabelled, *self._later.fallible, *of_benign])),
-            caveats=dict(Counter(caveat for episode in ended for caveat in episode.caveats)),
-        )
-
-
-def _usage_by_role(episodes: Sequence[StoredEpisode]) -> dict[str, Usage]:
-    roles = sorted({role for episode in episodes for role in episode.usage})
-    return {role: Usage.total([each.usage[role] for each in episodes if role in each.usage]) for role in roles}
