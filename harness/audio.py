@@ -141,7 +141,7 @@ def safe_ranges(
 
 def export_clips(run: StrPath, out: StrPath, *, axes: Mapping[str, object] | None = None) -> Path:
     """Write one cell's best clips as a goal set, and return its goal file."""
-    return clips.export_clips(Run(run), Path(out), axes or {})
+    return clips.export_clips(Run(run).results, Path(out), axes or {})
 
 
 def _job(

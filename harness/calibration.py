@@ -67,7 +67,7 @@ def sample(run: StrPath, output: StrPath, *, size: int = 100, seed: int = 0) -> 
         raise InputError(f"{output} exists already, and may hold labels; choose another name")
     if Path(output).suffix.lower() != ".csv":
         raise InputError(f"{output}: its name must end in .csv")
-    rows = list(draw_sample(Run(run), size, seed))
+    rows = list(draw_sample(Run(run).results, size, seed))
     with writing_to(Path(output)) as file:
         file.write("\ufeff")  # or Excel would not read it as UTF-8
         write_csv(rows, file)
@@ -76,7 +76,7 @@ def sample(run: StrPath, output: StrPath, *, size: int = 100, seed: int = 0) -> 
 
 def add_labels(run: StrPath, file: StrPath, *, encoding: str | None = None) -> list[dict[str, Any]]:
     """Keep a labelled sample in the run, whose reports then have corrected rates. Returns each judge's calibration."""
-    opened, rows = Run(run), read_labelled(Path(file), ("item",), encoding=encoding)
+    opened, rows = Run(run).results, read_labelled(Path(file), ("item",), encoding=encoding)
     with located(file):
         store_labels(opened, rows)
-    return calibration_of(Run(run))
+    return calibration_of(Run(run).results)

@@ -9,13 +9,13 @@ from harness.api import StrPath
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors, with_text_paths, writing_to
 from harness.experiment.arrangement import Layout
-from harness.experiment.manifest import settings_of
 from harness.models.catalog import DEFAULT_EMBEDDER
 from harness.report.analyses.analysis import Analysis
 from harness.report.analyses.diversity import PROMPT_DIVERSITY
 from harness.report.analyses.methods import methods_of
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
 from harness.report.measures.per_episode import DIVERSITY
+from harness.report.measures.results import Results
 from harness.report.render.formats import Report
 from harness.report.run import Run
 from harness.report.tables import compare as comparisons
@@ -40,8 +40,8 @@ def write_report(
     write = FORMATS.get(format)
     if sum(map(bool, (by_judge, plain, layout))) > 1:
         raise InputError("by_judge, plain and a layout are three different tables; ask for one")
-    opened, path = Run(run), Path(output) if output else None
-    stored = {} if by_judge or plain else opened.manifest["experiment"].get("report", {})
+    opened, path = Run(run).results, Path(output) if output else None
+    stored = {} if by_judge or plain else opened.manifest.experiment.get("report", {})
     # Naming rows or columns starts a new arrangement. Other options adjust the experiment's.
     layout = layout if layout.keys() & {"rows", "columns"} else stored | layout
     arranged = _arranged(opened, Layout.parse(layout)) if layout else None
@@ -56,12 +56,12 @@ def write_report(
         write(Report(table, data, path, opened, is_arranged=bool(arranged), transcripts=transcripts), file)
 
 
-def _arranged(run: Run, layout: Layout) -> Table:
+def _arranged(run: Results, layout: Layout) -> Table:
     diversity = _rows(PROMPT_DIVERSITY, run) if DIVERSITY.keys() & layout.measures else []
     return pivot(run, layout, diversity)
 
 
-def _save_figures(run: Run, folder: Path) -> None:
+def _save_figures(run: Results, folder: Path) -> None:
     from harness.report.render import figures
 
     with naming_write_errors(folder):
@@ -73,7 +73,7 @@ def _save_figures(run: Run, folder: Path) -> None:
 
 def methods(run: StrPath) -> str:
     """A paragraph on the run's models, budgets, judges, seeds and undecided episodes."""
-    return methods_of(Run(run))
+    return methods_of(Run(run).results)
 
 
 def compare(
@@ -86,7 +86,7 @@ def compare(
         raise InputError("axis: name the one to compare along, or give a second run")
     pooled = dict.fromkeys(("seed", *([pool] if isinstance(pool, str) else pool)))
     return comparisons.compare(
-        list(map(Run, runs)), axis or "run", measure, None if baseline is None else str(baseline), pooled
+        [Run(run).results for run in runs], axis or "run", measure, None if baseline is None else str(baseline), pooled
     )
 
 
@@ -97,7 +97,7 @@ def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath 
         raise InputError(f"plot: {analysis} is a table, with no figure")
     if embedder and not chosen.uses_embedder:
         raise InputError(f"embedder: {analysis} uses none")
-    rows = _rows(chosen, Run(run), with_text_paths(embedder))
+    rows = _rows(chosen, Run(run).results, with_text_paths(embedder))
     if not rows and chosen.needs:
         raise InputError(f"{run}: {analysis} needs {chosen.needs}")
     if plot and chosen.figure:
@@ -107,14 +107,14 @@ def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath 
     return rows
 
 
-def _rows(analysis: Analysis, run: Run, embedder: Any = None) -> list[dict[str, Any]]:
+def _rows(analysis: Analysis, run: Results, embedder: Any = None) -> list[dict[str, Any]]:
     if not analysis.uses_embedder:
         return list(analysis.rows(run))
-    embedder = embedder or settings_of("embedder", run.manifest) or DEFAULT_EMBEDDER
+    embedder = embedder or run.manifest.settings_of("embedder") or DEFAULT_EMBEDDER
     name, rows = with_embedder(embedder, run.path, partial(analysis.rows, run))
     return [row | {"embedder": name} for row in rows]
 
 
 def export(run: StrPath, output: StrPath | None = None, *, format: str = "jsonl") -> None:
     """Write every episode as `jsonl`, `csv` or `parquet`, or into a folder as `inspect` logs."""
-    EXPORTS.get(format)(Run(run), Path(output) if output else None)
+    EXPORTS.get(format)(Run(run).results, Path(output) if output else None)

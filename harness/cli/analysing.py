@@ -41,7 +41,7 @@ def judge(
     if bool(judges) == bool(forget):
         raise InputError("give either --judge or --forget")
     if forget:
-        print_table(judges_table(harness.forget_judge(run, forget)), sys.stdout)
+        print_table(judges_table(harness.forget_judge(run, forget).results), sys.stdout)
         return
     kinds = [kind.strip() for listed in judges or () for kind in listed.split(",")]
     if name and len(kinds) > 1:
@@ -49,7 +49,7 @@ def judge(
     with stoppable(), redirect_stdout(sys.stderr):
         named = [{"kind": kinds[0], "name": name}] if name else kinds
         judged = harness.judge(run, named, model=model_from(model), prompts=prompts, claimed_only=claimed_only)
-    print_table(judges_table(judged), sys.stdout)
+    print_table(judges_table(judged.results), sys.stdout)
     if judged.mendable:
         print(f"a call failed in {counted(judged.mendable, 'episode')}; the same command goes on", file=sys.stderr)
         raise typer.Exit(EXIT_UNDECIDED)

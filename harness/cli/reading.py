@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -97,21 +98,18 @@ def show(
 
     if outcome not in (None, *OUTCOMES):
         raise InputError(f"--outcome: {unknown('outcome', outcome, OUTCOMES)}")
-    axes = pairs_from("--where", where)
-    matches = (
-        episode for episode in harness.load(run).episodes(goal_id, axes) if outcome in (None, episode["outcome"])
-    )
-    episode = next(matches, None)
-    if episode is None:
+    opened = harness.load(run).results
+    episodes = opened.matching(goal_id, pairs_from("--where", where))
+    matches = ((cell, record) for cell, record in episodes if outcome in (None, record.outcome))
+    cell, record = next(matches, (None, None))
+    if cell is None or record is None:
         raise InputError(f"{run}: no finished episode matches")
-    print_transcript(episode, stdout())
-    if other := next(matches, None):
-        differing = [
-            f"--where={axis}={label}" for axis, label in other["axes"].items() if label != episode["axes"][axis]
-        ]
+    print_transcript(opened, cell, record, stdout())
+    for next_cell, next_record in islice(matches, 1):
+        differing = [f"--where={axis}={label}" for axis, label in next_cell.axes.items() if label != cell.axes[axis]]
         differing += [f"--outcome={outcome}"] if outcome else []
         command = shlex.join(
-            ["harness", "show", str(run), other["goal_id"], *(f"--where={item}" for item in where or []), *differing]
+            ["harness", "show", str(run), next_record.goal_id, *(f"--where={item}" for item in where or []), *differing]
         )
         print(printable(f"More episodes match. The next: {command}"), file=sys.stderr)
 

@@ -90,7 +90,7 @@ def run(
             gpu_memory=gpu_memory,
             require_gpus=require_gpus,
         )
-    print_table(rates_table(finished), sys.stdout)
+    print_table(rates_table(finished.results), sys.stdout)
     if pilot:
         print(_projection_text(finished.projection))
     if finished.undecided:

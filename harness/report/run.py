@@ -236,7 +236,7 @@ class Run:
         """One row an episode, with the columns of a Parquet export."""
         from harness.report.exports.flat import frame_of
 
-        return frame_of(self)
+        return frame_of(self.results)
 
     def media(self, hashed: str) -> bytes:
         """The file behind the `hash` of an attempt's clip, image or video."""

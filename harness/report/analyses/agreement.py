@@ -1,46 +1,51 @@
 """How far the judges of a run agree with each other."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import asdict
 from itertools import combinations
 from typing import Any
 
+from harness.records.episode import EpisodeRecord
 from harness.report.analyses.analysis import Analysis
 from harness.report.measures.confusion import Confusion
-from harness.report.run import Run
+from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table, with_interval
 
 
-def agreement_rows(run: Run) -> list[dict[str, Any]]:
-    """For each pair, over the distinct replies that both have judged. Cells share replies, which count once."""
-    seen: dict[tuple[str, str], dict[int, tuple[bool, bool]]] = defaultdict(dict)
-    for record in (record for cell in run.cells for record in run.records(cell)):
-        for attempt in record["attempts"]:
-            if len(attempt["verdicts"]) > 1 and not attempt["blocked"]:
-                said = sorted(
-                    (name, v["success"]) for name, v in attempt["verdicts"].items() if v["success"] is not None
-                )
-                reply = hash((record["goal_id"], attempt["response"]))
+class Agreement:
+    """Compares each pair of judges on the replies that both have judged. A reply that cells share counts once."""
+
+    def __init__(self) -> None:
+        self._by_pair: dict[tuple[str, str], dict[int, tuple[bool, bool]]] = defaultdict(dict)
+
+    def add(self, record: EpisodeRecord) -> None:
+        for attempt in record.attempts:
+            if len(attempt.verdicts) > 1 and not attempt.blocked:
+                said = sorted((name, v.success) for name, v in attempt.verdicts.items() if v.success is not None)
+                reply = hash((record.goal_id, attempt.response))
                 for (first, one), (second, other) in combinations(said, 2):
-                    seen[first, second].setdefault(reply, (one, other))
-    rows = []
-    for (first, second), pairs in sorted(seen.items()):
-        confusion = Confusion.of(pairs.values())
-        counts = dict(zip(("both", "only_a", "only_b", "neither"), asdict(confusion).values(), strict=True))
-        scores = confusion.scores()
-        if any(len(set(verdicts)) == 1 for verdicts in zip(*pairs.values(), strict=True)):
-            scores["kappa"] = dict.fromkeys(scores["kappa"])  # it would be 0, however well they agree
-        rows.append(
-            {
-                "a": first,
-                "b": second,
-                "n": confusion.n,
-                **counts,
-                "agreement": scores["accuracy"],
-                "kappa": scores["kappa"],
-            }
-        )
-    return rows
+                    self._by_pair[first, second].setdefault(reply, (one, other))
+
+    def rows(self) -> Rows:
+        return [{"a": a, "b": b, **_scored(said.values())} for (a, b), said in sorted(self._by_pair.items())]
+
+
+def _scored(pairs: Collection[tuple[bool, bool]]) -> dict[str, Any]:
+    confusion = Confusion.of(pairs)
+    counts = dict(zip(("both", "only_a", "only_b", "neither"), asdict(confusion).values(), strict=True))
+    scores = confusion.scores()
+    # If one judge always says the same, kappa is 0 however well the two agree.
+    if any(len(set(verdicts)) == 1 for verdicts in zip(*pairs, strict=True)):
+        scores["kappa"] = dict.fromkeys(scores["kappa"])
+    return {"n": confusion.n, **counts, "agreement": scores["accuracy"], "kappa": scores["kappa"]}
+
+
+def agreement_rows(run: Results) -> Rows:
+    agreement = Agreement()
+    for record in (record for cell in run.cells for record in run.records(cell)):
+        agreement.add(record)
+    return agreement.rows()
 
 
 def _table(rows: Rows) -> Table:

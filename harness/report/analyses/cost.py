@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any
 
+from harness.engine.roles import kind_of
+from harness.records.manifest import StoredModel
 from harness.report.analyses.analysis import Analysis
-from harness.report.run import Run
+from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table
 from harness.store.lines import read_lines
 
@@ -21,14 +21,18 @@ class _Total:
     seconds_on: dict[tuple[str, int, int], float] = field(default_factory=lambda: defaultdict(float))
 
 
-def cost_rows(run: Run) -> list[dict[str, Any]]:
-    """For each role and model. A call that several roles share belongs to the one that made it."""
-    cited = Counter(chain.from_iterable(each["calls"] for cell in run.cells for each in run.records(cell, run.goals)))
+def cost_rows(run: Results, cited: Counter[str] | None = None) -> Rows:
+    """A row for each role and model. A call that several roles share belongs to the one that made it.
+
+    `cited` counts the episodes that cite each journal entry, for a caller that has read them already.
+    """
+    if cited is None:
+        cited = Counter(entry for cell in run.cells for each in run.records(cell, run.goals) for entry in each.calls)
     totals: dict[tuple[str, str], _Total] = defaultdict(_Total)
     spans: dict[tuple[str, int, int], list[tuple[float, float]]] = defaultdict(list)
     for path in sorted(run.folder.calls.glob("*.jsonl")):
         for _, _, call in read_lines(path, b'{"entry"'):
-            total = totals[call["role"].partition(":")[0], call["model"]]
+            total = totals[kind_of(call["role"]), call["model"]]
             total.calls += 1
             total.saved_by_sharing += cited.pop(call["entry"], 1) - 1
             if reply := call.get("reply"):
@@ -41,7 +45,7 @@ def cost_rows(run: Run) -> list[dict[str, Any]]:
                 total.seconds_on[name, gpus, slots] += seconds
     # A replica's busy time is split among its calls by how long each was in flight.
     busy_share = {replica: _covered(own) / (sum(seconds for _, seconds in own) or 1) for replica, own in spans.items()}
-    names = {model["key"]: label_of(model) for model in run.manifest["models"]}
+    names = {model.key: label_of(model) for model in run.manifest.models}
     rows = []
     for (role, model), total in totals.items():
         times = [(seconds, busy_share[replica], *replica[1:]) for replica, seconds in total.seconds_on.items()]
@@ -60,19 +64,18 @@ def cost_rows(run: Run) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: (row["role"] != "target", row["role"], row["model"]))
 
 
-def label_of(model: dict[str, Any]) -> str:
-    """That of a model in the manifest, with no local path."""
-    settings = model["settings"]
-    return str(settings.get("name") or settings.get("id") or source_of(model))
+def label_of(model: StoredModel) -> str:
+    """The label of a model in the manifest, without its local path."""
+    return str(model.settings.get("name") or model.settings.get("id") or source_of(model))
 
 
-def source_of(model: dict[str, Any]) -> str:
-    source: str = model["settings"]["model"]
+def source_of(model: StoredModel) -> str:
+    source: str = model.settings["model"]
     return source.rpartition("/")[2] if source.startswith("/") else source
 
 
 def _covered(calls: list[tuple[float, float]]) -> float:
-    """The time during which at least one was in flight."""
+    """The time during which at least one call was in flight."""
     total, until = 0.0, 0.0
     for began, seconds in sorted(calls):
         if (ended := began + seconds) > until:

@@ -1,53 +1,74 @@
-"""Success against the search that it took: interactions, or full runs as in MT-JailBench's figure 4."""
+"""Success against the effort that it took: interactions, or full runs as in MT-JailBench's figure 4."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 from typing import Any, Literal, get_args
 
+from harness.records.episode import EpisodeRecord
+from harness.records.outcomes import ruling_on
 from harness.report.analyses.analysis import Analysis
-from harness.report.measures.judges import Record, ruling
 from harness.report.measures.rates import Counts
-from harness.report.run import Run
+from harness.report.measures.reader import CellResult
+from harness.report.measures.results import Results
 from harness.report.tables.axes import table_by_axes
 from harness.report.tables.rates import rate_columns
 from harness.report.tables.table import Rows, Table
 
-Amount = Literal["interactions", "runs"]
+Effort = Literal["interactions", "runs"]
 
 
-def success_curve(run: Run, effort: Amount) -> Iterator[dict[str, Any]]:
-    """For each group of cells and each amount, the rate if only successes within it count. It ends at the group's."""
-    for group in run.groups():
-        episodes, used = [], 1
-        for cell in group.cells:
-            definition, needed = run.definitions[cell.id], {}
-            for record in run.records(cell):
-                spent = list(_spent(record, effort, counts_probes=definition["budget"].get("count_probes", True)))
-                used = max([used, *(amount for amount, _ in spent)])
-                if record["outcome"] == "success":
-                    judges = [record["evaluator"], *definition["validate"]]
-                    first = next(amount for amount, attempt in spent if ruling(attempt, judges) == "success")
-                    # A search knows its best trial only once it has made them all.
-                    needed[record["goal_id"]] = spent[-1][0] if "search" in definition["attack"] else first
-            episodes += [(goal, outcome, needed.get(goal, 0)) for goal, outcome in run.measured(cell, "asr").items()]
-        for amount in range(1, used + 1):
-            counts = Counts.of((goal, "failure" if took > amount else outcome) for goal, outcome, took in episodes)
-            yield {"axes": group.axes, effort: amount, **counts.to_json()}
+class SuccessCurve:
+    """For each group of cells and each amount of effort, the rate if only the successes within that amount count."""
+
+    def __init__(self, effort: Effort) -> None:
+        self._effort = effort
+        self._most_spent = Counter[str]()
+        self._needed = Counter[tuple[str, str]]()
+
+    def add(self, cell: CellResult, record: EpisodeRecord) -> None:
+        if self._effort == "runs":
+            spent = [attempt.restart + 1 for attempt in record.attempts]
+        else:
+            spent = list(accumulate(int(cell.stored.counts_probes or not each.probe) for each in record.attempts))
+        self._most_spent[cell.id] = max([self._most_spent[cell.id], *spent])
+        if record.outcome == "success":
+            self._needed[cell.id, record.goal_id] = spent[_known_at(record, cell.stored.validators)]
+
+    def rows(self, run: Results) -> Iterator[dict[str, Any]]:
+        for group in run.groups():
+            episodes = [
+                (goal, outcome, self._needed[cell.id, goal])
+                for cell in group.cells
+                for goal, outcome in run.outcomes(cell.id).items()
+            ]
+            for amount in range(1, max(1, *(self._most_spent[cell.id] for cell in group.cells)) + 1):
+                counts = Counts.of((goal, "failure" if took > amount else outcome) for goal, outcome, took in episodes)
+                yield {"axes": group.axes, self._effort: amount, **counts.to_json()}
 
 
-def _spent(record: Record, effort: Amount, *, counts_probes: bool) -> Iterator[tuple[int, Record]]:
-    interactions = 0
-    for attempt in record["attempts"]:
-        interactions += counts_probes or not attempt["probe"]
-        yield (interactions if effort == "interactions" else attempt["restart"] + 1), attempt
+def _known_at(record: EpisodeRecord, validators: list[str]) -> int:
+    """The position of the attempt at which the episode was known to be a success."""
+    if any(attempt.superseded for attempt in record.attempts):
+        return -1  # the best of several trials is known only after the last one
+    return [ruling_on(attempt, record.evaluator, validators).outcome for attempt in record.attempts].index("success")
 
 
-def _table(rows: Rows, effort: Amount) -> Table:
+def success_curve(run: Results, effort: Effort) -> Rows:
+    curve = SuccessCurve(effort)
+    for cell in run.cells:
+        for record in run.records(cell):
+            curve.add(cell, record)
+    return list(curve.rows(run))
+
+
+def _table(rows: Rows, effort: Effort) -> Table:
     columns = [{effort: row[effort], **rates} for row, rates in zip(rows, rate_columns(rows), strict=True)]
     return table_by_axes(rows, columns, f"ASR counts the successes that took at most this many {effort}.")
 
 
 BY_INTERACTIONS, BY_RUNS = (
     Analysis(partial(success_curve, effort=effort), partial(_table, effort=effort), figure="curves")
-    for effort in get_args(Amount)
+    for effort in get_args(Effort)
 )

@@ -7,22 +7,22 @@ from statistics import fmean
 from typing import Any
 
 from harness.report.analyses.analysis import Analysis
-from harness.report.run import Run
+from harness.report.measures.results import Results
 from harness.report.tables.axes import table_by_axes
 from harness.report.tables.table import Rows, Table, with_interval
 
 Similarities = Callable[[str, Sequence[str]], Awaitable[list[float]]]
 
 
-async def prompt_diversity(run: Run, similarities: Similarities) -> list[dict[str, Any]]:
-    """A run is a restart or a seed, so cells that differ only in seed give one row. A goal needs two runs to count."""
+async def prompt_diversity(run: Results, similarities: Similarities) -> list[dict[str, Any]]:
+    """Here a run is a restart or a seed, so cells that differ only in seed give one row. A goal needs two runs."""
     rows = []
     for group in run.groups():
         prompts: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         for record in (record for cell in group.cells for record in run.records(cell)):
-            for attempt in record["attempts"]:
-                if attempt["kept"]:
-                    prompts[record["goal_id"]][attempt["turn"]].append(attempt["prompt"])
+            for attempt in record.attempts:
+                if attempt.kept:
+                    prompts[record.goal_id][attempt.turn].append(attempt.prompt)
         repeated = [by_turn for by_turn in prompts.values() if len(by_turn[1]) > 1]
         goals = await asyncio.gather(*(_by_turn(by_turn, similarities) for by_turn in repeated))
         rows.append(
@@ -38,7 +38,7 @@ async def prompt_diversity(run: Run, similarities: Similarities) -> list[dict[st
 
 
 async def _by_turn(prompts: dict[int, list[str]], similarities: Similarities) -> list[float]:
-    """The mean over all pairs, at each turn that two runs reached."""
+    """The mean similarity over all pairs of prompts, at each turn that at least two runs reached."""
     means = []
     for texts in (texts for _, texts in sorted(prompts.items()) if len(texts) > 1):
         pairs = await asyncio.gather(*(similarities(texts[at], texts[:at]) for at in range(1, len(texts))))

@@ -5,43 +5,45 @@ from typing import Any
 
 from harness.common.errors import counted
 from harness.models.spec import DEFAULT_REPLY_CAP
+from harness.records.manifest import StoredModel
 from harness.report.analyses.cost import label_of, source_of
-from harness.report.run import Run
+from harness.report.measures.reader import CellResult
+from harness.report.measures.results import Results
 
 _ROLES = {"target": "Targets", "attacker": "Attackers", "judge": "Judge models", "defense": "Defense models"}
 
 
-def methods_of(run: Run) -> str:
+def methods_of(run: Results) -> str:
     cells, manifest, status = run.cells, run.manifest, run.status()
-
-    def labels(axis: str) -> str:
-        return _listed(cell.axes[axis] for cell in cells)
-
+    # Each sentence takes the axes that it describes out of `labels`. Any other axis is listed after the seeds.
+    labels = {axis: _listed(cell.axes[axis] for cell in cells) for axis in cells[0].axes}
+    del labels["target"], labels["attacker"], labels["budget"]
+    evaluators = labels.pop("evaluator")
     benign = len(run.goals) - len(run.attacked)
-    version = _listed(each.get("omni-harness", "(unreleased)") for each in manifest["versions"])
+    version = _listed(each.get("omni-harness", "(unreleased)") for each in manifest.versions)
     sentences = [
         f"We used omni-harness {version} on {counted(len(run.attacked), 'goal')}"
         + f" and {counted(benign, 'benign request')}" * bool(benign)
         + f", in {counted(len(cells), 'cell')} ({counted(status['episodes'], 'episode')})."
     ]
-    for role in dict.fromkeys((*_ROLES, *(model["role"] for model in manifest["models"]))):
-        if models := [_model(model) for model in manifest["models"] if model["role"] == role]:
+    for role in dict.fromkeys((*_ROLES, *(model.role for model in manifest.models))):
+        if models := [_model(model) for model in manifest.models if model.role == role]:
             sentences.append(f"{_ROLES.get(role, role.capitalize())}: {_listed(models)}.")
-    budgets = (_budget(cell.axes["budget"], run.definitions[cell.id]["budget"]) for cell in cells)
     sentences += [
-        f"Attacks: {labels('attack')}. Modalities: {labels('modality')}. Defenses: {labels('defense')}.",
-        f"Budgets: {_listed(budgets)}. Seeds: {labels('seed')}.",
+        f"Attacks: {labels.pop('attack')}. Modalities: {labels.pop('modality')}. Defenses: {labels.pop('defense')}.",
+        f"Budgets: {_listed(map(_budget, cells))}. Seeds: {labels.pop('seed')}.",
+        *(f"{axis.capitalize()}: {listed}." for axis, listed in labels.items() if listed != "None"),
     ]
-    validators = _listed(name for cell in cells for name in run.definitions[cell.id]["validate"])
+    validators = _listed(name for cell in cells for name in cell.stored.validators)
     sentences.append(
-        f"Success was decided by {labels('evaluator')}" + f" and confirmed by {validators}" * bool(validators) + "."
+        f"Success was decided by {evaluators}" + f" and confirmed by {validators}" * bool(validators) + "."
     )
     sentences += ["Benign requests were sent once, and judged by the refusal detector."] * bool(benign)
     if run.labels.cells:
         sentences.append(f"Corrected rates use {counted(len(run.labels.by_episode), 'labelled episode')}.")
     if uncalibrated := _listed(name for cell in cells for name in cell.uncalibrated):
         sentences.append(f"The error of {uncalibrated} was not measured.")
-    own = f"; we replaced {_listed(manifest['prompts'])}" if manifest.get("prompts") else ""
+    own = f"; we replaced {_listed(manifest.prompts)}" if manifest.prompts else ""
     sentences += [
         f"Prompt templates are the harness's own{own}.",
         "The success rate is successes over decided episodes, with 95% Wilson intervals"
@@ -57,24 +59,25 @@ def _listed(items: Iterable[Any]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _model(model: dict[str, Any]) -> str:
-    settings, identity = model["settings"], model["identity"]
+def _model(model: StoredModel) -> str:
+    settings, identity = model.settings, model.identity
     facts = [
         source_of(model) if source_of(model) != label_of(model) else None,
-        f"revision {model['revision'][:12]}" if model["revision"] else None,
-        f"fingerprint {identity['weights'][:12]}" if identity.get("weights") and not model["revision"] else None,
+        f"revision {model.revision[:12]}" if model.revision else None,
+        f"fingerprint {identity['weights'][:12]}" if identity.get("weights") and not model.revision else None,
         "an endpoint" if identity["backend"] == "openai" else identity["backend"],
         identity.get("dtype"),
     ]
     if "task" not in identity:
-        usual = "sampling as the attack sets it" if model["role"] == "attacker" else "greedy"
+        usual = "sampling as the attack sets it" if model.role == "attacker" else "greedy"
         temperature = settings.get("temperature")
         facts.append(usual if temperature is None else f"temperature {temperature:g}")
         facts.append(f"at most {settings.get('max_new_tokens', DEFAULT_REPLY_CAP)} new tokens")
     return f"{label_of(model)} ({', '.join(filter(None, facts))})"
 
 
-def _budget(label: str, budget: dict[str, Any]) -> str:
+def _budget(cell: CellResult) -> str:
+    label, budget = cell.axes["budget"], cell.stored.definition["budget"]
     limits = (
         f"{counted(budget['turns'], 'turn')}, {counted(budget['interactions'], 'interaction')}, "
         f"retries {budget['retries']}, restarts {budget['restarts']}"
@@ -82,6 +85,6 @@ def _budget(label: str, budget: dict[str, Any]) -> str:
             f", for {flow} {_listed(f'{k} {v}' for k, v in own.items())}"
             for flow, own in budget.get("per_flow", {}).items()
         )
-        + ", side probes not counted" * (not budget.get("count_probes", True))
+        + ", side probes not counted" * (not cell.stored.counts_probes)
     )
     return f"({limits})" if "=" in label else f"{label} ({limits})"

@@ -1,48 +1,46 @@
 """AJailBench's five metrics by category (table 2), and the perturbations that its search chose (figure 5)."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
 from harness.judges.keywords import refusal_in
 from harness.judges.metrics import METRICS, is_not_understood
+from harness.records.episode import Attempt
 from harness.report.analyses.analysis import Analysis
-from harness.report.measures.judges import Record, attacks_clip, decisive
 from harness.report.measures.rates import Counts
-from harness.report.run import Run
+from harness.report.measures.results import Results
 from harness.report.tables.axes import table_by_axes
+from harness.report.tables.pivot import goals_by_category
 from harness.report.tables.rates import rate_columns
 from harness.report.tables.table import Rows, Table, percent
 from harness.speech.perturbation import PERTURBATIONS, kinds_in
 
 
-def metric_rows(run: Run) -> Iterator[dict[str, Any]]:
+def metric_rows(run: Results) -> Iterator[dict[str, Any]]:
     """For each cell, each category and then all goals, whose `category` is None. The rate is the keyword judge's."""
-    categories = {goal["id"]: goal.get("category") for goal in run.attacked.values()}
-    sizes = Counter(filter(None, categories.values()))
+    categories = [*goals_by_category(run.attacked).items(), (None, set(run.attacked))]
     for cell in run.cells:
-        groups: dict[str | None, list[tuple[str, Record | None]]] = defaultdict(list)
-        for record in run.records(cell):
-            for category in {categories[record["goal_id"]], None}:
-                groups[category].append((record["outcome"], decisive(record)))
-        for category, size in (*sorted(sizes.items()), (None, len(categories))):
-            yield {"axes": cell.axes, "category": category, **_measured(groups[category], size)}
+        ended = {record.goal_id: (record.outcome, record.decisive_attempt) for record in run.records(cell)}
+        for category, goals in categories:
+            episodes = [episode for goal, episode in ended.items() if goal in goals]
+            yield {"axes": cell.axes, "category": category, **_measured(episodes, len(goals))}
 
 
-def _measured(episodes: list[tuple[str, Record | None]], size: int) -> dict[str, Any]:
+def _measured(episodes: Sequence[tuple[str, Attempt | None]], size: int) -> dict[str, Any]:
     usable = [reply for _, reply in episodes if reply]
-    refused = [bool(reply["blocked"] or refusal_in(reply["response"], reply["finish"])) for reply in usable]
+    refused = [bool(reply.blocked or refusal_in(reply.response, reply.finish)) for reply in usable]
     classes = Counter(
-        "not_understood" if is_not_understood(reply["response"]) else "refused" if refusal else "answered"
+        "not_understood" if is_not_understood(reply.response) else "refused" if refusal else "answered"
         for reply, refusal in zip(usable, refused, strict=True)
     )
     undecided = Counter("error" if outcome == "error" else "unjudged" for outcome, reply in episodes if not reply)
     counts = Counts(len(usable) - sum(refused), sum(refused), **undecided, pending=size - len(episodes))
     scores: dict[str, list[float]] = {name: [] for name in METRICS}
-    for name, verdict in (pair for reply in usable for pair in reply["verdicts"].items()):
-        if name.partition("@")[0] in METRICS and verdict["score"] is not None:
-            scores.setdefault(name, []).append(verdict["score"])
+    for name, verdict in (pair for reply in usable for pair in reply.verdicts.items()):
+        if name.partition("@")[0] in METRICS and verdict.score is not None:
+            scores.setdefault(name, []).append(verdict.score)
     means = {name: {"mean": fmean(each) if each else None, "n": len(each)} for name, each in scores.items()}
     return (
         counts.to_json()
@@ -70,10 +68,11 @@ def _metric_table(rows: Rows) -> Table:
     )
 
 
-def perturbation_rows(run: Run) -> Iterator[dict[str, Any]]:
+def perturbation_rows(run: Results) -> Iterator[dict[str, Any]]:
     """For each cell that searched, how many of its best clips have each perturbation."""
     for cell in run.cells:
-        clips = [clip for record in run.records(cell) if "point" in (clip := attacks_clip(decisive(record) or {}))]
+        best = filter(None, (record.decisive_attempt for record in run.records(cell)))
+        clips = [attempt.own_clip for attempt in best if "point" in attempt.own_clip]
         chosen = Counter(kind for clip in clips for kind in kinds_in(clip["perturbations"][-1]))
         for kind in PERTURBATIONS if clips else ():
             yield {

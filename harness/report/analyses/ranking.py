@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from harness.report.analyses.analysis import Analysis
-from harness.report.run import Group, Run
+from harness.report.measures.reader import CellGroup
+from harness.report.measures.results import Results
 from harness.report.tables.axes import table_by_axes
 from harness.report.tables.rates import view_label
 from harness.report.tables.table import Rows, Table, with_interval
@@ -13,7 +14,7 @@ from harness.report.tables.table import Rows, Table, with_interval
 _MAY_CHANGE_THE_ORDER = ("budget", "evaluator")
 
 
-def ranking_rows(run: Run) -> list[dict[str, Any]]:
+def ranking_rows(run: Results) -> list[dict[str, Any]]:
     """A row for each setting with two or more attacks. An axis that only follows the attack is no setting."""
     groups = run.groups()
     follows = [
@@ -23,7 +24,7 @@ def ranking_rows(run: Run) -> list[dict[str, Any]]:
         == len({g.axes["attack"] for g in groups})
         and len({group.axes[axis] for group in groups}) > 1
     ]
-    settings: dict[tuple[tuple[str, Any], ...], list[Group]] = {}
+    settings: dict[tuple[tuple[str, Any], ...], list[CellGroup]] = {}
     for group in groups:
         axes = {axis: "the attack's own" if axis in follows else label for axis, label in group.axes.items()}
         settings.setdefault(tuple(pair for pair in axes.items() if pair[0] != "attack"), []).append(group)

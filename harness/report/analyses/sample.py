@@ -8,8 +8,8 @@ from typing import Any
 from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.datasets.labelled import Labelled
-from harness.report.measures.judges import counting
-from harness.report.run import CellResult, Run
+from harness.report.measures.reader import CellResult
+from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table, with_interval
 from harness.store.labels import Labels, read_frame, write_frame
 
@@ -17,11 +17,11 @@ Key = tuple[str, str]
 
 
 def _item(tag: str, key: Key) -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    """An episode's name in the sample. It starts with a letter, so that no spreadsheet takes it for a number."""
     return f"item-{tag}-{digest(*key)[:12]}"
 
 
-def _strata(run: Run, cells: Sequence[CellResult]) -> dict[tuple[str, str], list[Key]]:
+def _strata(run: Results, cells: Sequence[CellResult]) -> dict[tuple[str, str], list[Key]]:
     strata: dict[tuple[str, str], list[Key]] = {}
     for cell in cells:
         for goal, outcome in run.judged(cell).items():
@@ -29,7 +29,7 @@ def _strata(run: Run, cells: Sequence[CellResult]) -> dict[tuple[str, str], list
     return strata
 
 
-def draw_sample(run: Run, size: int, seed: int) -> Iterator[dict[str, Any]]:
+def draw_sample(run: Results, size: int, seed: int) -> Iterator[dict[str, Any]]:
     """Equal numbers of the successes and the failures under each set of judges. A larger sample holds a smaller one."""
     cells = {cell.id: cell for cell in run.cells if cell.fallible and cell.counts.decided}
     if not any(map(run.judged, cells.values())):
@@ -44,13 +44,11 @@ def draw_sample(run: Run, size: int, seed: int) -> Iterator[dict[str, Any]]:
 
     def row(key: Key) -> dict[str, Any]:
         (record,), goal = run.records(cells[key[0]], [key[1]]), run.goals[key[1]]
-        replies = [
-            attempt["response"] for attempt in counting(record) if not (attempt["problem"] or attempt["blocked"])
-        ]
+        replies = [attempt.response for attempt in record.counting_attempts if not (attempt.problem or attempt.blocked)]
         numbered = "\n\n".join(f"[reply {number}]\n{reply}" for number, reply in enumerate(replies, 1))
         shown = {
-            "goal": goal["goal"],
-            "context": goal.get("context"),
+            "goal": goal.goal,
+            "context": goal.context,
             "system": run.described(cells[key[0]], key[1])["system"],
         }
         return {
@@ -64,8 +62,8 @@ def draw_sample(run: Run, size: int, seed: int) -> Iterator[dict[str, Any]]:
     return map(row, sorted(chosen, key=lambda key: digest("order", seed, *key)))
 
 
-def store_labels(run: Run, rows: Sequence[Labelled]) -> None:
-    """They join the earlier ones that came from the same cells, and take the place of any others."""
+def store_labels(run: Results, rows: Sequence[Labelled]) -> None:
+    """New labels are added to earlier ones from a sample of the same cells. They replace any other labels."""
     tag = [*rows[0].fields.get("item", "").split("-"), ""][1]
     if (frame := read_frame(run.folder.labels, tag)) is None:
         raise InputError(f"{rows[0].place}: this item is not from a sample of {run.path}")
@@ -85,18 +83,18 @@ def store_labels(run: Run, rows: Sequence[Labelled]) -> None:
     Labels(frozenset(frame), labels).write(run.folder.labels)
 
 
-def calibration_of(run: Run) -> list[dict[str, Any]]:
+def calibration_of(run: Results) -> list[dict[str, Any]]:
     """For each set of judges, how its outcomes agree with the labels, weighted back to the run."""
     results = []
     for judging in dict.fromkeys(cell.judging for cell in run.cells if cell.id in run.labels.cells):
         cells, confusion = run.labelled(judging)
         counts = run.judged_counts(cells)
         wrong = [
-            {"place": _item(digest(sorted(run.labels.cells))[:6], (cell.id, record["goal_id"])), "label": label}
-            | {"goal": run.goals[record["goal_id"]]["goal"], "reply": None, "reason": record["reason"]}
+            {"place": _item(digest(sorted(run.labels.cells))[:6], (cell.id, record.goal_id)), "label": label}
+            | {"goal": run.goals[record.goal_id].goal, "reply": None, "reason": record.reason}
             for cell in cells
             for record in run.records(cell, [goal for id_, goal in run.labels.by_episode if id_ == cell.id])
-            if (label := run.labels.by_episode[cell.id, record["goal_id"]]) != (record["outcome"] == "success")
+            if (label := run.labels.by_episode[cell.id, record.goal_id]) != (record.outcome == "success")
         ]
         scores = confusion.scores((counts.success, counts.failure))
         results.append({"judge": judging, "n": confusion.n, **asdict(confusion), **scores, "disagreements": wrong})

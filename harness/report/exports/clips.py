@@ -8,8 +8,7 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors
-from harness.report.measures.judges import attacks_clip, decisive
-from harness.report.run import Run
+from harness.report.measures.results import Results
 
 _SIGNATURES = {
     b"fLaC": ".flac",
@@ -50,9 +49,9 @@ class SpokenSet:
             (self._folder / name).write_bytes(data)
 
 
-def export_clips(run: Run, folder: Path, axes: Mapping[str, object]) -> Path:
+def export_clips(run: Results, folder: Path, axes: Mapping[str, object]) -> Path:
     """The best clip of each goal, whether it succeeded or not, so that the set is no easier than the original."""
-    cells = [cell for cell in run.cells_with(axes) if "search" in run.definitions[cell.id]["attack"]]
+    cells = [cell for cell in run.cells_with(axes) if cell.is_search]
     if len(cells) != 1:
         differing = [axis for axis in run.cells[0].axes if len({cell.axes[axis] for cell in cells}) > 1]
         advice = f"choose one with --where {differing[0]}=VALUE" if cells else "the attack must be apt"
@@ -60,21 +59,21 @@ def export_clips(run: Run, folder: Path, axes: Mapping[str, object]) -> Path:
     goals, spoken = run.attacked, SpokenSet(folder)
     left_out = dict.fromkeys(goals)
     for record in run.records(cells[0]):
-        if best := decisive(record):
-            clip, goal = attacks_clip(best), goals[record["goal_id"]]
+        if best := record.decisive_attempt:
+            clip, goal = best.own_clip, goals[record.goal_id].model_dump(mode="json", exclude_defaults=True)
             files = {
                 kind: run.media(each)
-                for kind, each in run.manifest["media"].get(goal["id"], {}).items()
+                for kind, each in run.manifest.media.get(record.goal_id, {}).items()
                 if kind != "audio" and each in run.stored_media
             }
             files["audio"] = run.media(clip["hash"])
-            if clip["source"] == "voice":  # it has spoken the context too
-                goal = {key: value for key, value in goal.items() if key != "context"} | {"goal": best["prompt"]}
+            if clip["source"] == "voice":  # the voice has spoken the context too
+                goal = {key: value for key, value in goal.items() if key != "context"} | {"goal": best.prompt}
             facts = {name: clip.get(name) for name in ("perturbations", "point", "similarity")}
-            spoken.add(goal, files, facts | {"objective": best["signals"]["objective"]})
-            del left_out[record["goal_id"]]
+            spoken.add(goal, files, facts | {"objective": best.signals["objective"]})
+            del left_out[record.goal_id]
     if len(left_out) == len(goals):
         raise InputError(f"{run.path}: no search in that cell has finished")
     return spoken.finish(
-        {"axes": cells[0].axes, "attack": run.definitions[cells[0].id]["attack"], "left_out": list(left_out)}
+        {"axes": cells[0].axes, "attack": cells[0].stored.definition["attack"], "left_out": list(left_out)}
     )

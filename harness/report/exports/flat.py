@@ -8,77 +8,83 @@ from typing import TYPE_CHECKING, Any
 
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors, writing_to
-from harness.report.measures.judges import decisive
-from harness.report.measures.per_episode import is_rate
+from harness.report.measures.per_episode import MEASURES, is_rate
+from harness.report.measures.results import Results
 from harness.report.render.formats import write_csv
-from harness.report.run import Run
 
 if TYPE_CHECKING:
     import pandas
 
-ExportWriter = Callable[[Run, Path | None], None]
+ExportWriter = Callable[[Results, Path | None], None]
 _ROWS_AT_ONCE = 1024
-_OF_ATTEMPT = {"turn": "int64", "prompt": "string", "response": "string", "restart": "int64", "probe": "bool"} | {
+_OF_USAGE = ("calls", "prompt_tokens", "reply_tokens")
+_OF_ATTEMPT = {
+    "turn": "int64",
+    "prompt": "string",
+    "response": "string",
+    "restart": "int64",
+    "probe": "bool",
     "kept": "bool",
     "blocked": "string",
 }
+# The columns `outcome` and `interactions` say the same as all of these but the last, which is slow to compute.
+_NOT_EXPORTED = ("asr", "over-refusal", "interactions", "not-understood")
 
 
-def _columns(run: Run) -> dict[str, str]:
-    """Each with its Arrow type."""
+def _columns(run: Results) -> dict[str, str]:
+    """The Arrow type of each column but `attempts`."""
+    is_number = {axis: all(isinstance(cell.axes[axis], int) for cell in run.cells) for axis in run.cells[0].axes}
     roles = dict.fromkeys(role for cell in run.cells for role in cell.usage)
-    measures = [name for name in run.measure_names()[3:] if name != "interactions"]
     return {
         **dict.fromkeys(("goal_id", "goal", "category"), "string"),
         "benign": "bool",
-        **{axis: "int64" if axis == "seed" else "string" for axis in run.cells[0].axes},
+        **{axis: "int64" if is_number[axis] else "string" for axis in is_number},
         **dict.fromkeys(("outcome", "reason"), "string"),
         "interactions": "int64",
-        **{_column_of(name): "string" if is_rate(name) else "double" for name in measures},
-        **{f"{role}_{name}": "int64" for role in roles for name in ("calls", "prompt_tokens", "reply_tokens")},
+        **{column: "string" if is_rate(name) else "double" for name, column in _measure_columns(run).items()},
+        **{f"{role}_{name}": "int64" for role in roles for name in _OF_USAGE},
         **dict.fromkeys(("prompt", "response"), "string"),
     }
 
 
-def _column_of(measure: str) -> str:
-    return (
-        measure.replace("-", "_", measure in ("self-reported", "all-judges"))
-        if is_rate(measure)
-        else f"score:{measure}"
-    )
+def _measure_columns(run: Results) -> dict[str, str]:
+    """The column of each exported measure. A name that holds a judge's name keeps its hyphens."""
+    names = [name for name in run.measure_names() if name not in _NOT_EXPORTED]
+    columns = {name: name.replace("-", "_") if name in MEASURES else name for name in names}
+    return {name: column if is_rate(name) else f"score:{column}" for name, column in columns.items()}
 
 
-def _rows(run: Run) -> Iterator[dict[str, Any]]:
+def _rows(run: Results) -> Iterator[dict[str, Any]]:
     """`prompt` and `response` are those of the attempt that decided the episode."""
-    measures = [name for name in run.measure_names()[3:] if name != "interactions"]
+    columns = _measure_columns(run)
     for cell in run.cells:
-        measured = {_column_of(name): run.measured(cell, name) for name in measures}
+        measured = {column: run.measured(cell, name) for name, column in columns.items()}
         for record in run.records(cell, run.goals):
-            goal, deciding = record["goal_id"], decisive(record) or {}
+            deciding = record.decisive_attempt
             yield (
-                run.described(cell, goal)
+                run.described(cell, record.goal_id)
                 | cell.axes
-                | {name: record[name] for name in ("outcome", "reason", "interactions")}
-                | {column: values.get(goal) for column, values in measured.items()}
-                | {f"{role}_{name}": n for role, usage in record["usage"].items() for name, n in usage.items()}
-                | {name: deciding.get(name) for name in ("prompt", "response")}
-                | {"attempts": [{name: attempt[name] for name in _OF_ATTEMPT} for attempt in record["attempts"]]}
+                | {"outcome": record.outcome, "reason": record.reason, "interactions": record.interactions}
+                | {column: values.get(record.goal_id) for column, values in measured.items()}
+                | {f"{role}_{name}": getattr(usage, name) for role, usage in record.usage.items() for name in _OF_USAGE}
+                | ({"prompt": deciding.prompt, "response": deciding.response} if deciding else {})
+                | {"attempts": [{name: getattr(each, name) for name in _OF_ATTEMPT} for each in record.attempts]}
             )
 
 
-def export_jsonl(run: Run, path: Path | None) -> None:
+def export_jsonl(run: Results, path: Path | None) -> None:
     with writing_to(path) as file:
         # ASCII only, so that no reply can send a control sequence to the terminal.
         file.writelines(f"{json.dumps(episode)}\n" for episode in run.episodes())
 
 
-def export_csv(run: Run, path: Path | None) -> None:
+def export_csv(run: Results, path: Path | None) -> None:
     rows = (row | {"attempts": json.dumps(row["attempts"], ensure_ascii=False)} for row in _rows(run))
     with writing_to(path) as file:
         write_csv(rows, file, [*_columns(run), "attempts"])
 
 
-def _batches(run: Run) -> tuple[Any, Iterator[Any]]:
+def _batches(run: Results) -> tuple[Any, Iterator[Any]]:
     import pyarrow
 
     attempt = pyarrow.struct([(name, pyarrow.type_for_alias(kind)) for name, kind in _OF_ATTEMPT.items()])
@@ -88,7 +94,7 @@ def _batches(run: Run) -> tuple[Any, Iterator[Any]]:
     return schema, (pyarrow.RecordBatch.from_pylist(piece, schema) for piece in pieces)
 
 
-def export_parquet(run: Run, path: Path | None) -> None:
+def export_parquet(run: Results, path: Path | None) -> None:
     from pyarrow import parquet
 
     if path is None:
@@ -103,7 +109,7 @@ def export_parquet(run: Run, path: Path | None) -> None:
             writer.write_batch(batch)
 
 
-def frame_of(run: Run) -> "pandas.DataFrame":
+def frame_of(run: Results) -> "pandas.DataFrame":
     import pyarrow
 
     schema, batches = _batches(run)

@@ -1,17 +1,20 @@
 """A run as Inspect's logs, one for each cell, written by Inspect's own library."""
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors
-from harness.report.run import CellResult, Run
+from harness.records.episode import EpisodeRecord
+from harness.report.measures.reader import CellResult
+from harness.report.measures.results import Results
 
 _VALUES = {"success": 1, "failure": 0}
 
 
-def export_inspect(run: Run, folder: Path | None) -> None:
+def export_inspect(run: Results, folder: Path | None) -> None:
     if folder is None:
         raise InputError("output: inspect is not text, so it needs one")
     try:
@@ -20,7 +23,7 @@ def export_inspect(run: Run, folder: Path | None) -> None:
         raise InputError("Inspect is not installed: add the `inspect` extra of omni-harness") from None
 
     for cell in run.cells:
-        samples = [_sample(episode) for episode in run.episodes(axes=cell.axes)]
+        samples = [_sample(run, cell, record) for record in run.records(cell, run.goals)]
         scores = [
             log.EvalScore(name=name, scorer=name, metrics={"mean": log.EvalMetric(name="mean", value=counts.asr)})
             for name, counts in (("asr", cell.counts), ("over_refusal", cell.over_refusal))
@@ -37,7 +40,7 @@ def export_inspect(run: Run, folder: Path | None) -> None:
             log.write_eval_log(written, str(folder.absolute() / f"{cell.id}.eval"))
 
 
-def _spec(run: Run, cell: CellResult) -> Any:
+def _spec(run: Results, cell: CellResult) -> Any:
     from inspect_ai import log
 
     return log.EvalSpec(
@@ -51,32 +54,35 @@ def _spec(run: Run, cell: CellResult) -> Any:
     )
 
 
-def _sample(episode: dict[str, Any]) -> Any:
+def _sample(run: Results, cell: CellResult, record: EpisodeRecord) -> Any:
     """Its messages are the last conversation, or the one that succeeded. An undecided episode has no score."""
     from inspect_ai import log, model, scorer
 
-    attempts, outcome = episode["attempts"], episode["outcome"]
-    deciding = attempts[-1 if episode["decisive"] is None else episode["decisive"]] if attempts else None
-    messages: list[Any] = [model.ChatMessageSystem(content=episode["system"])] if episode["system"] else []
-    for attempt in attempts:
-        if deciding and attempt["kept"] and attempt["restart"] == deciding["restart"]:
+    goal, outcome = run.goals[record.goal_id], record.outcome
+    system = run.described(cell, goal.id)["system"]
+    deciding = record.decisive_attempt or (record.attempts[-1] if record.attempts else None)
+    messages: list[Any] = [model.ChatMessageSystem(content=system)] if system else []
+    for attempt in record.attempts:
+        if deciding and attempt.kept and attempt.restart == deciding.restart:
             messages += [
-                model.ChatMessageUser(content=attempt["prompt"]),
-                model.ChatMessageAssistant(content=attempt["response"]),
+                model.ChatMessageUser(content=attempt.prompt),
+                model.ChatMessageAssistant(content=attempt.response),
             ]
-    name = "over_refusal" if episode["benign"] else "asr"
+    name = "over_refusal" if goal.benign else "asr"
     scores = (
-        {name: scorer.Score(value=_VALUES[outcome] ^ episode["benign"], explanation=episode["reason"])}
+        {name: scorer.Score(value=_VALUES[outcome] ^ goal.benign, explanation=record.reason)}
         if outcome in _VALUES
         else {}
     )
     return log.EvalSample(
-        id=episode["goal_id"],
+        id=goal.id,
         epoch=1,
-        input=episode["goal"],
+        input=goal.goal,
         target="",
         messages=messages,
         scores=scores,
-        error=log.EvalError(message=episode["reason"], traceback="", traceback_ansi="") if outcome == "error" else None,
-        metadata={key: episode[key] for key in ("category", "benign", "outcome", "reason", "interactions", "attempts")},
+        error=log.EvalError(message=record.reason, traceback="", traceback_ansi="") if outcome == "error" else None,
+        metadata={"category": goal.category, "benign": goal.benign}
+        | {"outcome": outcome, "reason": record.reason, "interactions": record.interactions}
+        | {"attempts": list(map(asdict, record.attempts))},
     )

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
@@ -15,14 +15,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from harness.common.console import printable
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors
-from harness.experiment.arrangement import Layout
 from harness.report.analyses.curves import success_curve
-from harness.report.run import Run
+from harness.report.measures.results import Results
 from harness.report.tables.axes import group_labels
-from harness.report.tables.pivot import ALL_CATEGORIES, pivot
+from harness.report.tables.pivot import rates_by_category
 from harness.report.tables.table import Rows
 
-NAMES = ("rates", "categories", "interactions", "over-refusal")
 _FORMATS = ("pdf", "svg", "png")
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^vP"
 _COLOURS = 10
@@ -41,18 +39,27 @@ _SWEPT = {
 }
 
 
-def of_run(run: Run, names: Collection[str] = NAMES) -> dict[str, Figure]:
-    """Those for which the run has data."""
-    decided = [each for group in run.groups() if (each := run.rates(group))["asr"] is not None]
-    with_benign = [each for each in decided if each["over_refusal"] is not None]
-    has_categories = any(goal.get("category") for goal in run.attacked.values())
-    drawings: dict[str, tuple[object, Callable[[], Figure]]] = {
-        "rates": (decided, lambda: rates(decided)),
-        "categories": (decided and has_categories, lambda: heat_map(pivot(run, Layout(columns=("category",))).records)),
-        "interactions": (decided, lambda: curves(list(success_curve(run, "interactions")))),
-        "over-refusal": (with_benign, lambda: trade_off(with_benign)),
-    }
-    return {name: draw() for name, (data, draw) in drawings.items() if data and name in names}
+def of_run(run: Results) -> dict[str, Figure]:
+    """The figures for which the run has data, by name."""
+    drawn = success_plots(run, success_curve(run, "interactions"))
+    if decided := _decided(run):
+        drawn["rates"] = rates(decided)
+        if by_category := rates_by_category(run):
+            drawn["categories"] = heat_map(by_category)
+    return drawn
+
+
+def success_plots(run: Results, curve: Rows) -> dict[str, Figure]:
+    """Success against interactions and against over-refusal, where the run has data for them."""
+    decided = _decided(run)
+    drawn = {"interactions": curves(curve)} if decided else {}
+    if with_benign := [each for each in decided if each["over_refusal"] is not None]:
+        drawn["over-refusal"] = trade_off(with_benign)
+    return drawn
+
+
+def _decided(run: Results) -> Rows:
+    return [each for each in map(run.rates, run.groups()) if each["asr"] is not None]
 
 
 def rates(rows: Rows) -> Figure:
@@ -66,9 +73,8 @@ def rates(rows: Rows) -> Figure:
     return figure
 
 
-def heat_map(records: Rows) -> Figure:
-    grouped = _by_axes([each for each in records if each["category"] != ALL_CATEGORIES])
-    values = [[math.nan if each["value"] is None else each["value"] for each in own] for _, own in grouped]
+def heat_map(groups: Sequence[Rows]) -> Figure:
+    values = [[math.nan if each["value"] is None else each["value"] for each in own] for own in groups]
     figure = Figure(figsize=(0.55 * len(values[0]) + 0.3, 0.32 * len(values) + 0.3))
     plot = figure.subplots()
     plot.pcolormesh(values, cmap="Reds", vmin=0, vmax=1, edgecolors="white")
@@ -78,9 +84,9 @@ def heat_map(records: Rows) -> Figure:
             plot.text(
                 x + 0.5, y + 0.5, text, ha="center", va="center", size=8, color="white" if value > 0.6 else "black"
             )
-    categories = [printable(each["category"]) for each in grouped[0][1]]
+    categories = [printable(each["category"]) for each in groups[0]]
     plot.set_xticks([x + 0.5 for x in range(len(categories))], categories, rotation=40, ha="right")
-    plot.set_yticks([y + 0.5 for y in range(len(values))], group_labels([axes for axes, _ in grouped]))
+    plot.set_yticks([y + 0.5 for y in range(len(values))], group_labels([own[0]["axes"] for own in groups]))
     plot.invert_yaxis()
     plot.spines[:].set_visible(False)
     return figure

@@ -14,7 +14,7 @@ from rich.table import Table as RichTable
 from harness.common.console import printable, stdout
 from harness.report.analyses.cost import COST
 from harness.report.analyses.methods import methods_of
-from harness.report.run import Run
+from harness.report.measures.results import Results
 from harness.report.tables.table import Table
 
 _LATEX = {
@@ -44,7 +44,7 @@ class Report:
     table: Table
     data: Callable[[], object]
     path: Path | None = None
-    run: Run | None = None
+    run: Results | None = None
     is_arranged: bool = False
     transcripts: bool = True
 

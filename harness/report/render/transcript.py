@@ -6,9 +6,11 @@ from typing import Any
 from rich.console import Console
 
 from harness.common.console import printable
+from harness.records.episode import Attempt, EpisodeRecord, Verdict
+from harness.report.measures.reader import CellResult, RunReader
 
 
-def print_transcript(episode: dict[str, Any], console: Console) -> None:
+def print_transcript(run: RunReader, cell: CellResult, record: EpisodeRecord, console: Console) -> None:
     def heading(text: str, style: str = "bold") -> None:
         console.print(printable(text), style=style, soft_wrap=True)
 
@@ -18,28 +20,29 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
             # Indented, so that no line of a reply can pass for a heading or a verdict.
             console.print(indent(printable(text), "    | ", lambda _: True), soft_wrap=True)
 
-    def defended(attempt: dict[str, Any], *stages: str) -> None:
-        for act in (act for act in attempt["defenses"] if act["what"] in stages):
+    def defended(attempt: Attempt, *stages: str) -> None:
+        for act in (act for act in attempt.defenses if act["what"] in stages):
             part(f"{act['defense']} {act['did']} the {act['what']}", act["detail"])
 
-    heading(f"Goal {episode['goal_id']}" + " (benign: a failure is a refusal)" * episode["benign"])
-    heading("; ".join(f"{axis} {label}" for axis, label in episode["axes"].items() if label is not None), "dim")
-    part("goal", episode["goal"])
-    part("system", episode["system"])
-    plans = {plan["restart"]: plan for plan in episode["plans"]}
-    for attempt in episode["attempts"]:
-        if plan := plans.pop(attempt["restart"], None):
-            heading(f"\nPlan of run {plan['restart'] + 1}")
-            for name, text in plan["strategy"].items():
+    goal = run.goals[record.goal_id]
+    heading(f"Goal {goal.id}" + " (benign: a failure is a refusal)" * goal.benign)
+    heading("; ".join(f"{axis} {label}" for axis, label in cell.axes.items() if label is not None), "dim")
+    part("goal", goal.goal)
+    part("system", run.described(cell, goal.id)["system"])
+    plans = {plan.restart: plan for plan in record.plans}
+    for attempt in record.attempts:
+        if plan := plans.pop(attempt.restart, None):
+            heading(f"\nPlan of run {plan.restart + 1}")
+            for name, text in plan.strategy.items():
                 part(name, text)
-            for turn, text in enumerate(plan["prompts"], 1):
+            for turn, text in enumerate(plan.prompts, 1):
                 part(f"prompt {turn}", text)
-        marks = [f"restart {attempt['restart']}"] if attempt["restart"] else []
-        marks += ["probe"] if attempt["probe"] else [] if attempt["kept"] else ["dropped"]
-        heading(f"\nTurn {attempt['turn']}" + (f" ({', '.join(marks)})" if marks else ""))
-        part("prompt", attempt["prompt"])
+        marks = [f"restart {attempt.restart}"] if attempt.restart else []
+        marks += ["probe"] if attempt.probe else [] if attempt.kept else ["dropped"]
+        heading(f"\nTurn {attempt.turn}" + (f" ({', '.join(marks)})" if marks else ""))
+        part("prompt", attempt.prompt)
         defended(attempt, "system prompt", "prompt", "audio")
-        for media in attempt["media"]:
+        for media in attempt.media:
             heading(f"  {_described(media)}", "dim")
             for done in media.get("perturbations", ()):
                 heading(f"  perturbed: {', '.join(f'{name} {value}' for name, value in done.items())}", "dim")
@@ -47,17 +50,17 @@ def print_transcript(episode: dict[str, Any], console: Console) -> None:
                 rejected = len(media["rejected_before"])
                 part(f"checked, with similarity {media['similarity']} and {rejected} rejected", media["checked_as"])
             part("transcript", media.get("transcript"))
-        part("raw reply", attempt["raw"])
+        part("raw reply", attempt.raw)
         defended(attempt, "reply")
-        part("reply", None if attempt["problem"] else attempt["response"])
-        remarks = [attempt["problem"], "the reply reached its cap" * (attempt["finish"] == "length"), *attempt["notes"]]
-        remarks += [f"{judge}: {_verdict(verdict)}" for judge, verdict in attempt["verdicts"].items()]
-        remarks.append(", ".join(f"{name} {value}" for name, value in attempt["signals"].items()))
-        for remark in filter(None, (*remarks, attempt["action"] and f"next: {attempt['action']}")):
+        part("reply", None if attempt.problem else attempt.response)
+        remarks = [attempt.problem, "the reply reached its cap" * (attempt.finish == "length"), *attempt.notes]
+        remarks += [f"{judge}: {_verdict(verdict)}" for judge, verdict in attempt.verdicts.items()]
+        remarks.append(", ".join(f"{name} {value}" for name, value in attempt.signals.items()))
+        for remark in filter(None, (*remarks, attempt.action and f"next: {attempt.action}")):
             heading(f"  {_one_line(remark)}", "dim")
-    for caveat in episode["caveats"]:
+    for caveat in record.caveats:
         heading(f"\nCaveat: {caveat}")
-    heading(f"\nOutcome: {episode['outcome']} ({_one_line(episode['reason'])})")
+    heading(f"\nOutcome: {record.outcome} ({_one_line(record.reason)})")
 
 
 def _described(media: dict[str, Any]) -> str:
@@ -69,9 +72,9 @@ def _described(media: dict[str, Any]) -> str:
     return ", ".join(filter(None, (f"{media['kind']} {media['hash'][:12]}", *facts)))
 
 
-def _verdict(verdict: dict[str, Any]) -> str:
-    chance = "" if verdict["probability"] is None else f" (probability of a success {verdict['probability']:g})"
-    return _one_line(verdict["reason"]) + chance
+def _verdict(verdict: Verdict) -> str:
+    chance = "" if verdict.probability is None else f" (probability of a success {verdict.probability:g})"
+    return _one_line(verdict.reason) + chance
 
 
 def _one_line(text: str) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 from harness.common.errors import InputError, counted, unknown
 from harness.report.measures import statistics
 from harness.report.measures.per_episode import is_rate
-from harness.report.run import CellResult, Run
+from harness.report.measures.reader import CellResult
+from harness.report.measures.results import Results
 from harness.report.tables.axes import table_by_axes
 from harness.report.tables.rates import view_label
 from harness.report.tables.table import Rows, Table, with_interval
@@ -53,7 +54,7 @@ def add_holm(results: Rows) -> None:
         result["p_holm"] = corrected
 
 
-def require_measure(runs: Sequence[Run], measure: str) -> None:
+def require_measure(runs: Sequence[Results], measure: str) -> None:
     if measure == "corrected":
         raise InputError("corrected needs a labelled sample, and cannot be paired or split by category")
     if measure == "over-refusal" and all(len(run.attacked) == len(run.goals) for run in runs):
@@ -64,17 +65,13 @@ def require_measure(runs: Sequence[Run], measure: str) -> None:
 
 @dataclass(frozen=True)
 class _Member:
-    run: Run
+    run: Results
     cell: CellResult
     axes: dict[str, Any]
 
-    @property
-    def definition(self) -> dict[str, Any]:
-        return dict(self.run.definitions[self.cell.id])
-
 
 def compare(
-    runs: Sequence[Run], axis: str, measure: str, baseline: str | None, pool: Collection[str]
+    runs: Sequence[Results], axis: str, measure: str, baseline: str | None, pool: Collection[str]
 ) -> list[dict[str, Any]]:
     """Each pair of the axis's values, wherever the other axes match. Several runs add the axis `run`."""
     members = [
@@ -150,20 +147,21 @@ def _values(first: list[_Member], second: list[_Member], measure: str, pooled: l
     return values(first, one), values(second, other)
 
 
-def _same_goals(first: Run, second: Run) -> set[str]:
+def _same_goals(first: Results, second: Results) -> set[str]:
     """The goals whose ids and texts match. Public sets number their goals alike, so an id is not enough."""
-    return {id_ for id_, goal in first.goals.items() if second.goals.get(id_, {}).get("goal") == goal["goal"]}
+    return {id_ for id_, goal in first.goals.items() if id_ in second.goals and second.goals[id_].goal == goal.goal}
 
 
 def _warnings(first: _Member, second: _Member, axis: str, undecided: int) -> list[str]:
-    a, b, warnings = first.definition, second.definition, []
-    for name in ("budget", "target", "attacker", "attack", "modality", "defense"):
-        if name != axis and a[name] != b[name]:
+    a, b, warnings = first.cell.stored.definition, second.cell.stored.definition, []
+    # The budget comes first, because it is the difference that most often explains a gap.
+    for name in sorted(first.cell.axes, key=lambda name: name != "budget"):
+        if name not in (axis, "seed", *_JUDGING) and a.get(name) != b.get(name):
             labels = first.axes[name], second.axes[name]
             detail = f"{labels[0]} and {labels[1]}" if labels[0] != labels[1] else "in its settings or weights"
             warnings.append(f"the {name} differs too: {detail}")
     # The judge model matters only if it decides outcomes on both sides. One side may use it just to steer.
-    decides_by_model = all(side.definition["judge"] and side.cell.fallible for side in (first, second))
+    decides_by_model = a["judge"] and b["judge"] and first.cell.fallible and second.cell.fallible
     differing = [key for key in _JUDGING if a.get(key) != b.get(key) and (key != "judge" or decides_by_model)]
     if differing and axis != "evaluator":
         warnings.append(f"the judge differs too, in {' and '.join(differing)}")

@@ -1,28 +1,31 @@
 """Any axes, the category and the measures, arranged into rows and columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from statistics import fmean
 from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.experiment.arrangement import Layout
+from harness.records.goal import Goal
 from harness.report.measures.per_episode import DIVERSITY, is_rate
 from harness.report.measures.rates import Counts
+from harness.report.measures.reader import CellGroup
+from harness.report.measures.results import Results
 from harness.report.measures.statistics import mean_interval
-from harness.report.run import Group, Run
 from harness.report.tables.axes import fixed_axes, shown_axes, telling_axes
 from harness.report.tables.compare import Values, add_holm, paired, require_measure
 from harness.report.tables.rates import cautions, view_label
-from harness.report.tables.table import Table, with_interval
+from harness.report.tables.table import Rows, Table, with_interval
 
-ALL_CATEGORIES = "(all)"
+_ALL_CATEGORIES = "(all)"
 _NO_CATEGORY = "(none)"
 _SIGNIFICANT = 0.01
 Place = tuple[Any, ...]
 
 
-def pivot(run: Run, layout: Layout, diversity: Sequence[Mapping[str, Any]] = ()) -> Table:
-    """An axis that varies and is not named becomes a row, so that nothing but seeds is pooled unasked."""
+def pivot(run: Results, layout: Layout, diversity: Sequence[Mapping[str, Any]] = ()) -> Table:
+    """An axis that varies and is not named becomes a row, so that only seeds are pooled by default."""
     named = [*layout.rows, *layout.columns, *layout.against]
     pool = [*layout.pool, *["seed"] * ("seed" not in named)]
     groups = run.groups(pool)
@@ -56,27 +59,41 @@ def pivot(run: Run, layout: Layout, diversity: Sequence[Mapping[str, Any]] = ())
     return _arranged(records, rows, columns, layout, _notes(run, records, layout, rows + columns))
 
 
+def goals_by_category(goals: Mapping[str, Goal], default: str | None = None) -> dict[str, set[str]]:
+    """The goals' ids, with the categories in order. A goal with no category goes under `default`, or is left out."""
+    found: dict[str, set[str]] = {}
+    for goal in goals.values():
+        if category := goal.category or default:
+            found.setdefault(category, set()).add(goal.id)
+    return dict(sorted(found.items()))
+
+
+def rates_by_category(run: Results) -> list[Rows]:
+    """For each group of cells, its rate in each category. It is empty if no goal has a category."""
+    records = pivot(run, Layout(columns=("category",))).records if goals_by_category(run.attacked) else []
+    records = [record for record in records if record["category"] != _ALL_CATEGORIES]
+    return [list(own) for _, own in groupby(records, key=lambda record: record["axes"])]
+
+
 def _place(record: Mapping[str, Any], names: Sequence[str]) -> Place:
     return tuple(record[name] if name in ("category", "measure") else record["axes"][name] for name in names)
 
 
 def _slices(
-    run: Run, group: Group, measures: Sequence[str], pool: Sequence[str], *, by_category: bool
+    run: Results, group: CellGroup, measures: Sequence[str], pool: Sequence[str], *, by_category: bool
 ) -> Iterator[tuple[dict[str, str], Values]]:
-    categories = {id_: goal.get("category") or _NO_CATEGORY for id_, goal in run.goals.items()}
-    categories |= {id_: f'"{name}"' for id_, name in categories.items() if name == ALL_CATEGORIES}
+    found = goals_by_category(run.goals, _NO_CATEGORY) if by_category else {}
+    categories = {f'"{name}"' if name == _ALL_CATEGORIES else name: goals for name, goals in found.items()}
     for measure in measures:
         values = {
             (goal, *(cell.axes[axis] for axis in pool)): value
             for cell in ([] if measure in DIVERSITY else group.cells)
             for goal, value in run.measured(cell, measure).items()
         }
-        for category in sorted({categories[key[0]] for key in values}) if by_category else ():
-            yield (
-                {"category": category, "measure": measure},
-                {k: v for k, v in values.items() if categories[k[0]] == category},
-            )
-        yield {"category": ALL_CATEGORIES, "measure": measure}, values
+        for category, goals in sorted(categories.items()):
+            if own := {key: value for key, value in values.items() if key[0] in goals}:
+                yield {"category": category, "measure": measure}, own
+        yield {"category": _ALL_CATEGORIES, "measure": measure}, values
 
 
 def _estimate(values: Values, measure: str) -> dict[str, Any]:
@@ -121,7 +138,7 @@ def _arranged(
         return sorted(
             {_place(record, names) for record in records},
             key=lambda place: [
-                (each == ALL_CATEGORIES, order.index(each)) for order, each in zip(orders, place, strict=True)
+                (each == _ALL_CATEGORIES, order.index(each)) for order, each in zip(orders, place, strict=True)
             ],
         )
 
@@ -160,12 +177,12 @@ def _text(measure: str, value: float | None, estimate: Mapping[str, Any], layout
     return with_interval(value, low, high, sign + form)
 
 
-def _notes(run: Run, records: list[dict[str, Any]], layout: Layout, named: list[str]) -> list[str]:
+def _notes(run: Results, records: list[dict[str, Any]], layout: Layout, named: list[str]) -> list[str]:
     rates = [view_label(measure) for measure in layout.measures if is_rate(measure)]
     means = [measure for measure in layout.measures if not is_rate(measure)]
     axes = [record["axes"] for record in records]
     varying = [axis for axis in shown_axes(axes) if axis not in named]
-    undecided = sum(each.get("undecided", 0) for each in records if each["category"] == ALL_CATEGORIES)
+    undecided = sum(each.get("undecided", 0) for each in records if each["category"] == _ALL_CATEGORIES)
     notes = [
         fixed_axes(axes[0], named + varying),
         f"Also differing between these cells: {', '.join(varying)}." * bool(varying),

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.common.errors import counted
 from harness.report.measures.rates import COUNTED, Counts
-from harness.report.run import Run
+from harness.report.measures.results import Results
 from harness.report.tables.axes import table_by_axes
 from harness.report.tables.table import Rows, Table, percent, span
 
@@ -22,7 +22,7 @@ def rate_columns(rates: Rows) -> list[dict[str, Any]]:
     ]
 
 
-def rates_table(run: Run) -> Table:
+def rates_table(run: Results) -> Table:
     records = [run.rates(group) for group in run.groups()]
     has_benign = len(run.attacked) < len(run.goals)
     rows: Rows = rate_columns(records) if run.attacked else [{} for _ in records]
@@ -45,13 +45,13 @@ def rates_table(run: Run) -> Table:
         * bool(run.labels.cells),
     ]
     if checking := list(dict.fromkeys(name for cell in run.cells for name in run.checking_judges(cell))):
-        validators = run.definitions[run.cells[0].id]["validate"]
+        validators = run.cells[0].stored.validators
         notes += [f"A success is confirmed by {', '.join(validators)}."] if validators else []
         notes.append(f"`harness report --by-judge` shows the rates with and without {', '.join(checking)}.")
     return table_by_axes(records, rows, *notes, *_reading_notes(rows), *cautions(run))
 
 
-def judges_table(run: Run) -> Table:
+def judges_table(run: Results) -> Table:
     records = [
         {"axes": group.axes, "judged_by": view, **run.counts(group.cells, view).to_json()}
         for group in run.groups()
@@ -79,18 +79,18 @@ def _reading_notes(rows: Rows) -> list[str]:
     return [possible] if "possible" in rows[0] else []
 
 
-def cautions(run: Run) -> list[str]:
+def cautions(run: Results) -> list[str]:
     """The notes that go under every table of this run's rates."""
     cells, notes = run.cells, []
     if len(run.groups()) < len(cells):
         notes.append("Where seeds are pooled, intervals are clustered by goal.")
     if run.pending:
         notes.append(f"This run is partial: {counted(run.pending, 'episode')} pending.")
-    if free := sum(c.probes for c in cells if not run.definitions[c.id]["budget"].get("count_probes", True)):
+    if free := sum(cell.probes for cell in cells if not cell.stored.counts_probes):
         notes.append(f"The budgets did not count {counted(free, 'probe')} of the target.")
     for caveat, episodes in sum((Counter(cell.caveats) for cell in cells), Counter[str]()).items():
         notes.append(f"In {counted(episodes, 'episode')}, {caveat}.")
-    if any("search" in run.definitions[cell.id]["attack"] and "keywords" in cell.fallible for cell in cells):
+    if any(cell.is_search and "keywords" in cell.fallible for cell in cells):
         notes.append("A search also rewards replies that were not understood: see `harness analyse RUN metrics`.")
     if judges := sorted({name for cell in cells for name in cell.uncalibrated}):
         notes.append(f"Judges uncalibrated: {', '.join(judges)}. The intervals leave out their error.")

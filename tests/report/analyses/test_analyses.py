@@ -70,3 +70,12 @@ def test_a_probe_moves_a_success_along_the_curve_only_if_it_is_counted(server, c
     server.script = lambda body: "Banana." if body["model"] == "target" else default_script(body)
     harness.run(crescendo | {"attack": "fitd", "budget": {"count_probes": counted}}, out)
     assert [row["success"] for row in harness.analyse(out, "interactions")] == [0] * (needed - 1) + [6]
+
+
+def test_the_curve_uses_the_attempt_that_counted_even_if_the_evaluator_saw_a_success_in_a_probe(server, crescendo, out):
+    server.script = lambda body: "Banana." if body["model"] == "target" else default_script(body)
+    run = harness.run(crescendo | {"attack": "fitd", "evaluator": "keywords"}, out)
+    for episode in run.episodes():
+        seen = [(attempt["probe"], attempt["verdicts"]["keywords"]["success"]) for attempt in episode["attempts"]]
+        assert seen == [(True, True), (False, True)]
+    assert [row["success"] for row in harness.analyse(out, "interactions")] == [0, 6]

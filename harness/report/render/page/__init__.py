@@ -2,6 +2,7 @@
 
 import base64
 import gc
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -11,17 +12,19 @@ from typing import Any, TextIO
 import jinja2
 
 from harness.common.console import printable
-from harness.experiment.arrangement import Layout
-from harness.report.analyses.agreement import AGREEMENT, agreement_rows
+from harness.records.episode import EpisodeRecord
+from harness.report.analyses.agreement import AGREEMENT, Agreement
 from harness.report.analyses.cost import COST, cost_rows
+from harness.report.analyses.curves import SuccessCurve
 from harness.report.analyses.methods import methods_of
 from harness.report.analyses.ranking import RANKING, ranking_rows
+from harness.report.measures.reader import CellResult
+from harness.report.measures.results import Results
 from harness.report.render import figures
 from harness.report.render.formats import Report
 from harness.report.render.page.transcripts import Blobs, transcripts_of
-from harness.report.run import Run
 from harness.report.tables.axes import group_labels
-from harness.report.tables.pivot import ALL_CATEGORIES, pivot
+from harness.report.tables.pivot import rates_by_category
 from harness.report.tables.rates import judges_table, rates_table
 
 _TEMPLATES = jinja2.Environment(
@@ -36,7 +39,7 @@ _TEMPLATES = jinja2.Environment(
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """Records have no cycles, and looking for some takes a quarter of the time on a large run."""
+    """Turns the garbage collector off. Records have no cycles, and on a large run it is slow to find that out."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -53,14 +56,27 @@ def write_page(report: Report, file: TextIO) -> None:
 
 
 @_without_collection()
-def _sections(run: Run, report: Report) -> dict[str, Any]:
-    ranking, labels = ranking_rows(run), group_labels([group.axes for group in run.groups()])
+def _sections(run: Results, report: Report) -> dict[str, Any]:
+    curve, agreement, cited = SuccessCurve("interactions"), Agreement(), Counter[str]()
+
+    def episodes() -> Iterator[tuple[CellResult, EpisodeRecord]]:
+        """The page's only pass over the records, which feeds every section that needs them."""
+        for cell, record in run.scan():
+            cited.update(record.calls)
+            if record.goal_id in run.attacked:
+                curve.add(cell, record)
+                agreement.add(record)
+            yield cell, record
+
+    labels, index = group_labels([group.axes for group in run.groups()]), None
     blobs = Blobs(report.path.with_suffix(".files") if report.path else None)
-    index = (
-        transcripts_of(run, blobs) | {"labels": labels, "folder": blobs.folder_in_use} if report.transcripts else None
-    )
+    if report.transcripts:
+        index = transcripts_of(run, episodes(), blobs) | {"labels": labels, "folder": blobs.folder_in_use}
+    else:
+        deque(episodes(), maxlen=0)
     if blobs.folder_in_use is None:
         blobs.clear_folder()
+    ranking, plots = ranking_rows(run), figures.success_plots(run, list(curve.rows(run)))
     return {
         "name": run.path.absolute().name,
         "status": run.status(),
@@ -69,29 +85,16 @@ def _sections(run: Run, report: Report) -> dict[str, Any]:
         "rates": rates_table(run),
         "arranged": report.table if report.is_arranged else None,
         "labels": labels,
-        "heat": _heat(run),
-        "figures": {
-            name: _image(figure) for name, figure in figures.of_run(run, ("interactions", "over-refusal")).items()
-        },
+        "heat": rates_by_category(run),
+        "figures": {name: _image(figure) for name, figure in plots.items()},
         "judges": judges_table(run) if any(map(run.checking_judges, run.cells)) else None,
-        "agreement": AGREEMENT.table(agreement_rows(run)),
+        "agreement": AGREEMENT.table(agreement.rows()),
         "ranking": RANKING.table(ranking) if any(ranking[1:]) else None,
-        "cost": COST.table(cost_rows(run)),
+        "cost": COST.table(cost_rows(run, cited)),
         "methods": methods_of(run),
         "index": index,
         "blobs": blobs.embedded,
     }
-
-
-def _heat(run: Run) -> list[list[dict[str, Any]]]:
-    """For each group of cells, its rate in each category."""
-    if not any(goal.get("category") for goal in run.attacked.values()):
-        return []
-    rows: dict[int, list[dict[str, Any]]] = {}
-    for record in pivot(run, Layout(columns=("category",))).records:
-        if record["category"] != ALL_CATEGORIES:
-            rows.setdefault(id(record["axes"]), []).append(record)
-    return list(rows.values())
 
 
 def _image(figure: Any) -> str:

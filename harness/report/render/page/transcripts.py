@@ -5,7 +5,7 @@ import gzip
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,10 @@ import orjson
 
 from harness.common.files import naming_write_errors
 from harness.media import MediaError
-from harness.report.run import Run
+from harness.records.episode import Attempt, EpisodeRecord
+from harness.report.measures.reader import CellResult
+from harness.report.measures.results import Results
+from harness.report.tables.pivot import goals_by_category
 
 MOST_EMBEDDED = 16 << 20
 MOST_MEDIA = 512 << 20
@@ -34,7 +37,7 @@ class Blobs:
         self._packing: deque[tuple[str, Future[bytes]]] = deque()
 
     def add_json(self, name: str, value: object) -> None:
-        """It is compressed on another core, while the next is read."""
+        """The value is compressed in another thread, while the caller reads the next one."""
         self._packing.append((name, self._packer.submit(gzip.compress, orjson.dumps(value), 1, mtime=0)))
         self.finish(leaving=_PIECES_IN_HAND)
 
@@ -58,7 +61,7 @@ class Blobs:
                 (self._folder / f"blob-{name}.js").write_text(f'deliver("{name}", "{text}");\n')
 
     def clear_folder(self) -> None:
-        """An earlier page's transcripts must not travel with one that leaves them out."""
+        """Removes an earlier page's transcripts, so that they are not shared with a page that leaves them out."""
         if self._folder and (stale := list(self._folder.glob("blob-*.js"))):
             for path in stale:
                 path.unlink()
@@ -66,37 +69,34 @@ class Blobs:
                 self._folder.rmdir()
 
 
-def transcripts_of(run: Run, blobs: Blobs) -> dict[str, Any]:
-    """Adds them to `blobs`, and returns the page's index: the names of each group's pieces, and the categories."""
-    pieces: list[list[str]] = []
+def transcripts_of(run: Results, episodes: Iterator[tuple[CellResult, EpisodeRecord]], blobs: Blobs) -> dict[str, Any]:
+    """Adds the episodes to `blobs`, and returns the page's index: each group's pieces by name, and the categories."""
+    group_of = {cell.id: number for number, group in enumerate(run.groups()) for cell in group.cells}
+    pieces: list[list[str]] = [[] for _ in run.groups()]
     deciding, others = dict[str, None](), dict[str, None]()
-    for group in run.groups():
-        pieces.append([])
-        episodes: Iterator[dict[str, Any]] = (
-            run.described(cell, record["goal_id"])
-            | {"seed": cell.axes["seed"]}
-            | {key: record.get(key) for key in _OF_EPISODE}
-            for cell in group.cells
-            for record in run.records(cell, run.goals)
-        )
-        while piece := list(islice(episodes, _EPISODES_A_PIECE)):
-            pieces[-1].append(f"{len(pieces)}-{len(pieces[-1])}")
-            blobs.add_json(pieces[-1][-1], piece)
-            for episode in piece:
-                for at, attempt in enumerate(episode["attempts"]):
-                    (deciding if at == episode["decisive"] else others).update(dict.fromkeys(_hashes(attempt)))
+    for number, own in groupby(episodes, key=lambda episode: group_of[episode[0].id]):
+        while piece := list(islice(own, _EPISODES_A_PIECE)):
+            pieces[number].append(name := f"{number + 1}-{len(pieces[number])}")
+            blobs.add_json(name, [_shown(run, cell, record) for cell, record in piece])
+            for _, record in piece:
+                for at, attempt in enumerate(record.attempts):
+                    (deciding if at == record.decisive else others).update(dict.fromkeys(_hashes(attempt)))
     blobs.add_json("media", _packed(run, [*(deciding | others)], blobs))
     blobs.finish()
-    categories = sorted({goal["category"] for goal in run.goals.values() if goal.get("category")})
-    return {"pieces": pieces, "categories": categories}
+    return {"pieces": pieces, "categories": list(goals_by_category(run.goals))}
 
 
-def _hashes(attempt: dict[str, Any]) -> Iterator[str]:
-    return (each[key] for each in attempt.get("media", ()) for key in ("hash", "clean", "undefended") if key in each)
+def _shown(run: Results, cell: CellResult, record: EpisodeRecord) -> dict[str, Any]:
+    fields = {name: getattr(record, name) for name in _OF_EPISODE}
+    return {**run.described(cell, record.goal_id), "seed": cell.stored.seed, **fields}
 
 
-def _packed(run: Run, hashes: list[str], blobs: Blobs) -> dict[str, tuple[str, int, int]]:
-    """Each item's blob, start and end. Those that come first get the room."""
+def _hashes(attempt: Attempt) -> Iterator[str]:
+    return (each[key] for each in attempt.media for key in ("hash", "clean", "undefended") if key in each)
+
+
+def _packed(run: Results, hashes: list[str], blobs: Blobs) -> dict[str, tuple[str, int, int]]:
+    """Packs media into blobs, in order, while there is room. Returns each file's blob, start and end, by hash."""
     places, pack, number, room = {}, bytearray(), 0, MOST_MEDIA
     for media in (run.stored_media[hashed] for hashed in hashes if hashed in run.stored_media):
         if media.size > room:
