@@ -51,7 +51,7 @@ def read_bytes(path: Path, limit: int = LARGEST_FILE) -> bytes:
 
 
 def read_text(path: Path, limit: int = LARGEST_FILE, encoding: str | None = None) -> str:
-    """The file's text, with `\\n` for every kind of line end. Only an undocumented `encoding` needs to be named."""
+    """The file's text, with `\\n` for every kind of line end. Without an `encoding`, it must be one of `_ENCODINGS`."""
     data = read_bytes(path, limit)
     text = _decoded_as(data, encoding) if encoding else _decoded(data, path.name)
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
@@ -60,6 +60,7 @@ def read_text(path: Path, limit: int = LARGEST_FILE, encoding: str | None = None
 def _decoded(data: bytes, name: str) -> str:
     # With its usual threshold, the library would pass over valid UTF-8 that looks odd, as many attacks' prompts do.
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # The library files a reading under another if their hashes agree, as those of Windows-1252 and UTF-16 can.
     readings = [reading for match in matches for reading in (match, *match.submatch)]
     reading = min(filter(_is_legible, readings), key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if reading is None:
@@ -136,7 +137,7 @@ def parse_yaml(text: str) -> Any:
 
 
 def with_text_paths(settings: Any) -> Any:
-    """A copy with strings and lists for the `Path`s and tuples that programs pass. YAML's aliases cannot blow it up."""
+    """A copy in which paths are strings and tuples are lists. Its size is limited, since YAML's aliases multiply."""
     seen = count()
 
     def copy(value: Any, depth: int) -> Any:

@@ -116,7 +116,7 @@ def _path_of(file: str, folder: Path) -> Path:
 
 
 def _map_columns(present: dict[str, str], chosen: dict[str, str | None]) -> dict[str, str]:
-    """From a goal's fields to the plain names of columns."""
+    """For each field of a goal, the plain name of the column that holds it."""
     columns = {
         field: name for field, names in _COLUMNS.items() if (name := next((n for n in names if n in present), None))
     }
@@ -137,7 +137,7 @@ def _map_columns(present: dict[str, str], chosen: dict[str, str | None]) -> dict
             "name the right one with columns: {goal: NAME}"
         )
     for name in sorted(present.keys() - columns.values()):
-        # A misspelt `system` or `canary` would change the measurement without a word.
+        # A misspelt `system` or `canary` would silently change the measurement.
         meant = nearest(name, _COLUMNS.keys() - chosen.keys() - {"id", "goal"}, cutoff=0.8)
         meant = meant or next((f for f in _DECISIVE if f[:5] in name and f not in {*columns, *chosen}), None)
         if other := next((f for f in _DECISIVE if name in _COLUMNS[f] and f not in chosen), None):
@@ -172,7 +172,7 @@ def _select(rows: list[Row], where: dict[str, Any], present: dict[str, str], col
 
 
 def _goals(rows: list[Row], columns: dict[str, str]) -> tuple[list[Goal], int]:
-    """The goals, and how many of those without an id repeat another's content."""
+    """The goals, and the number of them that have no id and repeat an earlier goal."""
     goals: list[Goal] = []
     places: dict[str, str] = {}
     copies: Counter[str] = Counter()

@@ -20,8 +20,8 @@ _DELIMITERS = ",\t;|"
 _HEADER_WITHIN_ROWS = 20
 _LONGEST_CELL = 1 << 24
 
-Record = tuple[int, list[str]]
-"""A row's cells, after the line on which it starts."""
+NumberedCells = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
 
 
 class _Header(NamedTuple):
@@ -113,7 +113,7 @@ def _json_items(text: str, header_names: set[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _number_as_written(text: str) -> str:
-    """A canary of 3.10 is not 3.1. But pandas writes a whole number as 7.0 when its column has gaps."""
+    """Keeps a canary of 3.10 from becoming 3.1. Only ".0" goes, which pandas adds in a column that has gaps."""
     return text.removesuffix(".0")
 
 
@@ -171,11 +171,11 @@ def _delimited(text: str, header_names: set[str], usual: str) -> Iterator[Row]:
     return _table(records, header_line, "line", delimiter)
 
 
-def _table(records: list[Record], header_line: int, unit: str, delimiter: str = "") -> Iterator[Row]:
+def _table(records: list[NumberedCells], header_line: int, unit: str, delimiter: str = "") -> Iterator[Row]:
     header: list[str] = []
     *widths, last_width = [len(cells) for line, cells in records if line >= header_line]
     (before, _), (last, last_cells) = (records[0], *records)[-2:]
-    # Where a spreadsheet has padded it with empty cells, a footer shows by the gap above it, which no other row has.
+    # A spreadsheet pads a footer with empty cells. It is then known by the gap above it, which no other row has.
     is_alone = (
         before > header_line and not any(map(str.strip, last_cells[1:])) and _only_last_is_apart(records, header_line)
     )
@@ -197,7 +197,7 @@ def _table(records: list[Record], header_line: int, unit: str, delimiter: str = 
             yield Row(f"{unit} {line}", {name: cell for name, cell in zip(header, padded, strict=False) if name})
 
 
-def _only_last_is_apart(records: list[Record], header_line: int) -> bool:
+def _only_last_is_apart(records: list[NumberedCells], header_line: int) -> bool:
     rows = [(line, "".join(cells).count("\n")) for line, cells in records if line >= header_line]
     *earlier, last = [following > line + breaks + 1 for (line, breaks), (following, _) in pairwise(rows)]
     return last and not any(earlier)
@@ -207,8 +207,8 @@ def _is_header(cells: list[str], header_names: set[str]) -> bool:
     return any(plain_name(cell) in header_names for cell in cells)
 
 
-def _header_in(records: Iterable[Record], header_names: set[str]) -> _Header | None:
-    """If no row is one, the first stands in, for the caller to reject."""
+def _header_in(records: Iterable[NumberedCells], header_names: set[str]) -> _Header | None:
+    """The header row. If none is found, the first row is returned as a guess, so that an error can list its names."""
     guess, widest_title, last_line = None, 0, -1
     for line, cells in islice(records, _HEADER_WITHIN_ROWS):
         named = sum(bool(cell.strip()) for cell in cells)
@@ -222,8 +222,8 @@ def _header_in(records: Iterable[Record], header_names: set[str]) -> _Header | N
     return guess
 
 
-def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[Record]:
-    """Those that are not empty."""
+def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[NumberedCells]:
+    """The rows that are not empty, each with the line on which it starts."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:

@@ -103,7 +103,7 @@ def _require_small(size: int) -> None:
 
 
 def _text(cell: Any) -> str:
-    """A spreadsheet holds 7 as 7.0, and pandas holds an empty cell as NaN."""
+    """A cell as its author typed it. A spreadsheet stores 7 as 7.0, and pandas stores an empty cell as NaN."""
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
     if isinstance(cell, float):
