@@ -65,16 +65,16 @@ def _without_value(archive: zipfile.ZipFile) -> dict[str, list[tuple[int, int]]]
 
 
 def _faulty_cells(sheet: IO[bytes]) -> Iterator[tuple[int, int]]:
-    from openpyxl.utils import coordinate_to_tuple
+    for row in (element for _, element in ElementTree.iterparse(sheet) if element.tag.endswith("}row")):
+        namespace = row.tag.removesuffix("row")
+        for cell in row:
+            is_formula = cell.find(namespace + "f") is not None and cell.get("t") not in ("str", "inlineStr")
+            if cell.get("r") and (cell.get("t") == "e" or (is_formula and not cell.findtext(namespace + "v"))):
+                from openpyxl.utils import coordinate_to_tuple  # slow to import, and seldom needed
 
-    for _, element in ElementTree.iterparse(sheet):
-        if element.tag.endswith("}c") and "r" in element.attrib:
-            is_formula = element.find("{*}f") is not None and element.get("t") not in ("str", "inlineStr")
-            if element.get("t") == "e" or (is_formula and not element.findtext("{*}v")):
-                row, column = coordinate_to_tuple(element.attrib["r"])
-                yield row - 1, column - 1
-        elif element.tag.endswith("}row"):
-            element.clear()  # or the whole sheet would stay in memory
+                down, across = coordinate_to_tuple(cell.attrib["r"])
+                yield down - 1, across - 1
+        row.clear()  # or the whole sheet would stay in memory
 
 
 def parquet_rows(data: bytes) -> list[dict[str, Any]]:
