@@ -45,7 +45,7 @@ def inspect_media(goal_set: GoalSet, kinds: Collection[Kind]) -> dict[str, GoalM
     with ThreadPoolExecutor(_READERS) as readers:
         for (goal_id, kind, _), found in zip(named, readers.map(lambda each: inspect(*each[1:]), named), strict=True):
             media.setdefault(goal_id, {})[kind] = found
-    return media
+    return dict(media)
 
 
 def _path(root: Path, name: str) -> Path:
