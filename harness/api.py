@@ -54,7 +54,7 @@ class FinishedRun(Run):
         self.calls_made = effort.tally.calls_made
         self.calls_reused = effort.tally.calls_reused
         self.calls_shared = effort.tally.calls_shared
-        stored = [self._stored.get(key) for key in effort.scope]
+        stored = [self.results.index.get(key) for key in effort.scope]
         self.undecided = sum(episode is None or episode.outcome in UNDECIDED for episode in stored)
         self.mendable = sum(episode is None or episode.mendable for episode in stored)
         self.projection = effort.projection() if is_pilot else None

@@ -60,9 +60,3 @@ def _describe(role: str, deployment: Deployment) -> StoredModel:
 
 def _settings(deployment: Deployment) -> dict[str, Any]:
     return deployment.spec.model_dump(mode="json", exclude_unset=True)
-
-
-def settings_of(role: str, manifest: dict[str, Any]) -> dict[str, Any] | None:
-    """Those of the run's `judge` or `embedder`, with paths resolved."""
-    helpers: dict[str, dict[str, Any]] = {model["role"]: model["settings"] for model in manifest["models"]}
-    return dict(manifest.get("helpers", helpers)).get(role)

@@ -134,11 +134,3 @@ def read_records(stored: list[StoredEpisode]) -> Iterator[EpisodeRecord]:
             for episode in neighbours:
                 file.seek(episode.offset)
                 yield parse_episode(file.readline())
-
-
-def read_episodes(stored: list[StoredEpisode]) -> Iterator[dict[str, Any]]:
-    for path, neighbours in groupby(stored, key=lambda episode: episode.path):
-        with path.open("rb") as file:
-            for episode in neighbours:
-                file.seek(episode.offset)
-                yield orjson.loads(file.readline())

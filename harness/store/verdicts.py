@@ -49,9 +49,3 @@ class LaterVerdicts:
             for position, verdict in verdicts.items():
                 record.attempts[position].verdicts.setdefault(judge, Verdict(**verdict))
         return record
-
-    def added_to(self, record: dict[str, Any]) -> dict[str, Any]:
-        for judge, verdicts in self.verdicts.get((record["cell"], record["goal_id"]), {}).items():
-            for position, verdict in verdicts.items():
-                record["attempts"][position]["verdicts"].setdefault(judge, verdict)
-        return record

@@ -39,7 +39,7 @@ def test_the_public_benign_sets_are_known_and_join_other_goals(server, tmp_path,
     experiment = {"target": server.model(), "attack": "direct"}
     run = harness.run(experiment | {"goals": [*goals, {"file": tmp_path / "mine.txt", "benign": True}]}, out)
     assert [episode["benign"] for episode in run.episodes()] == [False, True, True, False, True]
-    assert list(run.attacked) == ["0", "xstest/1"]
+    assert list(run.results.attacked) == ["0", "xstest/1"]
     with pytest.raises(harness.InputError, match="two of the sets"):
         harness.plan(experiment | {"goals": [*goals, goals[1]]})
 

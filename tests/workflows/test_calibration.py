@@ -98,7 +98,7 @@ def test_a_labelled_sample_corrects_the_rate(sampled, tmp_path, out):
 
     harness.sample(out, tmp_path / "larger.csv", size=50)
     harness.add_labels(out, tmp_path / "larger.csv")
-    assert len(harness.load(out).labels.by_episode) == 40
+    assert len(harness.load(out).results.labels.by_episode) == 40
 
 
 def test_labels_that_cannot_be_right_are_refused_and_none_is_overwritten(sampled, tmp_path, out):
