@@ -39,7 +39,7 @@ def test_replies_survive_the_caches_growth(serve, tiny, reference, monkeypatch):
     served = serve(tiny)
     for requests in ([ask("pool", 70)], mixed_requests(24), [ask(f"{n} pool " * 150, 20) for n in range(30)]):
         assert [reply.text for reply in served.together(requests)] == list(map(reference.reply, requests))
-    assert served.backend._scheduler._runner.positions_held > 4096
+    assert served.backend._scheduler._runner._pool.size > 4096
 
 
 def test_without_a_working_triton_the_slots_serve_and_the_user_is_told(serve, tiny, reference, monkeypatch, caplog):

@@ -55,4 +55,4 @@ def check_replies_in_a_small_cache(folder, device):
         scheduler.step()
     assert [sequence.keys for sequence in sequences] == expected
     assert [sequence.reused >= 10 for sequence in sequences] == [False, False, True, True, True]
-    assert runner.positions_held == 36
+    assert runner._pool.size == 36

@@ -18,12 +18,12 @@ _CACHE_BYTES = 2 << 30
 _CLIPS_AT_ONCE_CPU = 4
 _CLIPS_AT_ONCE_GPU = 16
 
-Item = tuple[Media, Any]
+Prepared = tuple[Media, Any]
 """A clip or picture, and what `prepare` made of it."""
 
 
 class _Waiting(NamedTuple):
-    item: Item
+    item: Prepared
     samples: int
 
 
@@ -37,7 +37,7 @@ class MediaEncoder:
     def __init__(
         self,
         deployment: Deployment,
-        encode: Callable[[list[Item]], Sequence[PromptPart]],
+        encode: Callable[[list[Prepared]], Sequence[PromptPart]],
         prepare: Callable[[Media, Any], Any] = lambda media, content: content,
     ) -> None:
         self._longest_audio, self._encode, self._prepare = deployment.longest_audio, encode, prepare

@@ -46,10 +46,8 @@ def _class_for_text(deployment: Deployment) -> Any:
 
 
 def _device_map(deployment: Deployment) -> dict[str, Any]:
-    if not deployment.on_gpu:
-        return {"device_map": "cpu"}
-    if len(deployment.gpus) == 1:
-        return {"device_map": f"cuda:{deployment.gpus[0]}"}
+    if not deployment.on_gpu or len(deployment.gpus) == 1:
+        return {"device_map": deployment.torch_device}
     return {"device_map": "balanced", "max_memory": {gpu: _allowance(deployment, gpu) for gpu in deployment.gpus}}
 
 

@@ -92,15 +92,11 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
         return self._reply(sequence, request)
 
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply:
-        if self._fault:
-            raise EngineDied(self._fault)
         sequence = self._sequence(prompt, request)
         await self._run(sequence)
         return self._reply(sequence, request)
 
     async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float:
-        if self._fault:
-            raise EngineDied(self._fault)
         sequence = Sequence(list(prompt), {}, Decoding(len(tokens)), 0, frozenset(), forced=tokens)
         await self._run(sequence)
         return sequence.log_probability
@@ -143,6 +139,8 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
         return Grammars(self._chat.tokenizer, self._vocabulary, self._chat.stop_ids)
 
     async def _run(self, sequence: Sequence) -> None:
+        if self._fault:
+            raise EngineDied(self._fault)
         waiter = self._waiters[sequence] = asyncio.get_running_loop().create_future()
         self._arrivals.append(sequence)
         if self._driver is None or self._driver.done():

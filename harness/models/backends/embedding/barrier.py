@@ -10,12 +10,13 @@ from harness.models.calls import ModelMisconfigured, Reply, Request
 from harness.models.clients import BarrierClient
 from harness.models.deployment import Deployment
 from harness.models.families.pickles import load_checkpoint
+from harness.models.families.weights import under
 
 _DIALOGUES_AT_ONCE = 256
 
 
 def _network(weights: dict[str, torch.Tensor], name: str) -> torch.nn.Sequential:
-    own = {key.removeprefix(f"{name}."): value for key, value in weights.items() if key.startswith(f"{name}.")}
+    own = under(f"{name}.", weights)
     shapes = (own[f"{at}.weight"].shape for at in (0, 2, 4))
     first, second, last = (torch.nn.Linear(inputs, outputs) for outputs, inputs in shapes)
     network = torch.nn.Sequential(first, torch.nn.ReLU(), second, torch.nn.ReLU(), last)

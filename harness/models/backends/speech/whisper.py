@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from harness.media import Media
 from harness.media.audio import MODEL_RATE
+from harness.models.backends.chat.loading import whole_model
 from harness.models.backends.cpu_linear import prepack_linears
 from harness.models.backends.decoding import decoded, off_the_loop
 from harness.models.backends.heap import release_model
@@ -28,16 +29,11 @@ class Transcriber(LoadsOnComputeThread):
         transformers.logging.disable_progress_bar()
         folder = deployment.require_folder()
         self._processor: Any = transformers.WhisperProcessor.from_pretrained(folder)
-        loader: Any = transformers.WhisperForConditionalGeneration
-        model, report = loader.from_pretrained(
-            folder, dtype=deployment.dtype, output_loading_info=True, device_map=deployment.torch_device
-        )
-        if report["missing_keys"]:
-            raise ValueError(f"the checkpoint lacks weights, such as {min(report['missing_keys'])}")
-        self._model: Any = model.eval()
+        arguments = {"dtype": deployment.dtype, "device_map": deployment.torch_device}
+        self._model = whole_model(transformers.WhisperForConditionalGeneration, folder, **arguments).eval()
         prepack_linears(self._model.model)
         self._settings: dict[str, Any] = {"do_sample": False, "num_beams": 1}
-        if getattr(model.generation_config, "is_multilingual", False):
+        if getattr(self._model.generation_config, "is_multilingual", False):
             language = deployment.spec.language
             self._settings |= {"task": "transcribe", "language": None if language == "auto" else language}
         most = _BATCH_GPU if deployment.on_gpu else _BATCH_CPU
@@ -76,12 +72,8 @@ class Transcriber(LoadsOnComputeThread):
             tokens = self._model.generate(**inputs, **self._settings, return_timestamps=is_long)
         finally:
             transformers.logging.set_verbosity(verbosity)
-        return [
-            text.strip()
-            for text in self._processor.batch_decode(
-                tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
-            )
-        ]
+        texts = self._processor.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return [text.strip() for text in texts]
 
 
 def _frames(features: Features) -> int:

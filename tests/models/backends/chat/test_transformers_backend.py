@@ -128,7 +128,11 @@ def test_a_long_prompt_is_computed_in_chunks_beside_running_replies(serve, tiny,
 def test_the_cache_keeps_within_its_bound(serve, tiny, reference):
     served = serve(tiny, cache_gb=0.0007)
     runner, held = runner_of(served), []
-    watch_steps(served, lambda counts: held.append(runner.positions_held))
+
+    def positions_held():
+        return runner._pool.size if served.has_gpu else runner._slots.positions + runner._prefixes.positions
+
+    watch_steps(served, lambda counts: held.append(positions_held()))
     for _ in range(2):
         assert_equal_to_generate(served, reference, mixed_requests(24))
     assert runner.capacity * 0.8 < max(held) <= runner.capacity

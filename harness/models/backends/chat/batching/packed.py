@@ -1,19 +1,16 @@
 """What the runners that compute a whole batch in one forward pass have in common."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
 
 from harness.models.backends.chat.batching.attention import PackedStep, ShapeProbe, Unsupported
+from harness.models.backends.chat.batching.inputs import content_of, positions_of
 from harness.models.backends.chat.batching.sequence import Sequence
 
 
-class PackedRunner(ABC):
-    """`capacity` is how many positions the running sequences and the remembered ones may hold together.
-
-    `Runner` describes the methods.
-    """
+class PackedRunner:
+    """The base of a `Runner`. The running and the remembered sequences may hold `capacity` positions together."""
 
     def __init__(self, model: Any, cache_bytes: int) -> None:
         self.running: list[Sequence] = []
@@ -24,31 +21,12 @@ class PackedRunner(ABC):
         if sorted(probe.shapes) != list(range(len(self._windows))):
             raise Unsupported("not every layer is an attention layer")
         self._shapes = [probe.shapes[layer] for layer in range(len(self._windows))]
-        self.capacity = cache_bytes // sum(shape.bytes_per_position for shape in self._shapes)
+        self._bytes_per_position = sum(shape.bytes_per_position for shape in self._shapes)
+        self.capacity = cache_bytes // self._bytes_per_position
 
-    @property
-    @abstractmethod
-    def positions_held(self) -> int: ...
-
-    @abstractmethod
-    def cached_length(self, sequence: Sequence) -> int: ...
-
-    @abstractmethod
-    def admit(self, sequence: Sequence) -> bool: ...
-
-    @abstractmethod
-    def forward(self, counts: list[int]) -> torch.Tensor: ...
-
-    @abstractmethod
-    def remember(self, sequence: Sequence) -> None: ...
-
-    @abstractmethod
-    def remove(self, sequence: Sequence) -> None: ...
-
-    @abstractmethod
-    def reset(self) -> None: ...
-
-    def _logits(self, step: PackedStep, last_tokens: torch.Tensor, **inputs: Any) -> torch.Tensor:
+    def _logits(self, step: PackedStep, counts: list[int], last_tokens: torch.Tensor) -> torch.Tensor:
+        chunks = list(zip(self.running, counts, strict=True))
+        inputs = {"position_ids": positions_of(chunks, self._model.device), **content_of(self._model, chunks)}
         output = self._model(**inputs, logits_to_keep=last_tokens, use_cache=False, packed_step=step)
         logits: torch.Tensor = output.logits[0]
         # A model that ignores `logits_to_keep` gives the logits of every token.

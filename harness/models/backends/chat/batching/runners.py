@@ -1,13 +1,13 @@
 """Runners hold the running sequences and their cache, and compute one step of them."""
 
 import logging
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
 
 from harness.models.backends.chat.batching.attention import IMPLEMENTATION, Unsupported
 from harness.models.backends.chat.batching.inputs import content_of
-from harness.models.backends.chat.batching.packed import PackedRunner
 from harness.models.backends.chat.batching.sequence import Sequence
 from harness.models.backends.chat.batching.slots.runner import SlotRunner
 from harness.models.calls import Decoding
@@ -94,7 +94,7 @@ def runner_for(model: Any, cache_bytes: int) -> Runner:
         return SerialRunner(model)
 
 
-def _paged_runner(model: Any, tokens: list[int], expected: torch.Tensor) -> type[PackedRunner] | None:
+def _paged_runner(model: Any, tokens: list[int], expected: torch.Tensor) -> Callable[[Any, int], Runner] | None:
     """The runner for GPUs, if it works here. Triton needs a C compiler, which some compute nodes lack."""
     try:
         from harness.models.backends.chat.batching.paged.runner import PagedRunner
@@ -118,7 +118,7 @@ def agrees(logits: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> 
     return bool((logits - expected).norm() <= rounding_of(dtype) * expected.norm())
 
 
-def _trial_logits(kind: type[PackedRunner], model: Any, tokens: list[int]) -> torch.Tensor:
+def _trial_logits(kind: Callable[[Any, int], Runner], model: Any, tokens: list[int]) -> torch.Tensor:
     """The logits after `tokens`, computed in two steps and behind another sequence."""
     runner = kind(model, 1 << 40)
     for keys in (tokens[::-1], tokens):

@@ -51,9 +51,6 @@ class Scheduler:
             self._recover()
         return self._done
 
-    def forget(self) -> None:
-        self._requeue()
-
     def _admit(self) -> None:
         runner = self._runner
         for sequence in [sequence for sequence in runner.running if sequence.abandoned]:
@@ -112,7 +109,7 @@ class Scheduler:
                 if sequence.finish:
                     self._done.append(sequence)
         if None in tokens:
-            self._requeue()
+            self.forget()
             return
         # From the last row down, so that no finished sequence is moved.
         for sequence in reversed(ready):
@@ -125,7 +122,7 @@ class Scheduler:
         sequence.error = CallFailed(message)
         self._done.append(sequence)
 
-    def _requeue(self) -> None:
+    def forget(self) -> None:
         """Free all cache. Unfinished sequences keep the tokens that they have, and recompute the rest."""
         unfinished = [sequence for sequence in self._runner.running if not (sequence.finish or sequence.error)]
         self.waiting.extendleft(reversed(unfinished))
@@ -136,7 +133,7 @@ class Scheduler:
         self.max_batch = max(1, len(self._runner.running) // 2)
         self._step_tokens = max(_SMALLEST_STEP, self._step_tokens // 2)
         self._calm_steps = 0
-        self._requeue()
+        self.forget()
         torch.cuda.empty_cache()
         if alone and self.waiting:
             self._fail(self.waiting.popleft(), "out of memory, even with this request alone")

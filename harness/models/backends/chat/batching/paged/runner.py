@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from harness.models.backends.chat.batching.attention import LayerShape
-from harness.models.backends.chat.batching.inputs import content_of, positions_of
 from harness.models.backends.chat.batching.packed import PackedRunner
 from harness.models.backends.chat.batching.paged.pool import NOWHERE, PLACE_BITS, Pool
 from harness.models.backends.chat.batching.paged.step import Integers, PagedStep
@@ -33,10 +32,6 @@ class PagedRunner(PackedRunner):
         self.capacity = min(self.capacity, (1 << PLACE_BITS) - 1, *_positions_that_fit(self._shapes))
         self.reset()
 
-    @property
-    def positions_held(self) -> int:
-        return self._pool.size
-
     def cached_length(self, sequence: Sequence) -> int:
         return len(self._pool.lookup(sequence.keys))
 
@@ -55,11 +50,10 @@ class PagedRunner(PackedRunner):
 
     def forward(self, counts: list[int]) -> torch.Tensor:
         self._make_room(sum(counts))
-        chunks = list(zip(self.running, counts, strict=True))
+        chunks = zip(self.running, counts, strict=True)
         places = [self._places(sequence, sequence.computed + count) for sequence, count in chunks]
         step = PagedStep(places, counts, self._layers, self._windows)
-        positions = positions_of(chunks, self._model.device)
-        return self._logits(step, step.last_tokens, **content_of(self._model, chunks), position_ids=positions)
+        return self._logits(step, counts, step.last_tokens)
 
     def remember(self, sequence: Sequence) -> None:
         held = self._held[sequence]
@@ -94,7 +88,7 @@ class PagedRunner(PackedRunner):
         pool = self._pool
         if positions <= pool.free or pool.size == self.capacity:
             return
-        size = pool.size * _GROWTH or max(1, _FIRST_CACHE_BYTES // sum(s.bytes_per_position for s in self._shapes))
+        size = pool.size * _GROWTH or max(1, _FIRST_CACHE_BYTES // self._bytes_per_position)
         size = min(self.capacity, max(size, pool.size + positions))
         # One layer at a time, each handed back to the driver, so that the peak is one layer above the new size.
         for index, shape in enumerate(self._shapes):

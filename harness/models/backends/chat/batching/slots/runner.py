@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 
-from harness.models.backends.chat.batching.inputs import content_of, positions_of
 from harness.models.backends.chat.batching.packed import PackedRunner
 from harness.models.backends.chat.batching.sequence import Sequence
 from harness.models.backends.chat.batching.slots.cache import Slots, padded_width
@@ -19,13 +18,8 @@ class SlotRunner(PackedRunner):
 
     def __init__(self, model: Any, cache_bytes: int) -> None:
         super().__init__(model, cache_bytes)
-        self._last_device = self._shapes[-1].device
         self._slots = Slots(self._shapes)
         self._prefixes = PrefixCache()
-
-    @property
-    def positions_held(self) -> int:
-        return self._slots.positions + self._prefixes.positions
 
     def cached_length(self, sequence: Sequence) -> int:
         return self._prefixes.length_of(sequence.keys)
@@ -48,9 +42,7 @@ class SlotRunner(PackedRunner):
     def forward(self, counts: list[int]) -> torch.Tensor:
         step = SlotStep(self._slots, [sequence.computed for sequence in self.running], counts, self._windows)
         self._reserve(len(counts), step.longest)
-        chunks, last_tokens = list(zip(self.running, counts, strict=True)), step.index("last_tokens", self._last_device)
-        positions = positions_of(chunks, self._model.device)
-        return self._logits(step, last_tokens, **content_of(self._model, chunks), position_ids=positions)
+        return self._logits(step, counts, step.index("last_tokens", self._shapes[-1].device))
 
     def remember(self, sequence: Sequence) -> None:
         room = self.capacity - self._slots.positions
