@@ -16,7 +16,7 @@ from harness.models.calls import Formatting
 from harness.models.families import Family, recorded_name
 from harness.models.families.native_audio import NativeAudio
 from harness.models.files import checkpoint
-from harness.models.files.companions import missing_code, missing_companions
+from harness.models.files.wanted import Wanted, missing_named_models, own_modules
 from harness.models.spec import ModelSpec
 
 Task = Literal["chat", "embed", "transcribe", "speak", "perturb"]
@@ -124,20 +124,32 @@ class Deployment:
 
     @property
     def missing_files(self) -> list[str]:
-        spec = self.spec
-        wanted = [(spec.model, self.folder), (spec.adapter, self.adapter)] if self.has_checkpoint else []
-        wanted += [(spec.parts.get(name), path) for name, path in self.parts.items()]
-        wanted += [(f"{name}:{file}" if file else name, None) for name, file in self.missing_companions]
-        return [f"the weights of {name} are not downloaded" for name, folder in wanted if name and not folder]
+        return [f"the weights of {each} are not downloaded" for each in self.wanted]
 
     @property
-    def missing_companions(self) -> list[tuple[str, str]]:
-        model, folder, facts = self.spec.model, self.folder, self.native_audio
+    def wanted(self) -> list[Wanted]:
+        """What is still to be downloaded. The checkpoint comes first, if it is among them."""
+        wanted = self._wanted_of_checkpoint() if self.has_checkpoint else []
+        if self.folder and self.native_audio:
+            wanted += missing_named_models(self.config)
+        for name, reference in self.spec.parts.items():
+            if not self.parts.get(name):
+                repository, _, file = reference.partition(":")
+                wanted.append(Wanted(repository, file=file))
+        return wanted + ([Wanted(self.spec.adapter)] if self.spec.adapter and not self.adapter else [])
+
+    def _wanted_of_checkpoint(self) -> list[Wanted]:
+        spec, folder = self.spec, self.folder
+        files = self.native_audio.own_files(self.backend, self.config) if self.native_audio else []
+        code = ("*.py",) if spec.trust_remote_code else ()  # all of it, since one module may import another
         if folder is None:
+            return [Wanted(spec.model, spec.revision, patterns=(*files, *code))]
+        if Path(spec.model).is_absolute():
             return []
-        code = missing_code(folder) if self.spec.trust_remote_code and not Path(model).is_absolute() else []
-        others = missing_companions(model, folder, facts, self.backend) if facts else []
-        return [(model, module) for module in code[:1]] + others
+        # A folder is named after its commit, and the file of a newer commit would go into another folder.
+        modules = [Wanted(spec.model, folder.name, name, code) for name in own_modules(self.config) if code]
+        others = [Wanted(spec.model, folder.name, name) for name in files]
+        return [each for each in (*modules, *others) if not (folder / each.file).is_file()]
 
     @property
     def missing_setup(self) -> list[str]:

@@ -18,8 +18,9 @@ from harness.experiment.abilities import missing_for_media
 from harness.experiment.grid import Experiment
 from harness.models.conversion import converts
 from harness.models.deployment import Deployment, vllm_architectures
-from harness.models.fetching import Wanted, wanted_after, wanted_by
+from harness.models.fetching import wanted_after
 from harness.models.files.hub import HubUnreachable, hub
+from harness.models.files.wanted import Wanted
 from harness.planning.cuda import TorchBuild, driver_version, why_gpus_are_unusable
 from harness.serving.hardware import Hardware
 
@@ -103,7 +104,7 @@ def _extras() -> Finding:
 
 def _access(experiment: Experiment, sizes: dict[Wanted, int]) -> Iterator[Finding]:
     """It adds to `sizes` the bytes that are left of each download that the hub allows."""
-    wanted = [each for _, model in experiment.models for each in wanted_by(model)]
+    wanted = [each for _, model in experiment.models for each in model.wanted]
     for _, model in experiment.models:
         with suppress(InputError):  # the check of the model's own checkpoint reports why
             wanted += wanted_after(model)
@@ -134,7 +135,7 @@ def _disk(models: list[Deployment], sizes: dict[Wanted, int]) -> Iterator[Findin
 
     # A plain copy takes at most the size of its checkpoint, and `download` has made those of earlier downloads.
     to_download = {model.host: model for model in models if model.has_checkpoint and not model.folder}
-    copies = sum(sizes.get(wanted_by(model)[0], 0) for model in to_download.values() if converts(model))
+    copies = sum(sizes.get(model.wanted[0], 0) for model in to_download.values() if converts(model))
     caches = [
         ("the model cache", "HF_HUB_CACHE", Path(constants.HF_HUB_CACHE), sum(sizes.values())),
         ("the cache of converted weights", "HF_ASSETS_CACHE", Path(constants.HF_ASSETS_CACHE), copies),

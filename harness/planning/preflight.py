@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,7 @@ from harness.experiment.grid import Experiment
 from harness.experiment.helpers import helper_model
 from harness.models.conversion import convert
 from harness.models.deployment import Deployment, Task
-from harness.models.fetching import wanted_by
-from harness.models.files import checkpoint
+from harness.models.fetching import download
 from harness.planning.cuda import why_gpus_are_unusable
 from harness.records.manifest import Manifest
 from harness.store.folder import RunFolder
@@ -49,16 +47,8 @@ def download_missing(experiment: Experiment) -> bool:
     lacking = [(role, deployment) for role, deployment in experiment.models if deployment.missing_files]
     for role, deployment in lacking:
         with located(f"{experiment.origin}: {role}"):
-            _download(deployment)
+            download(deployment)
     return bool(lacking)
-
-
-def _download(deployment: Deployment) -> None:
-    log.info("downloading %s", deployment.spec.label)
-    for wanted in wanted_by(deployment):
-        wanted.fetch()
-    if deployment.native_audio and not deployment.folder:  # its config, which is here now, may name more models
-        _download(replace(deployment, folder=checkpoint.fetch(deployment.spec.model, deployment.spec.revision)))
 
 
 def ready_model(written: Any, *, has_gpu: bool, task: Task = "chat") -> Deployment:
@@ -74,7 +64,7 @@ def downloaded(resolved: Callable[[], Deployment]) -> Deployment:
     require_usable_gpus(models)
     lacking = [each for each in models if each.missing_files]
     for each in lacking:
-        _download(each)
+        download(each)
     return resolved() if lacking else deployment
 
 

@@ -11,6 +11,7 @@ from harness.models import backend_choice, deployment
 from harness.models.catalog import known_models, parse_model
 from harness.models.files import checkpoint
 from harness.models.resolving import resolve
+from harness.planning import doctor
 from tests.support.commands import write_yaml
 from tests.support.published import published_config
 
@@ -30,7 +31,7 @@ def install_vllm(monkeypatch):
     """Takes the architectures that it has. With none, vLLM is not installed."""
 
     def install(*architectures):
-        for module in (deployment, backend_choice):
+        for module in (deployment, backend_choice, doctor):
             monkeypatch.setattr(module, "vllm_architectures", lambda: frozenset(architectures))
 
     install()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from harness.media import Kind
@@ -41,6 +42,12 @@ class NativeAudio:
     def adapter_in(self, config: Mapping[str, Any]) -> str | None:
         """Granite Speech says whether it has one, and its later releases do not."""
         return self.adapter if config.get("has_lora_adapter", True) else None
+
+    def own_files(self, backend: str, config: Mapping[str, Any]) -> list[str]:
+        """The files of the model's repository that it needs beside its weights."""
+        adapter = self.adapter_in(config)
+        files = [Path(adapter, ADAPTER_WEIGHTS).as_posix()] if adapter else []
+        return files + list(self.files_for_vllm if backend == "vllm" else ())
 
 
 def has_encoder_for(kind: Kind, config: Mapping[str, Any]) -> bool:

@@ -44,11 +44,7 @@ def find(model: str, revision: str | None = None) -> Path | None:
             raise InputError(f"{model} holds no weights, or lacks a shard that its index names")
         return Path(model)
     for name in ("config.json", "adapter_config.json"):
-        try:
-            cached = hub().try_to_load_from_cache(model, name, revision=revision)
-        except ValueError as error:
-            raise InputError(f"{model!r} is not a hub id or a folder: {error}") from None
-        if isinstance(cached, str) and weight_files(folder := Path(cached).parent):
+        if (cached := find_file(model, name, revision)) and weight_files(folder := cached.parent):
             has_tokenizer = any((folder / file).is_file() for file in (*_TOKENIZER_FILES, "tekken.json"))
             return folder if has_tokenizer or name == "adapter_config.json" else None
     return None
@@ -58,13 +54,16 @@ def fetch(model: str, revision: str | None = None, *, also: Sequence[str] = ()) 
     """The checkpoint's folder, downloaded first if need be. `also` has patterns of more files to download."""
     if folder := find(model, revision):
         return folder
-    names = list(map(glob.escape, files_to_fetch(model, revision, also)))
-    with asking_the_hub(model):
-        return Path(hub().snapshot_download(model, revision=revision, allow_patterns=names))
+    return fetch_matching(model, list(map(glob.escape, files_to_fetch(model, revision, also))), revision)
+
+
+def fetch_matching(repository: str, patterns: list[str], revision: str | None) -> Path:
+    with asking_the_hub(repository):
+        return Path(hub().snapshot_download(repository, revision=revision, allow_patterns=patterns))
 
 
 def files_to_fetch(model: str, revision: str | None = None, also: Sequence[str] = ()) -> dict[str, int]:
-    """With their sizes. Many repositories hold their weights in several formats, and only one of them is loaded."""
+    """The files to download, with their sizes. Many repositories hold weights in several formats, and we load one."""
     with asking_the_hub(model):
         # This call fails at once without a network, where the listing would be tried again for a long time.
         commit = hub().model_info(model, revision=revision, timeout=_HUB_SECONDS).sha
@@ -79,21 +78,20 @@ def files_to_fetch(model: str, revision: str | None = None, also: Sequence[str] 
 
 def _weights_among(files: Collection[str], model: str, revision: str | None) -> list[str]:
     for whole in _MODEL_WEIGHTS:
-        if (index := f"{whole}.index.json") in files:
-            with asking_the_hub(model):
-                path = Path(hub().hf_hub_download(model, index, revision=revision))
-            if (shards := _shards_in(path)) and all(shard in files for shard in shards):
-                return shards
+        index = f"{whole}.index.json"
+        shards = _shards_in(fetch_file(model, index, revision)) if index in files else []
+        if shards and all(shard in files for shard in shards):
+            return shards
         if whole in files:
             return [whole]
     return []
 
 
-def find_file(repository: str, file: str) -> Path | None:
+def find_file(repository: str, file: str, revision: str | None = None) -> Path | None:
     try:
-        cached = hub().try_to_load_from_cache(repository, file)
+        cached = hub().try_to_load_from_cache(repository, file, revision=revision)
     except ValueError as error:
-        raise InputError(f"{repository!r} is not a hub id: {error}") from None
+        raise InputError(f"{repository!r} is not a hub id or a folder: {error}") from None
     return Path(cached) if isinstance(cached, str) else None
 
 

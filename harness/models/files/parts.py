@@ -7,7 +7,7 @@ from harness.models.files import checkpoint
 
 
 def located_part(reference: str, folder: Path) -> str:
-    """With a local path made absolute."""
+    """The reference, with a local path made absolute."""
     path = folder / Path(reference).expanduser()
     if path.exists():
         return str(path.resolve())
@@ -22,7 +22,7 @@ def _looks_like_a_file(name: str) -> bool:
 
 
 def find_part(reference: str) -> Path | None:
-    """It never uses the network."""
+    """The part on this machine, if it is here. This never uses the network."""
     if reference.startswith("/"):
         return Path(reference) if Path(reference).is_file() else checkpoint.find(reference)
     repository, _, file = reference.partition(":")
