@@ -36,6 +36,9 @@ MORE_CONVERSATIONS = {
 }
 # SALMONN's LoRA is merged into Vicuna's float16 weights, which rounds it. Its authors keep it apart.
 LOGITS_TOLERANCE = {"salmonn": 2e-2}
+# In the loud, high tone of the longest clip, the quietest bands of BEATs' float32 filter bank are mostly rounding,
+# which differs between CPUs. An exact filter bank is 6e-4 from the authors' output, and a wrong constant about 2e-2.
+EMBEDDING_TOLERANCE = {"salmonn": 3e-3}
 TOLERANCE = 2e-4
 
 
@@ -125,7 +128,7 @@ def test_prompts_have_the_same_tokens_and_the_same_speech_units_or_embeddings(co
     assert prompts == [prompt.tolist() for prompt in compared.expected("prompt")]
     if ours := [summary(part.embeddings) for part in compared.encoded.values() if isinstance(part, Segment)]:
         theirs = [compared.theirs[f"speech.{number}"] for number in range(len(SECONDS))]
-        compared.assert_close("speech embeddings", ours, theirs, TOLERANCE)
+        compared.assert_close("speech embeddings", ours, theirs, EMBEDDING_TOLERANCE.get(compared.family, TOLERANCE))
 
 
 def test_the_first_logits_are_the_same(compared):
