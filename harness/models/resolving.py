@@ -136,7 +136,7 @@ def _embedder(spec: ModelSpec, has_gpu: bool) -> Deployment:
     return replace(
         deployment,
         task="embed",
-        pooling=spec.pooling or (declared_pooling(folder) if folder else None),
+        pooling=spec.pooling or (declared_pooling(spec.model, folder) if folder else None),
         context=(declared_window(folder) if folder and not spec.context else None) or deployment.context,
     )
 

@@ -5,13 +5,17 @@ from pathlib import Path
 import orjson
 
 from harness.common.errors import InputError
-from harness.models.files.checkpoint import read_json
+from harness.models.files.checkpoint import fetch_matching, read_json
 
 _MODES = {"mean_tokens": "mean", "mean": "mean", "cls_token": "cls", "cls": "cls", "lasttoken": "last"}
 _UNDERSTOOD = ("Transformer", "Pooling", "Normalize")
 
 
-def declared_pooling(folder: Path) -> str:
+def declared_pooling(model: str, folder: Path) -> str:
+    has_files = (folder / "modules.json").is_file() and any(folder.glob("*/config.json"))
+    # transformers caches a model without these files. The folder of a cached model is named after its commit.
+    if not has_files and not Path(model).is_absolute():
+        fetch_matching(model, ["*.json"], folder.name)
     if not (folder / "modules.json").is_file():
         raise InputError("the checkpoint does not say how it is pooled; set pooling to mean, cls, pooler or last")
     try:

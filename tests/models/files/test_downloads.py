@@ -2,10 +2,12 @@
 
 import json
 
+import huggingface_hub
 import pytest
 
 import harness
 from harness.models.files import checkpoint
+from harness.planning.preflight import ready_model
 from tests.support.hub import loopback_hub
 
 hub = pytest.fixture(loopback_hub, name="hub")
@@ -56,6 +58,22 @@ def test_a_repository_with_no_usable_weights_is_refused_before_any_are_downloade
     with pytest.raises(harness.InputError, match="has no weights that transformers can load"):
         checkpoint.fetch("lab/model")
     assert hub.fetched == ["model.safetensors.index.json"]
+
+
+def test_an_embedder_that_transformers_cached_gets_the_files_that_say_how_it_is_pooled(hub):
+    plain = repository("model.safetensors")
+    hub.repositories["lab/plain"] = plain
+    hub.repositories["lab/embedder"] = plain | {
+        "modules.json": b'[{"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}]',
+        "1_Pooling/config.json": b'{"pooling_mode_cls_token": true}',
+        "sentence_bert_config.json": b'{"max_seq_length": 77}',
+    }
+    for name in plain:
+        huggingface_hub.hf_hub_download("lab/embedder", name)
+    embedder = ready_model("lab/embedder", has_gpu=False, task="embed")
+    assert (embedder.pooling, embedder.context) == ("cls", 77)
+    with pytest.raises(harness.InputError, match="does not say how it is pooled"):
+        ready_model("lab/plain", has_gpu=False, task="embed")
 
 
 @pytest.mark.parametrize("is_trusted", [False, True])

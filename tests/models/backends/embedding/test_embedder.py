@@ -36,7 +36,7 @@ def test_a_padded_batch_gives_the_cosines_of_single_texts(pooling):
         return {None: states.mean(0), "cls": states[0], "last": states[-1], "pooler": output.pooler_output[0]}[pooling]
 
     expected = [torch.cosine_similarity(vector(text), vector(TEXTS[0]), dim=0).item() for text in TEXTS[1:]]
-    (found,) = cosines({"model": str(folder), "pooling": pooling}, [*TEXTS[1:], TEXTS[0]])
+    (found,) = cosines({"model": "minilm-l6", "pooling": pooling}, [*TEXTS[1:], TEXTS[0]])
     assert found == pytest.approx(expected, abs=1e-4)
 
 
