@@ -10,7 +10,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from harness.models import CallFailed, Decoding, Message
-from harness.models.backends.chat.batching.runners import PackedRunner, SerialRunner
+from harness.models.backends.chat.batching.packed import PackedRunner
+from harness.models.backends.chat.batching.runners import SerialRunner
 from harness.models.backends.chat.batching.sampling import next_tokens
 from harness.models.backends.chat.batching.sequence import Sequence
 from harness.models.calls import EngineDied
