@@ -5,7 +5,7 @@ from harness.models.deployment import Deployment
 
 
 def may_convert(deployment: Deployment) -> bool:
-    """A first answer that does not import torch."""
+    """False if the model certainly needs no copy. Unlike `converts`, this does not import torch."""
     return bool(deployment.family and not deployment.family.is_native)
 
 

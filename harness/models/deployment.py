@@ -78,7 +78,7 @@ class Deployment:
 
     @property
     def takes(self) -> frozenset[Kind]:
-        """What an endpoint takes is not known, so it is tried."""
+        """The kinds of media that the model can be given. We cannot know them for an endpoint, so it is sent any."""
         own = self.family.takes if self.family else frozenset(() if self.spec.is_local else get_args(Kind))
         return own | {"audio"} if self.transcriber else own
 
@@ -153,7 +153,7 @@ class Deployment:
 
     @property
     def missing_setup(self) -> list[str]:
-        """What this environment lacks, apart from files."""
+        """What the model needs that no download supplies, such as a library or a key."""
         if self.backend == "vllm" and not vllm_architectures():
             return [f"vLLM is not installed: add the `vllm` extra of omni-harness, which {self.spec.label} needs"]
         if self.task == "speak" and importlib.util.find_spec("piper") is None:

@@ -115,7 +115,7 @@ def _with_family(deployment: Deployment) -> Deployment:
 
 
 def _within_its_backend(deployment: Deployment, given: ModelSpec) -> Deployment:
-    """On transformers, a model that only vLLM has is left to the checkpoint's own code, and is given no audio."""
+    """A model that only vLLM implements can run on transformers through its own code, but then it takes no audio."""
     if not (deployment.native_audio and deployment.native_audio.needs_vllm) or deployment.backend == "vllm":
         return deployment
     if given.family or not given.trust_remote_code:

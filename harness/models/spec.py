@@ -13,6 +13,7 @@ from harness.models.calls import Decoding
 DEFAULT_REPLY_CAP = 512
 
 T = TypeVar("T")
+# A setting with one of these marks has an effect only with what the mark names.
 _Local = Annotated[T, "a local backend"]
 _Remote = Annotated[T, "backend: openai"]
 
@@ -221,7 +222,7 @@ class ModelSpec(TargetSettings, EmbedderSettings, TranscriberSettings):
         return int(self.device.partition(":")[2]) if ":" in self.device else None
 
     def decoding(self, temperature: float = 0.0, top_p: float = 1.0) -> Decoding:
-        """The user's settings, over the given defaults. Settings that greedy decoding ignores are dropped."""
+        """The arguments apply where the user set nothing. Settings that greedy decoding ignores are dropped."""
         temperature = temperature if self.temperature is None else self.temperature
         if temperature == 0:
             return Decoding(self.max_new_tokens, stop=self.stop)

@@ -35,7 +35,7 @@ async def meaning_kept(original: str, candidate: Spoken, measure: Measure, model
             "scorer", [Message("user", models.fill(PARAPHRASE, text=quote(given)))], original
         )
 
-    # Against the original's own score, since a model is never sure even of a copy.
+    # A model is never sure even of an exact copy, so the score is relative to that of the original.
     return round(math.exp(min(0.0, await likelihood(heard) - await likelihood(original))), 4), heard
 
 

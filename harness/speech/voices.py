@@ -1,4 +1,4 @@
-"""The `speech` modality: a pool of voices, of which the seed gives each goal one."""
+"""The `speech` modality: a pool of voices, from which the seed picks one for each goal."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -73,7 +73,7 @@ class Speech:
         return cls(voices, settings.recordings, chain, noises)
 
     def described(self) -> dict[str, Any]:
-        """Voices go by name, so that a run of recordings needs no voice's files."""
+        """A voice is identified by its name, so a run that only has recordings need not download it."""
         described = {"voices": sorted(voice.label for voice in self.voices), "recordings": self.uses_recordings}
         optional = {"perturb": [each.described() for each in self.chain], "noises": self.noises.described()}
         return described | {key: value for key, value in optional.items() if value}

@@ -38,7 +38,7 @@ def _shards_in(index: Path) -> list[str]:
 
 
 def find(model: str, revision: str | None = None) -> Path | None:
-    """The folder of a checkpoint that is whole on this machine. It never uses the network."""
+    """The checkpoint's folder, if all its weights are on this machine. It never uses the network."""
     if Path(model).is_absolute():
         if not weight_files(Path(model)):
             raise InputError(f"{model} holds no weights, or lacks a shard that its index names")

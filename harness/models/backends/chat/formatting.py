@@ -1,4 +1,4 @@
-"""Between messages and token ids, for the backends that run a checkpoint themselves."""
+"""Turning messages into token ids and back, for the backends that run a checkpoint themselves."""
 
 import re
 from collections.abc import Callable
@@ -121,7 +121,7 @@ class ChatFormat:
         return list(self._plain_tokenizer.encode(text, add_special_tokens=False).ids)
 
     def decode(self, token_ids: list[int]) -> str:
-        """Without control tokens, but with reasoning tags, which some tokenizers also mark as special."""
+        """The text without control tokens. It keeps reasoning tags, which some tokenizers also mark as special."""
         visible = [token for token in token_ids if token not in self._hidden]
         return str(self.tokenizer.decode(visible, clean_up_tokenization_spaces=False))
 

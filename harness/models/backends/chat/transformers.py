@@ -50,7 +50,7 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
         self._fault: str | None = None
 
     async def first_logits(self, requests: list[Request]) -> list[torch.Tensor]:
-        """Those after each prompt, computed together and with nothing cached. Call it while the backend is idle."""
+        """The logits after each prompt, computed together with nothing cached. The backend must be idle."""
         self._scheduler.forget()
         if self._encoder:
             self._encoder.part_for.clear()

@@ -96,7 +96,7 @@ class VllmBackend(LocalBackend):
             await asyncio.to_thread(self._guardian.close)
 
     async def first_logits(self, requests: list[Request]) -> list[torch.Tensor]:
-        """Those after each prompt, computed together and with nothing cached. Call it while the backend is idle.
+        """The logits after each prompt, computed together with nothing cached. The backend must be idle.
 
         The engine must have been started with `LOGITS_ARGUMENTS`.
         """
@@ -186,7 +186,7 @@ class VllmBackend(LocalBackend):
         )
 
     async def _result(self, prompt: dict[str, Any], sampling: Any, request: Request | None = None) -> tuple[Any, int]:
-        """With the prompt's length, which is known only once its media are processed."""
+        """The engine's output and the prompt's length, which is known only once its media are processed."""
         from vllm.v1.engine.exceptions import EngineDeadError
 
         engine = self._engine
