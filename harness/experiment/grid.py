@@ -27,13 +27,14 @@ from harness.experiment.axis import Reading
 from harness.experiment.cell import Cell
 from harness.experiment.combination import Common
 from harness.experiment.estimates import is_random, shape_of_calls
-from harness.experiment.helpers import Helpers, PerturberSettings, helper_model
+from harness.experiment.helpers import Helpers, helper_model
 from harness.experiment.judging import Judging, by_name
 from harness.experiment.options import Option, sweep
 from harness.experiment.templates import Templates, load_templates
 from harness.judges.metrics import METRICS
 from harness.media import Kind
 from harness.models.deployment import Deployment
+from harness.models.spec import PerturberSettings
 from harness.records.manifest import Label
 
 Source = str | os.PathLike[str] | Mapping[str, Any]

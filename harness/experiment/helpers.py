@@ -5,20 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from harness.common.errors import InputError
-from harness.common.settings import Settings, located
+from harness.common.settings import located
 from harness.engine.roles import ROLES
 from harness.experiment.judging import Judging
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment, Task
 from harness.models.resolving import resolve_helper, resolve_perturber
-
-
-class PerturberSettings(Settings):
-    device: str = "cpu"
-    triton: bool = Field(False, strict=True)
+from harness.models.spec import PerturberSettings
 
 
 def helper_model(written: Any, task: Task, *, folder: Path, has_gpu: bool) -> Deployment:

@@ -64,8 +64,12 @@ class BarrierClient(_Client):
 class VoiceClient(_Client):
     async def speak(self, text: str, speaker: str | None = None) -> Media | None:
         """None if the text has nothing that can be said."""
+        return (await self._ask(*self.request(text, speaker).messages)).clip
+
+    @staticmethod
+    def request(text: str, speaker: str | None = None) -> Request:
         choice = [Message("system", speaker)] if speaker else []
-        return (await self._ask(*choice, Message("user", text))).clip
+        return Request((*choice, Message("user", text)), NO_DECODING)
 
     @staticmethod
     def read(request: Request) -> tuple[str, str | None]:
@@ -75,7 +79,11 @@ class VoiceClient(_Client):
 
 class TranscriberClient(_Client):
     async def transcribe(self, clip: Media) -> str:
-        return (await self._ask(Message("user", "", (clip,)))).text
+        return (await self._ask(*self.request(clip).messages)).text
+
+    @staticmethod
+    def request(clip: Media) -> Request:
+        return Request((Message("user", "", (clip,)),), NO_DECODING)
 
     @staticmethod
     def read(request: Request) -> Media:

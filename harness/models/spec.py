@@ -1,4 +1,4 @@
-"""A model's settings: one class for each task, and `ModelSpec`, which takes the keys of them all."""
+"""A model's settings: one class for each task, and `ModelSpec`, the form in which a user names any model."""
 
 import json
 import re
@@ -187,6 +187,13 @@ class TranscriberSettings(ModelSettings):
     noun = "a transcriber"
 
     language: _Local[str] = "en"
+
+
+class PerturberSettings(Settings):
+    """The perturber is our own kernels, so it has no model to name."""
+
+    device: str = "cpu"
+    triton: bool = Field(False, strict=True)
 
 
 class ModelSpec(TargetSettings, EmbedderSettings, TranscriberSettings):
