@@ -11,7 +11,7 @@ import transformers
 from harness.media.audio import load_sound
 from harness.media.pictures import load_frames, load_picture
 from harness.models import CallFailed, ContextOverflow
-from harness.models.backends.chat.batching.runners import PackedRunner
+from harness.models.backends.chat.batching.packed import PackedRunner
 from tests.support import media
 from tests.support.families import MAKERS, conversation
 from tests.support.serving import Served

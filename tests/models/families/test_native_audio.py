@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from harness.models import ContextOverflow, Message
-from harness.models.backends.chat.batching.runners import PackedRunner
+from harness.models.backends.chat.batching.packed import PackedRunner
 from harness.models.backends.chat.formatting import SYSTEM_FOLDED
 from tests.support import media
 from tests.support.audio_checkpoints import GRANITE_SHARD, MAKERS, make_phi_4_multimodal, make_unlisted
