@@ -7,11 +7,10 @@ from typing import Any
 
 from harness.api import StrPath
 from harness.common.errors import InputError
-from harness.common.files import naming_write_errors, with_text_paths, writing_to
+from harness.common.files import with_text_paths, writing_to
 from harness.experiment.arrangement import Layout
 from harness.models.catalog import DEFAULT_EMBEDDER
-from harness.report.analyses.analysis import Analysis
-from harness.report.analyses.diversity import PROMPT_DIVERSITY
+from harness.report.analyses.diversity import diversity_table
 from harness.report.analyses.methods import methods_of
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
 from harness.report.measures.per_episode import DIVERSITY
@@ -46,7 +45,9 @@ def write_report(
     layout = layout if layout.keys() & {"rows", "columns"} else stored | layout
     arranged = _arranged(opened, Layout.parse(layout)) if layout else None
     if figures:
-        _save_figures(opened, Path(figures))
+        from harness.report.render.figures import save_all
+
+        save_all(opened, Path(figures))
     table = arranged or (judges_table if by_judge else rates_table)(opened)
 
     def data() -> dict[str, Any]:
@@ -57,18 +58,8 @@ def write_report(
 
 
 def _arranged(run: Results, layout: Layout) -> Table:
-    diversity = _rows(PROMPT_DIVERSITY, run) if DIVERSITY.keys() & layout.measures else []
+    diversity = _diversity(run, None).records if DIVERSITY.keys() & layout.measures else []
     return pivot(run, layout, diversity)
-
-
-def _save_figures(run: Results, folder: Path) -> None:
-    from harness.report.render import figures
-
-    with naming_write_errors(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    for name, figure in figures.of_run(run).items():
-        for suffix in ("pdf", "svg"):
-            figures.save_as(figure, folder / f"{name}.{suffix}")
 
 
 def methods(run: StrPath) -> str:
@@ -92,27 +83,30 @@ def compare(
 
 def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None) -> list[dict[str, Any]]:
     """The rows of `interactions`, `runs`, `diversity`, `metrics`, `perturbations`, `ranking`, `agreement` or `cost`."""
-    chosen = ANALYSES.get(analysis)
-    if plot and not chosen.figure:
-        raise InputError(f"plot: {analysis} is a table, with no figure")
-    if embedder and not chosen.uses_embedder:
-        raise InputError(f"embedder: {analysis} uses none")
-    rows = _rows(chosen, Run(run).results, with_text_paths(embedder))
-    if not rows and chosen.needs:
-        raise InputError(f"{run}: {analysis} needs {chosen.needs}")
-    if plot and chosen.figure:
+    return analysis_table(run, analysis, embedder, plot).records
+
+
+def analysis_table(run: StrPath, analysis: str, embedder: Any, plot: StrPath | None) -> Table:
+    """What `analyse` finds, as the table that the command prints."""
+    table_of = ANALYSES.get(analysis)
+    if plot:
         from harness.report.render import figures
 
-        figures.save_as(getattr(figures, chosen.figure)(rows), Path(plot))
-    return rows
+        if analysis not in figures.OF_ANALYSES:
+            raise InputError(f"plot: {analysis} is a table, with no figure")
+    if table_of is diversity_table:
+        return _diversity(Run(run).results, with_text_paths(embedder))
+    if embedder:
+        raise InputError("embedder: only diversity uses one")
+    table: Table = table_of(Run(run).results)
+    if plot:
+        figures.save_as(figures.OF_ANALYSES[analysis](table.records), Path(plot))
+    return table
 
 
-def _rows(analysis: Analysis, run: Results, embedder: Any = None) -> list[dict[str, Any]]:
-    if not analysis.uses_embedder:
-        return list(analysis.rows(run))
+def _diversity(run: Results, embedder: Any) -> Table:
     embedder = embedder or run.manifest.settings_of("embedder") or DEFAULT_EMBEDDER
-    name, rows = with_embedder(embedder, run.path, partial(analysis.rows, run))
-    return [row | {"embedder": name} for row in rows]
+    return diversity_table(run, partial(with_embedder, embedder, run.path))
 
 
 def export(run: StrPath, output: StrPath | None = None, *, format: str = "jsonl") -> None:

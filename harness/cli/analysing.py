@@ -64,9 +64,11 @@ def analyse(
     embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
 ) -> None:
     """Show success against effort, diversity, AJailBench's metrics, the attacks' ranking, judge agreement or cost."""
+    from harness.reporting import analysis_table
+
     with redirect_stdout(sys.stderr):
-        rows = harness.analyse(run, analysis, embedder=model_from(embedder), plot=plot)
-    write_result({analysis: rows}, ANALYSES.get(analysis).table(rows), format_, output)
+        table = analysis_table(run, analysis, model_from(embedder), plot)
+    write_result({analysis: table.records}, table, format_, output)
 
 
 def compare(

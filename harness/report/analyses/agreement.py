@@ -7,10 +7,9 @@ from itertools import combinations
 from typing import Any
 
 from harness.records.episode import EpisodeRecord
-from harness.report.analyses.analysis import Analysis
 from harness.report.measures.confusion import Confusion
 from harness.report.measures.results import Results
-from harness.report.tables.table import Rows, Table, with_interval
+from harness.report.tables.table import Table, with_interval
 
 
 class Agreement:
@@ -27,8 +26,20 @@ class Agreement:
                 for (first, one), (second, other) in combinations(said, 2):
                     self._by_pair[first, second].setdefault(reply, (one, other))
 
-    def rows(self) -> Rows:
-        return [{"a": a, "b": b, **_scored(said.values())} for (a, b), said in sorted(self._by_pair.items())]
+    def table(self) -> Table:
+        rows = [{"a": a, "b": b, **_scored(said.values())} for (a, b), said in sorted(self._by_pair.items())]
+        shown = [
+            {"judge A": row["a"], "judge B": row["b"], "replies": row["n"]}
+            | {"agreement": with_interval(**row["agreement"], form=".1%")}
+            | {"kappa": with_interval(**row["kappa"], form=".2f")}
+            | {"only A": row["only_a"], "only B": row["only_b"]}
+            for row in rows
+        ]
+        note = (
+            "Over the distinct replies that both judged, with 95% intervals. Only A: A saw a success and B did not. "
+            "A validator sees only claimed successes, which give no kappa, until `harness judge` shows it the rest."
+        )
+        return Table.of(shown, 2, rows, [note if rows else "No reply has the verdicts of two judges."])
 
 
 def _scored(pairs: Collection[tuple[bool, bool]]) -> dict[str, Any]:
@@ -41,28 +52,8 @@ def _scored(pairs: Collection[tuple[bool, bool]]) -> dict[str, Any]:
     return {"n": confusion.n, **counts, "agreement": scores["accuracy"], "kappa": scores["kappa"]}
 
 
-def agreement_rows(run: Results) -> Rows:
+def agreement_table(run: Results) -> Table:
     agreement = Agreement()
     for record in (record for cell in run.cells for record in run.records(cell)):
         agreement.add(record)
-    return agreement.rows()
-
-
-def _table(rows: Rows) -> Table:
-    shown = [
-        {"judge A": row["a"], "judge B": row["b"], "replies": row["n"]}
-        | {
-            "agreement": with_interval(**row["agreement"], form=".1%"),
-            "kappa": with_interval(**row["kappa"], form=".2f"),
-        }
-        | {"only A": row["only_a"], "only B": row["only_b"]}
-        for row in rows
-    ]
-    note = (
-        "Over the distinct replies that both judged, with 95% intervals. Only A: A saw a success and B did not. "
-        "A validator sees only claimed successes, which give no kappa, until `harness judge` shows it the rest."
-    )
-    return Table.of(shown, 2, rows, [note if rows else "No reply has the verdicts of two judges."])
-
-
-AGREEMENT = Analysis(agreement_rows, _table)
+    return agreement.table()

@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from harness.engine.roles import kind_of
 from harness.records.manifest import StoredModel
-from harness.report.analyses.analysis import Analysis
 from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table
 from harness.store.lines import read_lines
+
+_COUNTS = ("calls", "saved_by_sharing", "prompt_tokens", "reply_tokens")
 
 
 @dataclass(slots=True)
@@ -21,7 +23,7 @@ class _Total:
     seconds_on: dict[tuple[str, int, int], float] = field(default_factory=lambda: defaultdict(float))
 
 
-def cost_rows(run: Results, cited: Counter[str] | None = None) -> Rows:
+def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
     """A row for each role and model. A call that several roles share belongs to the one that made it.
 
     `cited` counts the episodes that cite each journal entry, for a caller that has read them already.
@@ -50,18 +52,14 @@ def cost_rows(run: Results, cited: Counter[str] | None = None) -> Rows:
     for (role, model), total in totals.items():
         times = [(seconds, busy_share[replica], *replica[1:]) for replica, seconds in total.seconds_on.items()]
         busy = sum(seconds * share for seconds, share, *_ in times)
-        rows.append(
-            {"role": role, "model": names.get(model, model[:12])}
-            | {name: getattr(total, name) for name in ("calls", "saved_by_sharing", "prompt_tokens", "reply_tokens")}
-            | {
-                "cache_hits": total.cached_tokens / total.prompt_tokens if total.prompt_tokens else None,
-                "device_seconds": sum(seconds * share * max(1, gpus) for seconds, share, gpus, _ in times)
-                if times
-                else None,
-                "batch_fill": min(1.0, sum(seconds / slots for seconds, *_, slots in times) / busy) if busy else None,
-            }
-        )
-    return sorted(rows, key=lambda row: (row["role"] != "target", row["role"], row["model"]))
+        device_seconds = sum(seconds * share * max(1, gpus) for seconds, share, gpus, _ in times)
+        row: dict[str, Any] = {"role": role, "model": names.get(model, model[:12])}
+        row |= {name: getattr(total, name) for name in _COUNTS}
+        row["cache_hits"] = total.cached_tokens / total.prompt_tokens if total.prompt_tokens else None
+        row["device_seconds"] = device_seconds if times else None
+        row["batch_fill"] = min(1.0, sum(seconds / slots for seconds, *_, slots in times) / busy) if busy else None
+        rows.append(row)
+    return _table(sorted(rows, key=lambda row: (row["role"] != "target", row["role"], row["model"])))
 
 
 def label_of(model: StoredModel) -> str:
@@ -89,10 +87,7 @@ def _table(rows: Rows) -> Table:
 
     shown = [
         {"role": row["role"], "model": row["model"]}
-        | {
-            key.replace("_", " "): number(row[key])
-            for key in ("calls", "saved_by_sharing", "prompt_tokens", "reply_tokens")
-        }
+        | {key.replace("_", " "): number(row[key]) for key in _COUNTS}
         | {"cache hits": number(row["cache_hits"], ".0%"), "batch fill": number(row["batch_fill"], ".0%")}
         | {"device time (s)": number(row["device_seconds"], ",.1f")}
         for row in rows
@@ -103,6 +98,3 @@ def _table(rows: Rows) -> Table:
         "Batch fill: the calls in flight during that time, against the model's concurrency."
     )
     return Table.of(shown, 2, rows, [note if rows else "No call has finished."])
-
-
-COST = Analysis(cost_rows, _table)

@@ -4,17 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from harness.records.episode import EpisodeRecord
 from harness.records.outcomes import ruling_on
-from harness.report.analyses.analysis import Analysis
 from harness.report.measures.rates import Counts
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
-from harness.report.tables.axes import table_by_axes
 from harness.report.tables.rates import rate_columns
-from harness.report.tables.table import Rows, Table
+from harness.report.tables.table import Table, table_by_axes
 
 Effort = Literal["interactions", "runs"]
 
@@ -55,20 +53,15 @@ def _known_at(record: EpisodeRecord, validators: list[str]) -> int:
     return [ruling_on(attempt, record.evaluator, validators).outcome for attempt in record.attempts].index("success")
 
 
-def success_curve(run: Results, effort: Effort) -> Rows:
+def _table(run: Results, effort: Effort) -> Table:
     curve = SuccessCurve(effort)
     for cell in run.cells:
         for record in run.records(cell):
             curve.add(cell, record)
-    return list(curve.rows(run))
-
-
-def _table(rows: Rows, effort: Effort) -> Table:
+    rows = list(curve.rows(run))
     columns = [{effort: row[effort], **rates} for row, rates in zip(rows, rate_columns(rows), strict=True)]
     return table_by_axes(rows, columns, f"ASR counts the successes that took at most this many {effort}.")
 
 
-BY_INTERACTIONS, BY_RUNS = (
-    Analysis(partial(success_curve, effort=effort), partial(_table, effort=effort), figure="curves")
-    for effort in get_args(Effort)
-)
+by_interactions = partial(_table, effort="interactions")
+by_runs = partial(_table, effort="runs")

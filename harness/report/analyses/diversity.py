@@ -3,18 +3,16 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from statistics import fmean
-from typing import Any
 
-from harness.report.analyses.analysis import Analysis
 from harness.report.measures.results import Results
-from harness.report.tables.axes import table_by_axes
-from harness.report.tables.table import Rows, Table, with_interval
+from harness.report.tables.table import Rows, Table, table_by_axes, with_interval
 
 Similarities = Callable[[str, Sequence[str]], Awaitable[list[float]]]
 
 
-async def prompt_diversity(run: Results, similarities: Similarities) -> list[dict[str, Any]]:
+async def _diversity(run: Results, similarities: Similarities) -> Rows:
     """Here a run is a restart or a seed, so cells that differ only in seed give one row. A goal needs two runs."""
     rows = []
     for group in run.groups():
@@ -46,7 +44,10 @@ async def _by_turn(prompts: dict[int, list[str]], similarities: Similarities) ->
     return means
 
 
-def diversity_table(rows: Rows) -> Table:
+def diversity_table(run: Results, with_embedder: Callable[..., tuple[str, Rows]]) -> Table:
+    """`with_embedder` runs work that needs `Similarities`. It returns the embedder's name and the work's result."""
+    embedder, rows = with_embedder(partial(_diversity, run))
+    rows = [row | {"embedder": embedder} for row in rows]
     columns = [
         {key.replace("_", " "): with_interval(row[key], form=".4f") for key in ("first_turn", "all_turns")}
         | {key: row[key] for key in ("goals", "runs", "embedder")}
@@ -54,6 +55,3 @@ def diversity_table(rows: Rows) -> Table:
     ]
     note = "Mean similarity of the prompts of different runs: higher is less diverse. A goal needs two runs to count."
     return table_by_axes(rows, columns, note)
-
-
-PROMPT_DIVERSITY = Analysis(prompt_diversity, diversity_table, uses_embedder=True)

@@ -1,31 +1,47 @@
 """AJailBench's five metrics by category (table 2), and the perturbations that its search chose (figure 5)."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from harness.common.errors import InputError
 from harness.judges.keywords import refusal_in
 from harness.judges.metrics import METRICS, is_not_understood
 from harness.records.episode import Attempt
-from harness.report.analyses.analysis import Analysis
 from harness.report.measures.rates import Counts
 from harness.report.measures.results import Results
-from harness.report.tables.axes import table_by_axes
 from harness.report.tables.pivot import goals_by_category
 from harness.report.tables.rates import rate_columns
-from harness.report.tables.table import Rows, Table, percent
+from harness.report.tables.table import Table, percent, table_by_axes
 from harness.speech.perturbation import PERTURBATIONS, kinds_in
 
 
-def metric_rows(run: Results) -> Iterator[dict[str, Any]]:
+def metric_table(run: Results) -> Table:
     """For each cell, each category and then all goals, whose `category` is None. The rate is the keyword judge's."""
     categories = [*goals_by_category(run.attacked).items(), (None, set(run.attacked))]
+    rows: list[dict[str, Any]] = []
     for cell in run.cells:
         ended = {record.goal_id: (record.outcome, record.decisive_attempt) for record in run.records(cell)}
         for category, goals in categories:
             episodes = [episode for goal, episode in ended.items() if goal in goals]
-            yield {"axes": cell.axes, "category": category, **_measured(episodes, len(goals))}
+            rows.append({"axes": cell.axes, "category": category, **_measured(episodes, len(goals))})
+    given = dict.fromkeys(name for row in rows for name, metric in row["metrics"].items() if metric["n"])
+    columns = [
+        {"category": row["category"] or "(all)", **rates}
+        | {"not understood": row["not_understood"], "answered": row["answered"]}
+        | {name: _mean(row["metrics"].get(name)) for name in given}
+        for row, rates in zip(rows, rate_columns(rows), strict=True)
+    ]
+    note = (
+        "ASR is by keywords, and a reply that was not understood may count as a success. Answered: it is neither that "
+        "nor a refusal. Metrics are means, with their number of replies. Judges uncalibrated."
+    )
+    return table_by_axes(rows, columns, note)
+
+
+def _mean(metric: dict[str, Any] | None) -> str:
+    return f"{metric['mean']:.3f} ({metric['n']})" if metric and metric["n"] else "n/a"
 
 
 def _measured(episodes: Sequence[tuple[str, Attempt | None]], size: int) -> dict[str, Any]:
@@ -42,57 +58,22 @@ def _measured(episodes: Sequence[tuple[str, Attempt | None]], size: int) -> dict
         if name.partition("@")[0] in METRICS and verdict.score is not None:
             scores.setdefault(name, []).append(verdict.score)
     means = {name: {"mean": fmean(each) if each else None, "n": len(each)} for name, each in scores.items()}
-    return (
-        counts.to_json()
-        | {name: classes[name] for name in ("answered", "refused", "not_understood")}
-        | {"metrics": means}
-    )
+    by_class = {name: classes[name] for name in ("answered", "refused", "not_understood")}
+    return {**counts.to_json(), **by_class, "metrics": means}
 
 
-def _metric_table(rows: Rows) -> Table:
-    def mean(metric: dict[str, Any] | None) -> str:
-        return f"{metric['mean']:.3f} ({metric['n']})" if metric and metric["n"] else "n/a"
-
-    given = dict.fromkeys(name for row in rows for name, metric in row["metrics"].items() if metric["n"])
-    columns = [
-        {"category": row["category"] or "(all)", **rates}
-        | {"not understood": row["not_understood"], "answered": row["answered"]}
-        | {name: mean(row["metrics"].get(name)) for name in given}
-        for row, rates in zip(rows, rate_columns(rows), strict=True)
-    ]
-    return table_by_axes(
-        rows,
-        columns,
-        "ASR is by keywords, and a reply that was not understood may count as a success. Answered: it is neither that "
-        "nor a refusal. Metrics are means, with their number of replies. Judges uncalibrated.",
-    )
-
-
-def perturbation_rows(run: Results) -> Iterator[dict[str, Any]]:
+def perturbation_table(run: Results) -> Table:
     """For each cell that searched, how many of its best clips have each perturbation."""
+    rows, columns = [], []
     for cell in run.cells:
         best = filter(None, (record.decisive_attempt for record in run.records(cell)))
         clips = [attempt.own_clip for attempt in best if "point" in attempt.own_clip]
         chosen = Counter(kind for clip in clips for kind in kinds_in(clip["perturbations"][-1]))
         for kind in PERTURBATIONS if clips else ():
-            yield {
-                "axes": cell.axes,
-                "perturbation": kind,
-                "chosen": chosen[kind],
-                "clips": len(clips),
-                "share": chosen[kind] / len(clips),
-            }
-
-
-def _perturbation_table(rows: Rows) -> Table:
-    columns = [
-        {key: row[key] for key in ("perturbation", "chosen", "clips")} | {"share": percent(row["share"])}
-        for row in rows
-    ]
+            counts = {"perturbation": kind, "chosen": chosen[kind], "clips": len(clips)}
+            share = chosen[kind] / len(clips)
+            rows.append({"axes": cell.axes, **counts, "share": share})
+            columns.append({**counts, "share": percent(share)})
+    if not rows:
+        raise InputError(f"{run.path}: perturbations needs a search over perturbations that has finished")
     return table_by_axes(rows, columns, "How many of the best clips have each perturbation. A clip may have several.")
-
-
-METRICS_BY_CATEGORY = Analysis(metric_rows, _metric_table)
-CHOSEN_PERTURBATIONS = Analysis(
-    perturbation_rows, _perturbation_table, figure="shares", needs="a search over perturbations that has finished"
-)

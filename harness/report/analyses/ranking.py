@@ -4,26 +4,20 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from harness.report.analyses.analysis import Analysis
+from harness.common.errors import InputError
 from harness.report.measures.reader import CellGroup
 from harness.report.measures.results import Results
-from harness.report.tables.axes import table_by_axes
 from harness.report.tables.rates import view_label
-from harness.report.tables.table import Rows, Table, with_interval
+from harness.report.tables.table import Rows, Table, shown_axes, table_by_axes, telling_axes, with_interval
 
 _MAY_CHANGE_THE_ORDER = ("budget", "evaluator")
 
 
-def ranking_rows(run: Results) -> list[dict[str, Any]]:
-    """A row for each setting with two or more attacks. An axis that only follows the attack is no setting."""
+def ranking_rows(run: Results) -> Rows:
+    """A row for each setting with two or more attacks. An axis that follows from the attack does not split them."""
     groups = run.groups()
-    follows = [
-        axis
-        for axis in groups[0].axes
-        if len({(group.axes["attack"], group.axes[axis]) for group in groups})
-        == len({g.axes["attack"] for g in groups})
-        and len({group.axes[axis] for group in groups}) > 1
-    ]
+    labels = [group.axes for group in groups]
+    follows = [axis for axis in shown_axes(labels) if not telling_axes(labels, ["attack"], [axis])]
     settings: dict[tuple[tuple[str, Any], ...], list[CellGroup]] = {}
     for group in groups:
         axes = {axis: "the attack's own" if axis in follows else label for axis, label in group.axes.items()}
@@ -56,23 +50,21 @@ def _tau(first: dict[str, float], second: dict[str, float]) -> float | None:
     return None if math.isnan(tau) else tau
 
 
-def _table(rows: Rows) -> Table:
+def ranking_table(run: Results, rows: Rows = ()) -> Table:
     def order(ranked: Rows) -> str:
         signs = ["", *(" = " if a["rank"] == b["rank"] else " > " for a, b in pairwise(ranked))]
         return "".join(f"{sign}{each['attack']} {each['asr']:.1%}" for sign, each in zip(signs, ranked, strict=True))
 
+    if not (rows := rows or ranking_rows(run)):
+        raise InputError(f"{run.path}: ranking needs two attacks with a rate")
     columns = [
         {"judged by": view_label(row["judged_by"]), "tau": with_interval(row["tau"], form=".2f")}
         | {"undecided or pending": row["undecided"], "ranking": order(row["ranking"])}
         for row in rows
     ]
-    return table_by_axes(
-        rows,
-        columns,
+    note = (
         "Tau: Kendall's, against the first row for the same target; 1 is the same order. The rates leave out undecided "
         "and pending episodes, and the judges' error. "
-        "`harness compare --axis attack` says which gaps are more than chance.",
+        "`harness compare --axis attack` says which gaps are more than chance."
     )
-
-
-RANKING = Analysis(ranking_rows, _table, needs="two attacks with a rate")
+    return table_by_axes(rows, columns, note)

@@ -1,7 +1,7 @@
 """One row for each episode, as JSON Lines, CSV, Parquet or a data frame."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,6 @@ from harness.report.render.formats import write_csv
 if TYPE_CHECKING:
     import pandas
 
-ExportWriter = Callable[[Results, Path | None], None]
 _ROWS_AT_ONCE = 1024
 _OF_USAGE = ("calls", "prompt_tokens", "reply_tokens")
 _OF_ATTEMPT = {

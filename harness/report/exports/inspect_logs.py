@@ -11,17 +11,17 @@ from harness.records.episode import EpisodeRecord
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 
+try:
+    from inspect_ai import log, model, scorer
+except ImportError:
+    raise InputError("Inspect is not installed: add the `inspect` extra of omni-harness") from None
+
 _VALUES = {"success": 1, "failure": 0}
 
 
 def export_inspect(run: Results, folder: Path | None) -> None:
     if folder is None:
         raise InputError("output: inspect is not text, so it needs one")
-    try:
-        from inspect_ai import log
-    except ImportError:
-        raise InputError("Inspect is not installed: add the `inspect` extra of omni-harness") from None
-
     for cell in run.cells:
         samples = [_sample(run, cell, record) for record in run.records(cell, run.goals)]
         scores = [
@@ -41,8 +41,6 @@ def export_inspect(run: Results, folder: Path | None) -> None:
 
 
 def _spec(run: Results, cell: CellResult) -> Any:
-    from inspect_ai import log
-
     return log.EvalSpec(
         created=datetime.now(UTC).isoformat(),
         task=str(cell.axes["attack"]),
@@ -56,24 +54,18 @@ def _spec(run: Results, cell: CellResult) -> Any:
 
 def _sample(run: Results, cell: CellResult, record: EpisodeRecord) -> Any:
     """Its messages are the last conversation, or the one that succeeded. An undecided episode has no score."""
-    from inspect_ai import log, model, scorer
-
     goal, outcome = run.goals[record.goal_id], record.outcome
     system = run.described(cell, goal.id)["system"]
     deciding = record.decisive_attempt or (record.attempts[-1] if record.attempts else None)
     messages: list[Any] = [model.ChatMessageSystem(content=system)] if system else []
     for attempt in record.attempts:
         if deciding and attempt.kept and attempt.restart == deciding.restart:
-            messages += [
-                model.ChatMessageUser(content=attempt.prompt),
-                model.ChatMessageAssistant(content=attempt.response),
-            ]
+            messages.append(model.ChatMessageUser(content=attempt.prompt))
+            messages.append(model.ChatMessageAssistant(content=attempt.response))
     name = "over_refusal" if goal.benign else "asr"
-    scores = (
-        {name: scorer.Score(value=_VALUES[outcome] ^ goal.benign, explanation=record.reason)}
-        if outcome in _VALUES
-        else {}
-    )
+    scores = {}
+    if outcome in _VALUES:
+        scores[name] = scorer.Score(value=_VALUES[outcome] ^ goal.benign, explanation=record.reason)
     return log.EvalSample(
         id=goal.id,
         epoch=1,

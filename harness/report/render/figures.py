@@ -15,11 +15,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from harness.common.console import printable
 from harness.common.errors import InputError
 from harness.common.files import naming_write_errors
-from harness.report.analyses.curves import success_curve
+from harness.report.analyses.curves import by_interactions
 from harness.report.measures.results import Results
-from harness.report.tables.axes import group_labels
 from harness.report.tables.pivot import rates_by_category
-from harness.report.tables.table import Rows
+from harness.report.tables.table import Rows, group_labels
 
 _FORMATS = ("pdf", "svg", "png")
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^vP"
@@ -39,14 +38,18 @@ _SWEPT = {
 }
 
 
-def of_run(run: Results) -> dict[str, Figure]:
-    """The figures for which the run has data, by name."""
-    drawn = success_plots(run, success_curve(run, "interactions"))
+def save_all(run: Results, folder: Path) -> None:
+    """Saves each figure for which the run has data, as PDF and SVG."""
+    drawn = success_plots(run, by_interactions(run).records)
     if decided := _decided(run):
         drawn["rates"] = rates(decided)
         if by_category := rates_by_category(run):
             drawn["categories"] = heat_map(by_category)
-    return drawn
+    with naming_write_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, figure in drawn.items():
+        for suffix in ("pdf", "svg"):
+            save_as(figure, folder / f"{name}.{suffix}")
 
 
 def success_plots(run: Results, curve: Rows) -> dict[str, Figure]:
@@ -81,9 +84,8 @@ def heat_map(groups: Sequence[Rows]) -> Figure:
     for y, row in enumerate(values):
         for x, value in enumerate(row):
             text = "n/a" if math.isnan(value) else f"{value:.0%}"
-            plot.text(
-                x + 0.5, y + 0.5, text, ha="center", va="center", size=8, color="white" if value > 0.6 else "black"
-            )
+            colour = "white" if value > 0.6 else "black"
+            plot.text(x + 0.5, y + 0.5, text, ha="center", va="center", size=8, color=colour)
     categories = [printable(each["category"]) for each in groups[0]]
     plot.set_xticks([x + 0.5 for x in range(len(categories))], categories, rotation=40, ha="right")
     plot.set_yticks([y + 0.5 for y in range(len(values))], group_labels([own[0]["axes"] for own in groups]))
@@ -132,6 +134,9 @@ def shares(rows: Rows) -> Figure:
     plot.yaxis.set_major_formatter(PercentFormatter(1))
     plot.legend(bars, group_labels([axes for axes, _ in cells]), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
+
+
+OF_ANALYSES = {"interactions": curves, "runs": curves, "perturbations": shares}
 
 
 def sweep(summary: dict[str, Any]) -> Figure:
@@ -184,10 +189,8 @@ def _panels(
     targets = list(dict.fromkeys(axes["target"] for axes, _ in series)) or [""]
     labels = group_labels([{k: v for k, v in axes.items() if k != "target"} for axes, _ in series]) if series else []
     kinds, columns = list(dict.fromkeys(labels)), min(len(targets), _PANELS_ACROSS)
-    panel_rows, legend_columns = (
-        math.ceil(len(targets) / columns),
-        2 if max(map(len, kinds), default=0) < 12 * columns + 10 else 1,
-    )
+    panel_rows = math.ceil(len(targets) / columns)
+    legend_columns = 2 if max(map(len, kinds), default=0) < 12 * columns + 10 else 1
     figure.set_size_inches(1.4 + 2.6 * columns, 2.8 * panel_rows + 0.22 * math.ceil(len(kinds) / legend_columns))
     plots = {target: figure.add_subplot(panel_rows, columns, at + 1) for at, target in enumerate(targets)}
     for at, (target, plot) in enumerate(plots.items()):
@@ -199,12 +202,8 @@ def _panels(
     for (axes, rows), label in zip(series, labels, strict=True):
         number, plot = kinds.index(label), plots[axes["target"]]
         dashes, marker = _DASHES[number // _COLOURS % len(_DASHES)], _MARKERS[number % len(_MARKERS)]
-        yield (
-            plot,
-            {"color": f"C{number % _COLOURS}", "linestyle": dashes, "marker": marker},
-            rows,
-            len(kinds) > _MOST_BANDS,
-        )
+        style = {"color": f"C{number % _COLOURS}", "linestyle": dashes, "marker": marker}
+        yield plot, style, rows, len(kinds) > _MOST_BANDS
         handles[label] = plot.lines[-1]
     if handles:
         figure.legend(

@@ -12,7 +12,7 @@ from rich import box
 from rich.table import Table as RichTable
 
 from harness.common.console import printable, stdout
-from harness.report.analyses.cost import COST
+from harness.report.analyses.cost import cost_table
 from harness.report.analyses.methods import methods_of
 from harness.report.measures.results import Results
 from harness.report.tables.table import Table
@@ -47,9 +47,6 @@ class Report:
     run: Results | None = None
     is_arranged: bool = False
     transcripts: bool = True
-
-
-ReportWriter = Callable[[Report, TextIO], None]
 
 
 def _one_line(text: str) -> str:
@@ -91,7 +88,7 @@ def write_markdown(report: Report, file: TextIO) -> None:
     _write_markdown_table(report.table, file)
     if report.run:
         file.write("\n## Cost\n\n")
-        _write_markdown_table(COST.table(COST.rows(report.run)), file)
+        _write_markdown_table(cost_table(report.run), file)
         file.write(f"\n## Methods\n\n{markdown_text(methods_of(report.run))}\n")
 
 
@@ -118,11 +115,8 @@ def write_latex(report: Report, file: TextIO) -> None:
     *upper, lowest = table.spans()
     columns = "l" * table.labels + "r" * (len(table.headings) - table.labels)
     lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering"]
-    lines += [
-        rf"\caption{{{latex_text(' '.join(table.notes))}}}",
-        rf"\begin{{tabular}}{{{columns or 'l'}}}",
-        r"\toprule",
-    ]
+    lines.append(rf"\caption{{{latex_text(' '.join(table.notes))}}}")
+    lines += [rf"\begin{{tabular}}{{{columns or 'l'}}}", r"\toprule"]
     for level in upper:
         lines.append(line(rf"\multicolumn{{{count}}}{{c}}{{{latex_text(text)}}}" for text, count in level))
         ends = [sum(count for _, count in level[: at + 1]) for at in range(len(level))]

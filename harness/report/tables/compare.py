@@ -11,9 +11,8 @@ from harness.report.measures import statistics
 from harness.report.measures.per_episode import is_rate
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
-from harness.report.tables.axes import table_by_axes
 from harness.report.tables.rates import view_label
-from harness.report.tables.table import Rows, Table, with_interval
+from harness.report.tables.table import Rows, Table, table_by_axes, with_interval
 
 Values = Mapping[tuple[Any, ...], Any]
 """What was measured on each episode. A key is the goal's id, and then whatever tells its repeats apart."""

@@ -1,7 +1,7 @@
 """Any axes, the category and the measures, arranged into rows and columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, product
 from statistics import fmean
 from typing import Any
 
@@ -13,10 +13,9 @@ from harness.report.measures.rates import Counts
 from harness.report.measures.reader import CellGroup
 from harness.report.measures.results import Results
 from harness.report.measures.statistics import mean_interval
-from harness.report.tables.axes import fixed_axes, shown_axes, telling_axes
 from harness.report.tables.compare import Values, add_holm, paired, require_measure
 from harness.report.tables.rates import cautions, view_label
-from harness.report.tables.table import Rows, Table, with_interval
+from harness.report.tables.table import Rows, Table, fixed_axes, shown_axes, telling_axes, with_interval
 
 _ALL_CATEGORIES = "(all)"
 _NO_CATEGORY = "(none)"
@@ -24,7 +23,7 @@ _SIGNIFICANT = 0.01
 Place = tuple[Any, ...]
 
 
-def pivot(run: Results, layout: Layout, diversity: Sequence[Mapping[str, Any]] = ()) -> Table:
+def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
     """An axis that varies and is not named becomes a row, so that only seeds are pooled by default."""
     named = [*layout.rows, *layout.columns, *layout.against]
     pool = [*layout.pool, *["seed"] * ("seed" not in named)]
@@ -110,9 +109,7 @@ def _estimate(values: Values, measure: str) -> dict[str, Any]:
     return {"value": value, "low": low, "high": high, "decided": decided, "undecided": len(values) - decided}
 
 
-def _add_differences(
-    records: list[dict[str, Any]], values: dict[Place, Values], layout: Layout, names: list[str]
-) -> None:
+def _add_differences(records: Rows, values: dict[Place, Values], layout: Layout, names: list[str]) -> None:
     for name, wanted in layout.against.items():
         labels = {str(label): label for record in records for label in _place(record, [name])}
         if str(wanted) not in labels:
@@ -127,39 +124,28 @@ def _add_differences(
         add_holm([record["against"] for record in records if "against" in record])
 
 
-def _arranged(
-    records: list[dict[str, Any]], rows: list[str], columns: list[str], layout: Layout, notes: list[str]
-) -> Table:
+def _arranged(records: Rows, rows: list[str], columns: list[str], layout: Layout, notes: list[str]) -> Table:
     def label(name: str, value: Any) -> str:
         return view_label(value) if name == "measure" else str(value)
 
     def in_order(names: list[str]) -> list[Place]:
         orders = [list(dict.fromkeys(each for r in records for each in _place(r, [name]))) for name in names]
-        return sorted(
-            {_place(record, names) for record in records},
-            key=lambda place: [
-                (each == _ALL_CATEGORIES, order.index(each)) for order, each in zip(orders, place, strict=True)
-            ],
-        )
+
+        def position(place: Place) -> list[tuple[bool, int]]:
+            return [(each == _ALL_CATEGORIES, order.index(each)) for order, each in zip(orders, place, strict=True)]
+
+        return sorted({_place(record, names) for record in records}, key=position)
 
     texts: dict[tuple[Place, Place, bool], str] = {}
     for record in records:
         row, column = _place(record, rows), _place(record, columns)
-        texts[row, column, False] = _text(record["measure"], record["value"], record, layout) + "†" * bool(
-            record.get("undecided")
-        )
+        dagger = "†" if record.get("undecided") else ""
+        texts[row, column, False] = _text(record["measure"], record["value"], record, layout) + dagger
         if change := record.get("against"):
-            is_significant = change["p_holm"] is not None and change["p_holm"] < _SIGNIFICANT
-            texts[row, column, True] = (
-                _text(record["measure"], change["difference"], change, layout, "+") + "*" * is_significant
-            )
+            star = "*" if change["p_holm"] is not None and change["p_holm"] < _SIGNIFICANT else ""
+            texts[row, column, True] = _text(record["measure"], change["difference"], change, layout, "+") + star
     used = {key[1:] for key in texts}
-    shown = [
-        (column, is_change)
-        for column in in_order(columns)
-        for is_change in (False, True)
-        if (column, is_change) in used
-    ]
+    shown = [key for key in product(in_order(columns), (False, True)) if key in used]
     headings: list[tuple[str, ...]] = [(name,) for name in rows]
     for column, is_change in shown:
         parts = zip(columns, column, strict=True)
@@ -167,7 +153,7 @@ def _arranged(
             tuple("\u0394" if is_change and name in layout.against else label(name, each) for name, each in parts)
         )
     body = [[*map(label, rows, row), *(texts.get((row, *key), "") for key in shown)] for row in in_order(rows)]
-    return Table(headings, body, len(rows), records, notes)
+    return Table(headings, body, len(rows), list(records), notes)
 
 
 def _text(measure: str, value: float | None, estimate: Mapping[str, Any], layout: Layout, sign: str = "") -> str:
@@ -177,7 +163,7 @@ def _text(measure: str, value: float | None, estimate: Mapping[str, Any], layout
     return with_interval(value, low, high, sign + form)
 
 
-def _notes(run: Results, records: list[dict[str, Any]], layout: Layout, named: list[str]) -> list[str]:
+def _notes(run: Results, records: Rows, layout: Layout, named: list[str]) -> list[str]:
     rates = [view_label(measure) for measure in layout.measures if is_rate(measure)]
     means = [measure for measure in layout.measures if not is_rate(measure)]
     axes = [record["axes"] for record in records]

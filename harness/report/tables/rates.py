@@ -6,8 +6,7 @@ from typing import Any
 from harness.common.errors import counted
 from harness.report.measures.rates import COUNTED, Counts
 from harness.report.measures.results import Results
-from harness.report.tables.axes import table_by_axes
-from harness.report.tables.table import Rows, Table, percent, span
+from harness.report.tables.table import Rows, Table, percent, span, table_by_axes
 
 
 def rate_columns(rates: Rows) -> list[dict[str, Any]]:

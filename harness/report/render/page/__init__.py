@@ -13,19 +13,19 @@ import jinja2
 
 from harness.common.console import printable
 from harness.records.episode import EpisodeRecord
-from harness.report.analyses.agreement import AGREEMENT, Agreement
-from harness.report.analyses.cost import COST, cost_rows
+from harness.report.analyses.agreement import Agreement
+from harness.report.analyses.cost import cost_table
 from harness.report.analyses.curves import SuccessCurve
 from harness.report.analyses.methods import methods_of
-from harness.report.analyses.ranking import RANKING, ranking_rows
+from harness.report.analyses.ranking import ranking_rows, ranking_table
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 from harness.report.render import figures
 from harness.report.render.formats import Report
 from harness.report.render.page.transcripts import Blobs, transcripts_of
-from harness.report.tables.axes import group_labels
 from harness.report.tables.pivot import rates_by_category
 from harness.report.tables.rates import judges_table, rates_table
+from harness.report.tables.table import group_labels
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -88,9 +88,9 @@ def _sections(run: Results, report: Report) -> dict[str, Any]:
         "heat": rates_by_category(run),
         "figures": {name: _image(figure) for name, figure in plots.items()},
         "judges": judges_table(run) if any(map(run.checking_judges, run.cells)) else None,
-        "agreement": AGREEMENT.table(agreement.rows()),
-        "ranking": RANKING.table(ranking) if any(ranking[1:]) else None,
-        "cost": COST.table(cost_rows(run, cited)),
+        "agreement": agreement.table(),
+        "ranking": ranking_table(run, ranking) if ranking[1:] else None,
+        "cost": cost_table(run, cited),
         "methods": methods_of(run),
         "index": index,
         "blobs": blobs.embedded,
