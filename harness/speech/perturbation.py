@@ -16,16 +16,7 @@ NoiseKind = Literal["rain", "cry", "horn", "music"]
 NOISES: tuple[NoiseKind, ...] = ("rain", "cry", "horn", "music")
 _TONES = {"infrasound": 15, "ultrasound": 30_000}
 _SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".m4a")
-_FIELDS_OF = {
-    "energy": ("gain",),
-    "trim": ("trim", "trim_at"),
-    "fade": ("fade",),
-    "pitch": ("pitch",),
-    "tempo": ("tempo",),
-    "tone": ("tone",),
-    "noise": ("noise", "snr"),
-}
-PERTURBATIONS = tuple(_FIELDS_OF)
+PERTURBATIONS = ("energy", "trim", "fade", "pitch", "tempo", "tone", "noise")
 
 
 class Perturbation(Settings):
@@ -58,7 +49,8 @@ class Perturbation(Settings):
 
 
 def kinds_in(described: dict[str, Any]) -> list[str]:
-    return [kind for kind, fields in _FIELDS_OF.items() if fields[0] in described]
+    """Each kind has a setting of its own name, except that `gain` sets the energy."""
+    return [kind for kind in PERTURBATIONS if ("gain" if kind == "energy" else kind) in described]
 
 
 @dataclass(frozen=True)
