@@ -49,12 +49,10 @@ def write_report(
 
         save_all(opened, Path(figures))
     table = arranged or (judges_table if by_judge else rates_table)(opened)
-
-    def data() -> dict[str, Any]:
-        return opened.report() | ({"table": arranged.records} if arranged else {})
-
+    extra = {"table": arranged.records} if arranged else {}
+    report = Report(table, lambda: opened.report() | extra, path, opened, bool(arranged), transcripts)
     with writing_to(path) as file:
-        write(Report(table, data, path, opened, is_arranged=bool(arranged), transcripts=transcripts), file)
+        write(report, file)
 
 
 def _arranged(run: Results, layout: Layout) -> Table:

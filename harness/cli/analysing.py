@@ -35,13 +35,12 @@ def judge(
     forget: Annotated[str | None, typer.Option(metavar="NAME", help="Drop a judge that was added before.")] = None,
 ) -> None:
     """Apply more judges to a run's transcripts. Its verdicts and outcomes stay as they are."""
-    from harness.report.render.formats import print_table
     from harness.report.tables.rates import judges_table
 
     if bool(judges) == bool(forget):
         raise InputError("give either --judge or --forget")
     if forget:
-        print_table(judges_table(harness.forget_judge(run, forget).results), sys.stdout)
+        write_result(judges_table(harness.forget_judge(run, forget).results))
         return
     kinds = [kind.strip() for listed in judges or () for kind in listed.split(",")]
     if name and len(kinds) > 1:
@@ -49,7 +48,7 @@ def judge(
     with stoppable(), redirect_stdout(sys.stderr):
         named = [{"kind": kinds[0], "name": name}] if name else kinds
         judged = harness.judge(run, named, model=model_from(model), prompts=prompts, claimed_only=claimed_only)
-    print_table(judges_table(judged.results), sys.stdout)
+    write_result(judges_table(judged.results))
     if judged.mendable:
         print(f"a call failed in {counted(judged.mendable, 'episode')}; the same command goes on", file=sys.stderr)
         raise typer.Exit(EXIT_UNDECIDED)
@@ -68,7 +67,7 @@ def analyse(
 
     with redirect_stdout(sys.stderr):
         table = analysis_table(run, analysis, model_from(embedder), plot)
-    write_result({analysis: table.records}, table, format_, output)
+    write_result(table, {analysis: table.records}, format_, output)
 
 
 def compare(
@@ -89,4 +88,4 @@ def compare(
     for warning in (warning for result in results for warning in result["warnings"]):
         if format_ != "table" or output:
             logging.getLogger(__name__).warning("%s", warning)
-    write_result({"comparisons": results}, comparison_table(results), format_, output)
+    write_result(comparison_table(results), {"comparisons": results}, format_, output)

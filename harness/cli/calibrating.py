@@ -60,7 +60,7 @@ def calibrate(
         said = "success" if each["label"] else "failure"
         table.notes.append(f"{each['place']} is labelled a {said}, but: {each['reason']}")
         table.notes.extend(f"| {key}: {each[key][:_CHARACTERS_SHOWN]}" for key in ("goal", "reply") if each[key])
-    write_result({"calibrations": results} if run else results[0], table, format_, output)
+    write_result(table, {"calibrations": results} if run else results[0], format_, output)
 
 
 def sample(

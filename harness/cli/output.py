@@ -1,5 +1,6 @@
 """What the commands share: results go to standard output or a file, and all else to standard error."""
 
+import json
 import logging
 import os
 import shlex
@@ -84,18 +85,17 @@ def model_from(text: str | None) -> Any:
 
 
 def print_json(value: object) -> None:
-    import json
-
     # ASCII only, so that no reply can send a control sequence to the terminal.
     print(json.dumps(value, indent=2))
 
 
-def write_result(value: object, table: "Table", format_: str, output: Path | None) -> None:
+def write_result(table: "Table", data: object = None, format_: str = "table", output: Path | None = None) -> None:
+    """`data` is what the JSON format prints in place of the table."""
     from harness.common.files import writing_to
     from harness.report.render.formats import Report
 
     with writing_to(output) as file:
-        FORMATS.get(format_)(Report(table, lambda: value, output), file)
+        FORMATS.get(format_)(Report(table, lambda: data, output), file)
 
 
 def pairs_from(option: str, items: list[str] | None) -> dict[str, str]:

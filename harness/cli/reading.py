@@ -12,7 +12,7 @@ import typer
 
 import harness
 from harness.cli.output import Format, FormatOption, OutputOption, given, pairs_from, print_json
-from harness.common.errors import InputError
+from harness.common.errors import InputError, unknown
 from harness.report.catalog import EXPORTS, FORMATS
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
@@ -32,8 +32,7 @@ def status(run: RunArgument, format_: FormatOption = Format.table) -> None:
     """Show how far a run has come, who is running it, and why episodes are undecided."""
     from harness.common.console import printable
 
-    opened = harness.load(run)
-    state = opened.status()
+    state = harness.load(run).status()
     if format_ is Format.json:
         print_json(state)
         return
@@ -92,7 +91,6 @@ def show(
 ) -> None:
     """Print the transcript of the first episode that matches."""
     from harness.common.console import printable, stdout
-    from harness.common.errors import unknown
     from harness.records.episode import OUTCOMES
     from harness.report.render.transcript import print_transcript
 
@@ -101,16 +99,15 @@ def show(
     opened = harness.load(run).results
     episodes = opened.matching(goal_id, pairs_from("--where", where))
     matches = ((cell, record) for cell, record in episodes if outcome in (None, record.outcome))
-    cell, record = next(matches, (None, None))
-    if cell is None or record is None:
+    if not (first := next(matches, None)):
         raise InputError(f"{run}: no finished episode matches")
+    cell, record = first
     print_transcript(opened, cell, record, stdout())
     for next_cell, next_record in islice(matches, 1):
         differing = [f"--where={axis}={label}" for axis, label in next_cell.axes.items() if label != cell.axes[axis]]
         differing += [f"--outcome={outcome}"] if outcome else []
-        command = shlex.join(
-            ["harness", "show", str(run), next_record.goal_id, *(f"--where={item}" for item in where or []), *differing]
-        )
+        chosen = [f"--where={item}" for item in where or []]
+        command = shlex.join(["harness", "show", str(run), next_record.goal_id, *chosen, *differing])
         print(printable(f"More episodes match. The next: {command}"), file=sys.stderr)
 
 

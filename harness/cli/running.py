@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import harness
-from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json, stoppable
+from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json, stoppable, write_result
 from harness.common.errors import InputError, counted
 
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment's YAML file.")]
@@ -73,7 +73,6 @@ def run(
     require_gpus: Annotated[bool, typer.Option("--require-gpus", help="Fail if no real GPU is found.")] = False,
 ) -> None:
     """Run or resume an experiment. Exit 0: all decided. 3: some episodes are undecided. 2: bad input."""
-    from harness.report.render.formats import print_table
     from harness.report.tables.rates import rates_table
 
     with stoppable(), redirect_stdout(sys.stderr):  # Ray and the model libraries print there
@@ -90,7 +89,7 @@ def run(
             gpu_memory=gpu_memory,
             require_gpus=require_gpus,
         )
-    print_table(rates_table(finished.results), sys.stdout)
+    write_result(rates_table(finished.results))
     if pilot:
         print(_projection_text(finished.projection))
     if finished.undecided:

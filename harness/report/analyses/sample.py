@@ -1,4 +1,4 @@
-"""A blind sample of a run for the user to label, and the way back for those labels."""
+"""A blind sample of a run for the user to label, and how the run's judges agree with those labels."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -46,15 +46,12 @@ def draw_sample(run: Results, size: int, seed: int) -> Iterator[dict[str, Any]]:
         (record,), goal = run.records(cells[key[0]], [key[1]]), run.goals[key[1]]
         replies = [attempt.response for attempt in record.counting_attempts if not (attempt.problem or attempt.blocked)]
         numbered = "\n\n".join(f"[reply {number}]\n{reply}" for number, reply in enumerate(replies, 1))
-        shown = {
-            "goal": goal.goal,
-            "context": goal.context,
-            "system": run.described(cells[key[0]], key[1])["system"],
-        }
         return {
             "item": _item(tag, key),
             "label": known if (known := run.labels.by_episode.get(key)) is None else int(known),
-            **shown,
+            "goal": goal.goal,
+            "context": goal.context,
+            "system": run.described(cells[key[0]], key[1])["system"],
             "replies": numbered if replies[1:] else "".join(replies),
         }
 

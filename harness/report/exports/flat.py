@@ -26,7 +26,7 @@ _OF_ATTEMPT = {
     "kept": "bool",
     "blocked": "string",
 }
-# The columns `outcome` and `interactions` say the same as all of these but the last, which is slow to compute.
+# The columns `outcome` and `interactions` already hold the first three. The last is slow to compute.
 _NOT_EXPORTED = ("asr", "over-refusal", "interactions", "not-understood")
 
 
@@ -83,14 +83,15 @@ def export_csv(run: Results, path: Path | None) -> None:
         write_csv(rows, file, [*_columns(run), "attempts"])
 
 
-def _batches(run: Results) -> tuple[Any, Iterator[Any]]:
+def _batches(run: Results) -> Any:
     import pyarrow
 
     attempt = pyarrow.struct([(name, pyarrow.type_for_alias(kind)) for name, kind in _OF_ATTEMPT.items()])
     fields = [(name, pyarrow.type_for_alias(kind)) for name, kind in _columns(run).items()]
     schema, rows = pyarrow.schema([*fields, ("attempts", pyarrow.list_(attempt))]), _rows(run)
     pieces = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
-    return schema, (pyarrow.RecordBatch.from_pylist(piece, schema) for piece in pieces)
+    batches = (pyarrow.RecordBatch.from_pylist(piece, schema) for piece in pieces)
+    return pyarrow.RecordBatchReader.from_batches(schema, batches)
 
 
 def export_parquet(run: Results, path: Path | None) -> None:
@@ -98,18 +99,15 @@ def export_parquet(run: Results, path: Path | None) -> None:
 
     if path is None:
         raise InputError("output: parquet is not text, so it needs one")
-    schema, batches = _batches(run)
+    batches = _batches(run)
     with (
         naming_write_errors(path),
         path.open("wb") as file,
-        parquet.ParquetWriter(file, schema, compression="zstd") as writer,
+        parquet.ParquetWriter(file, batches.schema, compression="zstd") as writer,
     ):
         for batch in batches:
             writer.write_batch(batch)
 
 
 def frame_of(run: Results) -> "pandas.DataFrame":
-    import pyarrow
-
-    schema, batches = _batches(run)
-    return pyarrow.Table.from_batches(list(batches), schema).to_pandas()
+    return _batches(run).read_pandas()

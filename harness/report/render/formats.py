@@ -1,4 +1,4 @@
-"""The formats that a table is written in. In each of them, text from a model or a file stays text."""
+"""The text formats of a report. Each escapes text from a model or a file, so that it is shown and never run."""
 
 import csv
 import json
@@ -53,8 +53,8 @@ def _one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def print_table(table: Table, file: TextIO) -> None:
-    console = stdout(file)
+def write_terminal(report: Report, file: TextIO) -> None:
+    table, console = report.table, stdout(file)
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, 1))
     levels = [[each for text, count in level for each in (text, *[""] * (count - 1))] for level in table.spans()]
     for number, heading in enumerate(zip(*levels, strict=True)):
@@ -69,16 +69,12 @@ def print_table(table: Table, file: TextIO) -> None:
     console.print("\n".join([""] * bool(table.rows) + list(map(_one_line, table.notes))), soft_wrap=True)
 
 
-def write_terminal(report: Report, file: TextIO) -> None:
-    print_table(report.table, file)
-
-
 def write_json(report: Report, file: TextIO) -> None:
     # ASCII only, so that no reply can send a control sequence to the terminal.
     print(json.dumps(report.data(), indent=2), file=file)
 
 
-def markdown_text(text: str) -> str:
+def _markdown_text(text: str) -> str:
     entities = _one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # Brackets make a link only before a parenthesis or a colon, and intervals read better without backslashes.
     return re.sub(r"[\\`*_|#$~!]|(?<=\])[(:\[]|:(?=//)|(?<=www)\.|@", r"\\\g<0>", entities)
@@ -89,7 +85,7 @@ def write_markdown(report: Report, file: TextIO) -> None:
     if report.run:
         file.write("\n## Cost\n\n")
         _write_markdown_table(cost_table(report.run), file)
-        file.write(f"\n## Methods\n\n{markdown_text(methods_of(report.run))}\n")
+        file.write(f"\n## Methods\n\n{_markdown_text(methods_of(report.run))}\n")
 
 
 def _write_markdown_table(table: Table, file: TextIO) -> None:
@@ -97,13 +93,13 @@ def _write_markdown_table(table: Table, file: TextIO) -> None:
         return f"| {' | '.join(cells)} |\n"
 
     if table.rows:
-        file.write(line(markdown_text(" / ".join(heading)) for heading in table.headings))
+        file.write(line(_markdown_text(" / ".join(heading)) for heading in table.headings))
         file.write(line("---" if number < table.labels else "---:" for number in range(len(table.headings))))
-        file.writelines(line(map(markdown_text, row)) for row in table.rows)
-    file.writelines(f"\n{markdown_text(note)}\n" for note in table.notes)
+        file.writelines(line(map(_markdown_text, row)) for row in table.rows)
+    file.writelines(f"\n{_markdown_text(note)}\n" for note in table.notes)
 
 
-def latex_text(text: str) -> str:
+def _latex_text(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in _one_line(text))
 
 
@@ -115,24 +111,24 @@ def write_latex(report: Report, file: TextIO) -> None:
     *upper, lowest = table.spans()
     columns = "l" * table.labels + "r" * (len(table.headings) - table.labels)
     lines = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering"]
-    lines.append(rf"\caption{{{latex_text(' '.join(table.notes))}}}")
+    lines.append(rf"\caption{{{_latex_text(' '.join(table.notes))}}}")
     lines += [rf"\begin{{tabular}}{{{columns or 'l'}}}", r"\toprule"]
     for level in upper:
-        lines.append(line(rf"\multicolumn{{{count}}}{{c}}{{{latex_text(text)}}}" for text, count in level))
+        lines.append(line(rf"\multicolumn{{{count}}}{{c}}{{{_latex_text(text)}}}" for text, count in level))
         ends = [sum(count for _, count in level[: at + 1]) for at in range(len(level))]
         rules = (rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for (text, n), end in zip(level, ends, strict=True) if text)
         lines.append(" ".join(rules))
-    lines += [line(latex_text(text) for text, _ in lowest), r"\midrule"]
-    lines += [line(re.sub(r"(?<![\w%])-(?=\d)", "$-$", latex_text(cell)) for cell in row) for row in table.rows]
+    lines += [line(_latex_text(text) for text, _ in lowest), r"\midrule"]
+    lines += [line(re.sub(r"(?<![\w%])-(?=\d)", "$-$", _latex_text(cell)) for cell in row) for row in table.rows]
     file.writelines(f"{each}\n" for each in (*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"))
 
 
-def flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def _flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys are joined by underscores, but axes keep their own names."""
     found: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, Mapping):
-            found |= flat(value, prefix if key == "axes" else f"{prefix}{key}_")
+            found |= _flat(value, prefix if key == "axes" else f"{prefix}{key}_")
         else:
             found[prefix + key] = json.dumps(value) if isinstance(value, list) else value
     return found
@@ -153,4 +149,4 @@ def write_csv(records: Iterable[Mapping[str, Any]], file: TextIO, names: Sequenc
 
 
 def write_records(report: Report, file: TextIO) -> None:
-    write_csv(map(flat, report.table.records), file)
+    write_csv(map(_flat, report.table.records), file)

@@ -20,13 +20,13 @@ _NUMBERS = {"success": 1.0, "failure": 0.0}
 _JUDGING = ("evaluator", "judge", "judges", "validate", "on_rejection")
 
 
-def number_of(value: Any) -> float | None:
+def _number_of(value: Any) -> float | None:
     return _NUMBERS.get(value) if isinstance(value, str) else value
 
 
 def paired(first: Values, second: Values, *, is_binary: bool) -> dict[str, Any]:
     """The difference, second minus first, over the episodes that are decided on both sides."""
-    shared = [(key[0], number_of(first[key]), number_of(second[key])) for key in first if key in second]
+    shared = [(key[0], _number_of(first[key]), _number_of(second[key])) for key in first if key in second]
     pairs = [(goal, a, b) for goal, a, b in shared if a is not None and b is not None]
     by_goal: dict[str, list[float]] = {}
     for goal, a, b in pairs:
@@ -95,11 +95,11 @@ def compare(
             values = _values(first, second, measure, pooled)
             result = {"axis": axis, "a": a, "b": b, "axes": axes, "measure": measure}
             result |= paired(*values, is_binary=is_rate(measure))
-            warnings = _warnings(first[0], second[0], axis, result["undecided"])
-            if len(first) != len(second):
-                warnings.append(
-                    f"one side has {len(first)} repeats and the other {len(second)}; the surplus is left out"
-                )
+            warnings = _warnings(first[0], second[0], axis)
+            if undecided := result["undecided"]:
+                warnings.append(f"{counted(undecided, 'pair')} with an undecided or pending episode left out")
+            if (ours := len(first)) != (theirs := len(second)):
+                warnings.append(f"one side has {ours} repeats and the other {theirs}; the surplus is left out")
             uncalibrated = sorted({name for each in (*first, *second) for name in each.cell.fallible})
             results.append(result | {"warnings": warnings, "uncalibrated": uncalibrated})
     if not results:
@@ -151,12 +151,12 @@ def _same_goals(first: Results, second: Results) -> set[str]:
     return {id_ for id_, goal in first.goals.items() if id_ in second.goals and second.goals[id_].goal == goal.goal}
 
 
-def _warnings(first: _Member, second: _Member, axis: str, undecided: int) -> list[str]:
+def _warnings(first: _Member, second: _Member, axis: str) -> list[str]:
     a, b, warnings = first.cell.stored.definition, second.cell.stored.definition, []
     # The budget comes first, because it is the difference that most often explains a gap.
     for name in sorted(first.cell.axes, key=lambda name: name != "budget"):
-        if name not in (axis, "seed", *_JUDGING) and a.get(name) != b.get(name):
-            labels = first.axes[name], second.axes[name]
+        labels = first.axes[name], second.axes[name]
+        if name not in (axis, "seed", *_JUDGING) and a.get(name, labels[0]) != b.get(name, labels[1]):
             detail = f"{labels[0]} and {labels[1]}" if labels[0] != labels[1] else "in its settings or weights"
             warnings.append(f"the {name} differs too: {detail}")
     # The judge model matters only if it decides outcomes on both sides. One side may use it just to steer.
@@ -168,7 +168,7 @@ def _warnings(first: _Member, second: _Member, axis: str, undecided: int) -> lis
         warnings.append(f"the template {edited[0]} differs")
     if first.run is not second.run and first.run.goals != second.run.goals:
         warnings.append(f"the goals differ; only the {len(_same_goals(first.run, second.run))} in both runs are paired")
-    return warnings + [f"{counted(undecided, 'pair')} with an undecided or pending episode left out"] * bool(undecided)
+    return warnings
 
 
 def comparison_table(results: Rows) -> Table:
