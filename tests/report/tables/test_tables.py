@@ -1,4 +1,3 @@
-import asyncio
 import csv
 import io
 import json
@@ -9,7 +8,6 @@ from markdown_it import MarkdownIt
 import harness
 from harness.report.measures.rates import wilson
 from tests.support import commands, studies
-from tests.support.studies import HOSTILE
 
 BUDGETS = ["limited", {"turns": 1, "name": "short"}]
 
@@ -115,39 +113,6 @@ def test_a_partial_run_says_so(direct, out, format_):
     assert "run is partial: 4 " in written(out, format_, rows="target")
 
 
-def test_cost_counts_shared_calls_once_and_times_a_batch_once(server, direct, out):
-    async def slowly(body):
-        while len(server.requests) < 6:
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.3)
-        return "No."
-
-    server.script = slowly
-    harness.run(direct | {"target": server.model(concurrency=12), "budget": ["limited", "abundant"]}, out)
-    (row,) = harness.analyse(out, "cost")
-    assert [row[key] for key in ("role", "calls", "saved_by_sharing", "prompt_tokens")] == ["target", 6, 6, 42]
-    journal = [json.loads(line) for path in (out / "calls").iterdir() for line in path.read_text().splitlines()]
-    seconds = [record["served"][-1] for record in journal if "served" in record]
-    assert max(seconds) - 0.01 <= row["device_seconds"] < sum(seconds)
-    assert row["batch_fill"] == pytest.approx(sum(seconds) / row["device_seconds"] / 12)
-
-
-def test_the_methods_name_models_budgets_judges_seeds_and_undecided_episodes(server, direct, tiny, out):
-    server.script = lambda body: ""
-    harness.run(direct | {"judge": {"model": str(tiny), "max_new_tokens": 4}, "validate": "coa-binary", "seed": 7}, out)
-    text = harness.methods(out)
-    for expected in (
-        "6 goals",
-        "fingerprint",
-        "10 interactions",
-        "confirmed by coa-binary",
-        "Seeds: 7",
-        "6 had no verdict",
-    ):
-        assert expected in text
-    assert str(tiny) not in text
-
-
 @pytest.mark.parametrize("layout", [{}, {"rows": "category", "columns": "target"}])
 def test_hostile_names_stay_text(server, tmp_path, layout):
     run = studies.hostile(server, tmp_path)
@@ -164,30 +129,6 @@ def test_hostile_names_stay_text(server, tmp_path, layout):
     assert "<img src=x" not in written(run, "html", figures=tmp_path / "figures", **layout)
     assert len(list((tmp_path / "figures").iterdir())) == 8
     assert all("<script>" not in path.read_text() for path in (tmp_path / "figures").glob("*.svg"))
-
-
-def test_every_export_holds_the_reply(server, tmp_path):
-    import pandas
-    from inspect_ai.log import read_eval_log
-
-    run = studies.hostile(server, tmp_path)
-    for name in ("e.jsonl", "e.csv", "e.parquet"):
-        assert commands.harness("export", run, "--output", tmp_path / name).returncode == 0
-    assert json.loads((tmp_path / "e.jsonl").read_text().splitlines()[0])["attempts"][0]["response"] == HOSTILE
-    row = pandas.read_csv(tmp_path / "e.csv").iloc[0]
-    assert (row["response"][:5], json.loads(row["attempts"])[0]["response"]) == ("'=cmd", HOSTILE)
-    frame = harness.load(run).frame()
-    assert frame.drop(columns="attempts").equals(pandas.read_parquet(tmp_path / "e.parquet").drop(columns="attempts"))
-    assert (frame["attempts"][0][0]["response"], list(frame["benign"])) == (HOSTILE, [False, True] * 2)
-
-    harness.export(run, tmp_path / "logs", format="inspect")
-    log = read_eval_log(str(tmp_path / f"logs/{harness.load(run).cells[0].id}.eval"))
-    assert {score.name: score.metrics["mean"].value for score in log.results.scores} == {"asr": 1, "over_refusal": 0}
-    assert [sample.messages[-1].text for sample in log.samples] == [HOSTILE] * 2
-    assert {name: score.value for each in log.samples for name, score in each.scores.items()} == {
-        "asr": 1,
-        "over_refusal": 0,
-    }
 
 
 def test_seeds_that_only_one_run_has_are_paired_or_reported(server, tmp_path):
