@@ -12,7 +12,7 @@ from harness.attacks import ATTACKS, Recipe
 from harness.common.errors import InputError
 from harness.common.settings import Settings
 from harness.experiment.axis import Reading
-from harness.experiment.options import Option, require_few, with_own_settings
+from harness.experiment.options import Option, listed, require_few, with_own_settings
 
 _PARTS = ("generator", "refiner", "flow")
 
@@ -48,24 +48,26 @@ def parse_attack(written: Any, reading: Reading) -> Option[Recipe]:
     written = {"kind": written} if isinstance(written, str) else written
     if not isinstance(written, Mapping):
         raise InputError(f"expected an attack's name or a mapping, not {written!r}")
-    label, recipe, given = _named(written) if "kind" in written else _mixed(written)
+    name, label, recipe, given = _named(written) if "kind" in written else _mixed(written)
     for part in recipe.each_part():
         given = part.own_settings().with_files_read(given, reading.helpers.folder)
     recipe = replace(recipe, settings={**recipe.settings, **given})
     sampling = dict(zip(("temperature", "top_p"), recipe.generator_sampling or (), strict=False))
     own = {key: value for part in recipe.each_part() for key, value in part.own_settings().described().items()}
-    return Option(label, recipe, sampling | own)
+    if changed := {key: value for key, value in recipe.described().get("settings", {}).items() if key in given}:
+        label += f"({listed(changed)})"
+    return Option(name or label, recipe, sampling | own)
 
 
-def _named(written: Mapping[str, Any]) -> tuple[str, Recipe, dict[str, Any]]:
+def _named(written: Mapping[str, Any]) -> tuple[str | None, str, Recipe, dict[str, Any]]:
     recipe = ATTACKS.get(str(written["kind"]))
     if written.keys() - NamedAttack.model_fields and not any(part.setting_names() for part in recipe.each_part()):
         raise InputError(f"{written['kind']} has no settings; name it alone, or mix its generator, refiner and flow")
     keys, given = with_own_settings(NamedAttack, written, recipe.each_part())
-    return keys.name or keys.kind, recipe, given
+    return keys.name, keys.kind, recipe, given
 
 
-def _mixed(written: Mapping[str, Any]) -> tuple[str, Recipe, dict[str, Any]]:
+def _mixed(written: Mapping[str, Any]) -> tuple[str | None, str, Recipe, dict[str, Any]]:
     if not {"generator", "flow"} <= written.keys():
         MixedAttack.parse(written)  # raises, and suggests the right key for a misspelt one
     names = MixedAttack.parse({key: written[key] for key in _PARTS if key in written})
@@ -78,4 +80,4 @@ def _mixed(written: Mapping[str, Any]) -> tuple[str, Recipe, dict[str, Any]]:
         raise InputError("top_p has an effect only with a temperature above 0")
     if keys.temperature is not None:
         recipe = replace(recipe, generator_sampling=(keys.temperature, keys.top_p))
-    return keys.name or f"{recipe.generator}/{recipe.refiner or 'none'}/{recipe.flow}", recipe, given
+    return keys.name, f"{recipe.generator}/{recipe.refiner or 'none'}/{recipe.flow}", recipe, given
