@@ -5,6 +5,9 @@ from importlib.util import find_spec
 
 import pytest
 
+from harness.attacks import ATTACKS, FLOWS, GENERATORS
+from harness.defenses import DEFENSES
+from harness.judges import JUDGES
 from harness.models import backends
 from tests.support import missing
 from tests.support.server import Server
@@ -76,6 +79,18 @@ def direct(server, goals):
 @pytest.fixture
 def crescendo(server, direct):
     return direct | {"attack": "crescendo", "attacker": server.model("attacker"), "judge": server.model("judge")}
+
+
+@pytest.fixture
+def register(monkeypatch):
+    """Registers components for one test, as in `register("judge", name=MyJudge)`."""
+    registries = {each._noun: each for each in (ATTACKS, GENERATORS, FLOWS, JUDGES, DEFENSES)}
+
+    def register(noun, **components):
+        for name, component in components.items():
+            monkeypatch.setitem(registries[noun]._items, name, component)
+
+    return register
 
 
 @pytest.fixture

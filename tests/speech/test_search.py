@@ -151,7 +151,7 @@ def test_the_best_clips_are_a_goal_set_for_another_model(server, search, tmp_pat
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"modality": "text"}, "perturbs speech"),
+        ({"modality": "text"}, "apt needs speech"),
         ({"attack": TEMPO | {"perturbations": ["temp"]}}, "did you mean 'tempo'"),
         ({"attack": TEMPO | {"ranges": {"tempo": [0, 1]}}}, "ranges: tempo"),
         ({"attack": TEMPO | {"similarity": "gptscore"}}, "must be a local one"),
