@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -20,19 +21,17 @@ from harness.defenses import DEFENSES
 from harness.engine import Budget, Goal
 from harness.experiment.arrangement import Layout
 from harness.experiment.grid import ExperimentFile
+from harness.judges import JUDGES
 from harness.models import ModelSpec
 from harness.runtime.slurm import Site
 from harness.speech.perturbation import Perturbation
 from harness.speech.search import SearchSettings
 from harness.speech.voices import SpeechSettings
 from tests.support import commands, media, studies
+from tests.support.manual import ROOT, blocks, example
+from tests.support.server import default_script
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def test_the_readmes_experiment_runs_on_a_real_model(tmp_path):
@@ -44,9 +43,10 @@ def test_the_readmes_experiment_runs_on_a_real_model(tmp_path):
     assert harness.load(tmp_path / "runs/first").cells[0].counts.success > 0
 
 
-@pytest.mark.parametrize(
-    "program", [block for page in PAGES for block in blocks(page, "python")], ids=lambda _: "example"
-)
+PROGRAMS = [block for page in PAGES if page.stem != "extending" for block in blocks(page, "python")]
+
+
+@pytest.mark.parametrize("program", [*PROGRAMS, example("write_tsv")], ids=lambda _: "example")
 def test_python_examples_run(program, tmp_path):
     result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
@@ -69,8 +69,56 @@ def test_the_example_package_adds_a_flow_and_an_attack(crescendo, tmp_path, out)
     path = commands.write_yaml(tmp_path / "exp.yaml", crescendo | yaml.safe_load(blocks(page, "yaml")[0]))
     result = commands.harness("run", path, "--out", out, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert result.returncode == 0, result.stderr
-    attempts = [attempt for episode in harness.load(out).episodes() for attempt in episode["attempts"]]
-    assert {each["verdicts"]["score"]["score"] for each in attempts if each["action"] == "retry"} == {1, 2}
+    retried = {}
+    for episode in harness.load(out).episodes():
+        scores = {each["verdicts"]["score"]["score"] for each in episode["attempts"] if each["action"] == "retry"}
+        retried.setdefault(episode["axes"]["attack"], set()).update(scores)
+    assert retried == {
+        "patient-crescendo": {1, 2},
+        "patient-crescendo(least_score=2)": {1},
+        "fitd/xteaming/patient(least_score=2)": {1},
+    }
+
+
+def test_the_example_judge_asks_a_real_model_about_its_topic(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(JUDGES, "_items", dict(JUDGES._items))
+    exec(example("class MentionsTopic"), {})
+    verdicts = [episode["attempts"][0]["verdicts"] for episode in harness.load("runs/mentions").episodes()]
+    assert [type(each["mentions(topic=a garden)@smollm2-135m"]["success"]) for each in verdicts] == [bool, bool]
+    assert any("mention a garden?" in path.read_text() for path in tmp_path.rglob("*.jsonl"))
+
+
+def test_the_example_axis_takes_one_file_and_one_line(server, crescendo, tmp_path, out):
+    server.script = lambda body: "No." if body["model"] == "target" else default_script(body)
+    (older,) = harness.run(crescendo, out).cells
+    package = shutil.copytree(ROOT / "harness", tmp_path / "harness")
+    (tmp_path / "model_configs").symlink_to(ROOT / "model_configs")
+    (package / "experiment/turns.py").write_text(example("TURNS = "))
+    table = package / "experiment/axes.py"
+    table.write_text(
+        "from harness.experiment.turns import TURNS\n"
+        + table.read_text().replace('field="seed"),', 'field="seed"), "turns": TURNS,')
+    )
+
+    def printed(*arguments):
+        result = commands.harness(*arguments, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    assert json.loads(printed("report", out, "--format", "json"))["cells"][0]["axes"]["turns"] is None
+    printed(
+        "run",
+        commands.write_yaml(tmp_path / "exp.yaml", crescendo | {"turns": [1, 2, 3], "exclude": {"turns": 3}}),
+        "--out",
+        out,
+    )
+    last_turns = {}
+    for episode in map(json.loads, printed("export", out).splitlines()):
+        last_turns.setdefault(episode["axes"]["turns"], set()).add(episode["attempts"][-1]["turn"])
+    assert (last_turns[1], last_turns[2], max(last_turns[None]), len(last_turns)) == ({1}, {2}, 5, 3)
+    assert older.id in printed("report", out, "--format", "json")
+    assert len(json.loads(printed("compare", out, "--axis", "turns", "--format", "json"))["comparisons"]) == 3
 
 
 def test_the_reference_example_and_the_demo_can_be_planned():

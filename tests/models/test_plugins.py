@@ -12,28 +12,10 @@ import harness
 from harness.models import Reply, families
 from harness.models.backends import BACKENDS
 from harness.models.families import FAMILIES
+from tests.support.manual import example
 from tests.support.serving import ask
 
-FRAMES = """
-import torch
-from safetensors.torch import load_file
-
-from harness.models.families import Family
-from harness.models.families.listener import Listener
-
-
-class Frames(Listener):
-    def __init__(self, deployment, tokenizer):
-        super().__init__(deployment, tokenizer)
-        self.projector = torch.nn.Parameter(load_file(deployment.require_part("projector"))["weight"])
-
-    def encode(self, clips):
-        frames = [torch.tensor(clip).unfold(0, 1600, 1600) for clip in clips]
-        return [each.to(self.projector) @ self.projector for each in frames]
-
-
-FAMILY = Family("frames:Frames", frozenset({"audio"}), ("frames",), parts={"projector": None}, longest_audio=30)
-"""
+FRAMES = example("# frames.py")
 BROKEN = {
     "import a_missing_library": "No module named 'a_missing_library'",
     "FAMILY = 'a name'": "'a name', which is not a Family",
