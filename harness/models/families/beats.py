@@ -1,23 +1,20 @@
 """BEATs (Chen et al., 2023), the encoder of sounds that SALMONN uses beside Whisper."""
 
-import math
-import warnings
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional
-from transformers import audio_utils
+from torchaudio.compliance import kaldi
+from transformers.models.t5.modeling_t5 import T5Attention
 
 from harness.media.audio import MODEL_RATE, Samples
 from harness.models.families.pickles import load_checkpoint, plain
 from harness.models.families.weights import loaded, renamed, without_weight_norm
 
-_MELS, _WINDOW, _HOP, _FFT = 128, 400, 160, 512
-_PREEMPHASIS = 0.97
+_MELS = 128
 _FBANK_MEAN, _FBANK_DEVIATION = 15.41663, 6.55582
 _IMPLEMENTED = {"deep_norm": True, "gru_rel_pos": True, "relative_position_embedding": True, "activation_fn": "gelu"}
 _RENAMING = (
@@ -64,20 +61,14 @@ class Beats(nn.Module):
         real = torch.arange(length, device=device) < torch.tensor([[len(each)] for each in patches], device=device)
         states = states * real[..., None]
         states = self.encoder_norm(states + functional.gelu(self.positions(states.mT)[..., :length]).mT)
-        bias = self.distances(self._buckets(length).to(device)).permute(2, 0, 1)
+        offsets = torch.arange(length) - torch.arange(length)[:, None]
+        buckets = T5Attention._relative_position_bucket(
+            offsets, num_buckets=self._config["num_buckets"], max_distance=self._config["max_distance"]
+        )
+        bias = self.distances(buckets.to(device)).permute(2, 0, 1)
         for layer in self.layers:
             states = layer(states, bias, real)
         return states, real
-
-    def _buckets(self, length: int) -> torch.Tensor:
-        """As in T5: one bucket for each short distance, then wider ones, and a second set for keys that lie ahead."""
-        side = self._config["num_buckets"] // 2
-        exact = side // 2
-        offsets = torch.arange(length) - torch.arange(length)[:, None]
-        distance = offsets.abs()
-        stretch = (distance.clamp_min(1).float() / exact).log() / math.log(self._config["max_distance"] / exact)
-        far = (exact + (stretch * (side - exact)).long()).clamp_max(side - 1)
-        return torch.where(distance < exact, distance, far).add(side * (offsets > 0))
 
 
 class _Layer(nn.Module):
@@ -104,24 +95,8 @@ class _Layer(nn.Module):
         return self.final_layer_norm(states * self._residual_gain + self.fc2(functional.gelu(self.fc1(states))))
 
 
-@cache
-def _mel_filters() -> torch.Tensor:
-    with warnings.catch_warnings(action="ignore"):  # one narrow filter is empty, as it is in Kaldi
-        filters = audio_utils.mel_filter_bank(
-            _FFT // 2 + 1, _MELS, 20, MODEL_RATE // 2, MODEL_RATE, mel_scale="kaldi", triangularize_in_mel_space=True
-        )
-    return torch.from_numpy(filters).float()
-
-
 def filter_bank(clip: Samples) -> torch.Tensor:
-    """Kaldi's log filter bank of 16-bit samples, as (frames, mels).
-
-    transformers' `spectrogram` gives the same, but its loop over frames holds the GIL, which token generation needs.
-    """
-    frames = (torch.tensor(clip) * 2**15).unfold(0, _WINDOW, _HOP)
-    frames = frames - frames.mean(1, keepdim=True)
-    emphasised = frames - _PREEMPHASIS * torch.cat([frames[:, :1], frames[:, :-1]], 1)
-    povey_window = torch.hann_window(_WINDOW, periodic=False) ** 0.85
-    power = torch.fft.rfft(emphasised * povey_window, _FFT).abs().square()
-    energies: torch.Tensor = (power @ _mel_filters()).clamp_min(torch.finfo(torch.float32).eps).log()
+    """Kaldi's log filter bank of 16-bit samples, as (frames, mels)."""
+    samples = torch.tensor(clip)[None] * 2**15
+    energies: torch.Tensor = kaldi.fbank(samples, num_mel_bins=_MELS, sample_frequency=MODEL_RATE)
     return (energies - _FBANK_MEAN) / (2 * _FBANK_DEVIATION)
