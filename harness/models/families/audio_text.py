@@ -100,11 +100,9 @@ class FeaturesOnly(AudioText, ABC):
 class Voxtral(FeaturesOnly):
     """It hears a clip as whole windows of 30 s."""
 
+    processor_class = "WhisperFeatureExtractor"
     audio_token = "[AUDIO]"
     _TOKENS_A_WINDOW = 375
-
-    def _load_processor(self) -> Any:
-        return transformers.WhisperFeatureExtractor.from_pretrained(self._folder)
 
     def features(self, clips: list[Decoded]) -> tuple[Inputs, list[int]]:
         extractor, windows = self.processor, []

@@ -38,6 +38,7 @@ class NativeEncoder:
     """As it stands, it serves any image-text model. Those see a video as its frames."""
 
     model_class = "AutoModelForImageTextToText"
+    processor_class = "AutoProcessor"
     takes_video = False
     needs_text_stack = False
     """Whether even text must bypass the whole model, whose forward pass cannot be packed."""
@@ -59,10 +60,8 @@ class NativeEncoder:
     @cached_property
     def processor(self) -> Any:
         """Loaded when it is first needed, which on vLLM may be never."""
-        return self._load_processor()
-
-    def _load_processor(self) -> Any:
-        return transformers.AutoProcessor.from_pretrained(self._folder, trust_remote_code=self._trusts_code)
+        loader = getattr(transformers, self.processor_class)
+        return loader.from_pretrained(self._folder, trust_remote_code=self._trusts_code)
 
     def engine_tokens(self, token_ids: list[int], contents: list[Decoded]) -> list[int]:
         """The prompt as vLLM expects it beside these media. For most models that is one placeholder for each."""

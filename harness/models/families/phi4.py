@@ -45,6 +45,7 @@ class _WithoutVision(transformers.Phi4MultimodalForCausalLM):
 
 
 class Phi4Multimodal(FeaturesOnly):
+    processor_class = "Phi4MultimodalFeatureExtractor"
     audio_token = "<|endoftext11|>"
     needs_text_stack = True
 
@@ -73,9 +74,6 @@ class Phi4Multimodal(FeaturesOnly):
         for layer in encoder.encoders:
             layer.self_attn.config = copy.copy(encoder.config)
         return model
-
-    def _load_processor(self) -> Any:
-        return transformers.Phi4MultimodalFeatureExtractor.from_pretrained(self._folder)
 
     def features(self, clips: list[Decoded]) -> tuple[Inputs, list[int]]:
         features = self.processor(clips, sampling_rate=MODEL_RATE, return_tensors="pt", **self._arguments)
