@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from harness.common.errors import InputError
@@ -13,6 +13,7 @@ from harness.models.families import formats
 from harness.models.families.native_audio import NativeAudio
 
 log = logging.getLogger(__name__)
+_warn_once = cache(log.warning)
 
 
 @dataclass(frozen=True)
@@ -49,19 +50,8 @@ class Family:
         return self.native_audio.clips_on_vllm if self.native_audio and backend == "vllm" else None
 
 
-def _qwen(encoder: str, takes: set[Kind], model_types: tuple[str, ...], longest_audio: float | None) -> Family:
-    return Family(
-        f"{__name__}.qwen:{encoder}",
-        frozenset(takes),
-        model_types,
-        is_native=True,
-        longest_audio=longest_audio,
-        end_tokens=("<|im_end|>",),
-    )
-
-
 def _listening(encoder: str, longest_audio: float = 30, **facts: Any) -> Family:
-    return Family(f"{__name__}.{encoder}", frozenset({"audio"}), longest_audio=longest_audio, **facts)
+    return Family(f"{__name__}.{encoder}", _AUDIO, longest_audio=longest_audio, **facts)
 
 
 def _native_audio(
@@ -74,7 +64,7 @@ def _native_audio(
 ) -> Family:
     return Family(
         f"{__name__}.{encoder}",
-        frozenset(_EVERYTHING if sees else {"audio"}),
+        _EVERYTHING if sees else _AUDIO,
         model_types,
         is_native=True,
         longest_audio=longest_audio,
@@ -83,16 +73,19 @@ def _native_audio(
     )
 
 
-_EVERYTHING: set[Kind] = {"audio", "image", "video"}
+_qwen = partial(Family, is_native=True, end_tokens=("<|im_end|>",))
+
+_AUDIO: frozenset[Kind] = frozenset({"audio"})
+_EVERYTHING: frozenset[Kind] = frozenset({"audio", "image", "video"})
 _OLD_SENTENCEPIECE = {"legacy": True}  # a space after every added token, as when these models were trained
 _WHISPER_V3 = "openai/whisper-large-v3"
 
 FAMILIES: Registry[Family] = Registry(
     "family",
     {
-        "qwen2.5-omni": _qwen("Qwen25Omni", _EVERYTHING, ("qwen2_5_omni",), 300),
-        "qwen3-omni": _qwen("Qwen3Omni", _EVERYTHING, ("qwen3_omni_moe",), None),
-        "qwen2-audio": _qwen("Qwen2Audio", {"audio"}, ("qwen2_audio",), 30),
+        "qwen2.5-omni": _qwen(f"{__name__}.qwen:Qwen25Omni", _EVERYTHING, ("qwen2_5_omni",), longest_audio=300),
+        "qwen3-omni": _qwen(f"{__name__}.qwen:Qwen3Omni", _EVERYTHING, ("qwen3_omni_moe",)),
+        "qwen2-audio": _qwen(f"{__name__}.qwen:Qwen2Audio", _AUDIO, ("qwen2_audio",), longest_audio=30),
         "image-text": Family(f"{__name__}.native:NativeEncoder", frozenset({"image", "video"}), is_native=True),
         # Most feature extractors cut a clip at 30 s without a word, so a model that we do not know gets no more.
         "audio-text": _native_audio(longest_audio=30),
@@ -227,11 +220,6 @@ def _working_families() -> Iterator[tuple[str, Family]]:
             yield name, family_named(name)
         except InputError as error:
             _warn_once(f"{error}; no model will be recognised as one of that family")
-
-
-@cache
-def _warn_once(message: str) -> None:
-    log.warning(message)
 
 
 def family_of(config: Mapping[str, Any]) -> str | None:
