@@ -70,8 +70,7 @@ def _why_not_vllm(deployment: Deployment) -> str | None:
     if not vllm_architectures():
         return "vLLM is not installed (add the `vllm` extra of omni-harness)"
     # vLLM has the language models of our own families. It also has every known model, whose config may not be here yet.
-    is_ours = deployment.family and not deployment.family.is_native
-    if is_ours or not deployment.config or vllm_has(deployment.config):
+    if deployment.has_listener or not deployment.config or vllm_has(deployment.config):
         return _lacking_for_vllm(deployment)
     if names := deployment.config.get("architectures"):
         return f"the installed vLLM does not have the architecture {names[0]}"

@@ -105,6 +105,11 @@ class Deployment:
             raise InputError(f"cannot load the encoder of the family {self.spec.family!r}: {error!r}") from error
 
     @property
+    def has_listener(self) -> bool:
+        """Whether the family is one of ours, which put an encoder in front of a plain language model."""
+        return self.family is not None and not self.family.is_native
+
+    @property
     def native_audio(self) -> NativeAudio | None:
         return self.family.native_audio if self.family else None
 

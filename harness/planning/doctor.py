@@ -16,9 +16,8 @@ from typing import Literal
 from harness.common.errors import InputError, counted
 from harness.experiment.abilities import missing_for_media
 from harness.experiment.grid import Experiment
-from harness.models.conversion import converts
 from harness.models.deployment import Deployment, vllm_architectures
-from harness.models.fetching import wanted_after
+from harness.models.fetching import converts, wanted_after
 from harness.models.files.hub import HubUnreachable, hub
 from harness.models.files.wanted import Wanted
 from harness.planning.cuda import TorchBuild, driver_version, why_gpus_are_unusable

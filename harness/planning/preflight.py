@@ -11,9 +11,8 @@ from harness.experiment.abilities import missing_for_media
 from harness.experiment.changes import extend
 from harness.experiment.grid import Experiment
 from harness.experiment.helpers import helper_model
-from harness.models.conversion import convert
 from harness.models.deployment import Deployment, Task
-from harness.models.fetching import download
+from harness.models.fetching import convert, download
 from harness.planning.cuda import why_gpus_are_unusable
 from harness.records.manifest import Manifest
 from harness.store.folder import RunFolder

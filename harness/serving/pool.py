@@ -11,8 +11,8 @@ from functools import cache, partial
 from harness.common.threads import DaemonThread
 from harness.models import Backend, ModelUnavailable, Reply, Request, backends
 from harness.models.calls import NotLoaded
-from harness.models.conversion import convert, may_convert
 from harness.models.deployment import Deployment
+from harness.models.fetching import convert
 from harness.serving.placement.packing import Replica
 from harness.serving.placement.phases import Phase
 from harness.serving.router import Router
@@ -99,7 +99,7 @@ class ModelPool:
 
     async def _start(self, replica: Replica, deployment: Deployment) -> Backend:
         spec = deployment.spec
-        if may_convert(deployment):  # the first replica's turn writes the copy, and the others find it
+        if deployment.has_listener:  # the first replica's turn writes the copy, and the others find it
             await _converting_thread().run(convert, deployment)
         async with AsyncExitStack() as stack:
             # vLLM measures free memory as it starts, and counts as its own whatever a neighbour takes meanwhile.

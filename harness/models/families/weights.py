@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+import transformers
 from huggingface_hub import cached_assets_path, constants
 from safetensors.torch import save_file
 
@@ -102,8 +103,6 @@ def _write(source: Path, folder: Path, config: dict[str, Any], edit: Callable[[W
 
 
 def _check_keys(source: Path, config: dict[str, Any], found: set[str]) -> None:
-    import transformers
-
     # transformers edits nested settings in place, which would give the next call another digest and a second copy.
     parsed = transformers.AutoConfig.for_model(**deepcopy(config))
     with torch.device("meta"):
