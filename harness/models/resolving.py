@@ -145,11 +145,8 @@ def _transcriber(spec: ModelSpec, has_gpu: bool) -> Deployment:
     deployment = _local(spec.model_copy(update={"backend": spec.backend or "transformers"}), has_gpu)
     if deployment.config.get("model_type", "whisper") != "whisper":
         raise InputError(f"{spec.label} is not a Whisper model")
-    if (
-        deployment.folder
-        and spec.language != "auto"
-        and (path := deployment.folder / "generation_config.json").exists()
-    ):
+    path = deployment.folder and deployment.folder / "generation_config.json"
+    if spec.language != "auto" and path and path.exists():
         known = [token.strip("<|>") for token in checkpoint.read_json(path).get("lang_to_id") or ["en"]]
         if spec.language not in known:
             raise InputError(unknown("language", spec.language, [*known, "auto"]))

@@ -26,9 +26,6 @@ class Inert:
     name = ""
     state: Any = None
 
-    def __new__(cls, *arguments: Any, **keywords: Any) -> "Inert":
-        return super().__new__(cls)
-
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self.arguments = arguments
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from harness.common.errors import InputError
 from harness.models.files import checkpoint
 
+_FILE_ENDINGS = (".pt", ".pth", ".bin", ".safetensors", ".onnx", ".json")
+
 
 def located_part(reference: str, folder: Path) -> str:
     """The reference, with a local path made absolute."""
@@ -12,13 +14,9 @@ def located_part(reference: str, folder: Path) -> str:
     if path.exists():
         return str(path.resolve())
     repository = reference.partition(":")[0]
-    if repository.startswith((".", "/", "~")) or repository.count("/") != 1 or _looks_like_a_file(repository):
+    if repository.startswith((".", "/", "~")) or repository.count("/") != 1 or repository.endswith(_FILE_ENDINGS):
         raise InputError(f"no such file or folder: {path}")
     return reference
-
-
-def _looks_like_a_file(name: str) -> bool:
-    return name.endswith((".pt", ".pth", ".bin", ".safetensors", ".onnx", ".json"))
 
 
 def find_part(reference: str) -> Path | None:
