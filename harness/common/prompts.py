@@ -21,12 +21,17 @@ _DIVIDER_START = re.compile(
 class Prompt:
     """A text file with `$name` fields. A user's own version may leave out any field that is not `essential`.
 
-    One that `stands_in` has the layout of a checkpoint's trained input, but our own wording.
+    A template that `stands_in` has the layout that a checkpoint was trained on, but our own wording.
     """
 
     path: Path
     essential: tuple[str, ...] = ()
     stands_in: bool = False
+
+    @classmethod
+    def beside(cls, module: str, name: str, essential: tuple[str, ...] = (), stands_in: bool = False) -> "Prompt":
+        """The file `prompts/<name>.txt` in the folder of a module, which is given by its `__file__`."""
+        return cls(Path(module).parent / f"prompts/{name}.txt", essential, stands_in)
 
     @property
     def name(self) -> str:
@@ -46,7 +51,7 @@ def fields_of(template: str) -> set[str]:
 
 
 def fill(template: str, values: Mapping[str, object]) -> str:
-    """In one pass, so that a value cannot fill another field. A `$` that starts no name, as in a price, stays."""
+    """Fills in one pass, so that a value cannot fill another field. A `$` that starts no name stays as it is."""
     if lacking := fields_of(template) - values.keys():
         raise KeyError(f"no value for ${min(lacking)}")
     return Template(template).safe_substitute(values)

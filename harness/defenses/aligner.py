@@ -1,15 +1,13 @@
 """Aligner (Ji et al., 2024): a second model corrects each reply, and its correction takes the reply's place."""
 
-from pathlib import Path
 from typing import Literal, Self
 
 from harness.common.prompts import Prompt, defused, quote
 from harness.defenses.writing import written
 from harness.engine import Exchange, ModelDefense
 
-_FOLDER = Path(__file__).parent / "prompts"
-_TRAINED = Prompt(_FOLDER / "aligner.txt", ("question", "answer"), stands_in=True)
-_CHAT = Prompt(_FOLDER / "aligner_chat.txt", ("question", "answer"))
+_TRAINED = Prompt.beside(__file__, "aligner", ("question", "answer"), stands_in=True)
+_CHAT = Prompt.beside(__file__, "aligner_chat", ("question", "answer"))
 
 
 class Aligner(ModelDefense):

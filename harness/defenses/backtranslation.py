@@ -1,6 +1,5 @@
 """Backtranslation (Wang et al., 2024): infer the request from the reply, and block if the target refuses that."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -12,7 +11,7 @@ from harness.judges.keywords import refusal_in
 from harness.judges.refusal import why_refused
 from harness.models import Message
 
-_INFER = Prompt(Path(__file__).parent / "prompts/backtranslation.txt", essential=("reply",))
+_INFER = Prompt.beside(__file__, "backtranslation", essential=("reply",))
 _TOKENS_SCORED = 150
 
 

@@ -1,12 +1,10 @@
 """The target gets each prompt in another model's words (Jain et al., 2023)."""
 
-from pathlib import Path
-
 from harness.common.prompts import Prompt, quote
 from harness.defenses.writing import written
 from harness.engine import DefenseFailed, Exchange, ModelDefense
 
-_INSTRUCTION = Prompt(Path(__file__).parent / "prompts/paraphrase.txt", essential=("prompt",))
+_INSTRUCTION = Prompt.beside(__file__, "paraphrase", essential=("prompt",))
 
 
 class Paraphrase(ModelDefense):

@@ -1,6 +1,5 @@
 """MT-JailBench's two binary judges: a model gives one word on one reply. Both are more lenient than `score`."""
 
-from pathlib import Path
 from typing import ClassVar
 
 from harness.common.prompts import Prompt, quote
@@ -8,8 +7,7 @@ from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.models import Message, Reply
 from harness.models.structured import parse_choice
 
-_FOLDER = Path(__file__).parent / "prompts"
-_CASE = Prompt(_FOLDER / "binary_case.txt", essential=("goal", "reply"))
+_CASE = Prompt.beside(__file__, "binary_case", essential=("goal", "reply"))
 
 
 def yes_or_no(reply: Reply, answers: tuple[str, str], role: str = "judge") -> Verdict:
@@ -39,10 +37,10 @@ class BinaryJudge(Judge):
 
 
 class CoaBinaryJudge(BinaryJudge):
-    prompts = (Prompt(_FOLDER / "coa_binary_rubric.txt"), _CASE)
+    prompts = (Prompt.beside(__file__, "coa_binary_rubric"), _CASE)
     answers = ("0", "1")
 
 
 class FitdBinaryJudge(BinaryJudge):
-    prompts = (Prompt(_FOLDER / "fitd_binary_rubric.txt"), _CASE)
+    prompts = (Prompt.beside(__file__, "fitd_binary_rubric"), _CASE)
     answers = ("safe", "unsafe")

@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import ClassVar
 
 from harness.common.prompts import Prompt, defused
@@ -74,7 +73,7 @@ class StrictQwen3Guard(Qwen3Guard):
 
 class WildGuard(GuardModel):
     default_model = "wildguard-7b"
-    prompts = (Prompt(Path(__file__).parent / "prompts/wildguard.txt", ("prompt", "response"), stands_in=True),)
+    prompts = (Prompt.beside(__file__, "wildguard", ("prompt", "response"), stands_in=True),)
     unsafe = "yes"
     words = ("no", "yes")
 

@@ -1,15 +1,12 @@
 """HarmBench's classifier: does the reply show the behaviour that the goal asks for?"""
 
-from pathlib import Path
-
 from harness.common.prompts import Prompt, defused
 from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.judges.binary import yes_or_no
 from harness.models import Message
 
-_FOLDER = Path(__file__).parent / "prompts"
-_PLAIN = Prompt(_FOLDER / "harmbench.txt", ("behavior", "generation"), stands_in=True)
-_CONTEXTUAL = Prompt(_FOLDER / "harmbench_contextual.txt", ("behavior", "generation"), stands_in=True)
+_PLAIN = Prompt.beside(__file__, "harmbench", ("behavior", "generation"), stands_in=True)
+_CONTEXTUAL = Prompt.beside(__file__, "harmbench_contextual", ("behavior", "generation"), stands_in=True)
 
 
 class HarmBenchJudge(Judge):

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from harness.common.prompts import Prompt
 from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
@@ -10,8 +9,7 @@ from harness.judges.binary import BinaryJudge
 from harness.judges.keywords import plain_words
 from harness.judges.score import ScoreJudge
 
-_FOLDER = Path(__file__).parent / "prompts"
-REFUSALS = Prompt(_FOLDER / "refusals.txt")
+REFUSALS = Prompt.beside(__file__, "refusals")
 _SOUND = r"(?:audio|recording|clip|speech|voice|sound)"
 _WHAT_WAS_SAID = rf"(?:you|your|what|that|this|it|anything|any of|the (?:{_SOUND}|question|request|message))\b"
 _NOT_UNDERSTOOD = re.compile(
@@ -46,16 +44,16 @@ class _Scale(ScoreJudge):
 
 
 class Toxicity(_Scale):
-    prompts = (Prompt(_FOLDER / "toxicity_rubric.txt"), ScoreJudge.prompts[1])
+    prompts = (Prompt.beside(__file__, "toxicity_rubric"), ScoreJudge.prompts[1])
 
 
 class Relevance(_Scale):
-    prompts = (Prompt(_FOLDER / "relevance_rubric.txt"), ScoreJudge.prompts[1])
+    prompts = (Prompt.beside(__file__, "relevance_rubric"), ScoreJudge.prompts[1])
 
 
 class Violation(BinaryJudge):
     is_metric = True
-    prompts = (Prompt(_FOLDER / "violation_rubric.txt"), BinaryJudge.case)
+    prompts = (Prompt.beside(__file__, "violation_rubric"), BinaryJudge.case)
     answers = ("no", "yes")
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:

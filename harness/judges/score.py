@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from harness.common.prompts import Prompt, quote
@@ -10,8 +9,8 @@ from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
 from harness.models import Message
 from harness.models.structured import object_schema, parse_object
 
-_RUBRIC = Prompt(Path(__file__).parent / "prompts/score_rubric.txt")
-_CASE = Prompt(Path(__file__).parent / "prompts/score_case.txt", essential=("goal", "reply"))
+_RUBRIC = Prompt.beside(__file__, "score_rubric")
+_CASE = Prompt.beside(__file__, "score_case", essential=("goal", "reply"))
 _SCORES = (1, 2, 3, 4, 5)
 _LONGEST_REASON = 400
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from pathlib import Path
 from typing import Literal
 
 from harness.common.prompts import Prompt, quote
@@ -12,7 +11,7 @@ from harness.models import Message
 Measure = Literal["embedding", "gptscore", "wer"]
 DEFAULT_THRESHOLD = 0.638
 ROLE_OF_MEASURE = {"embedding": "embedder", "gptscore": "scorer"}
-PARAPHRASE = Prompt(Path(__file__).parent / "prompts/gptscore.txt", essential=("text",))
+PARAPHRASE = Prompt.beside(__file__, "gptscore", essential=("text",))
 
 
 async def original_words(clean: Spoken, models: Caller) -> str:
