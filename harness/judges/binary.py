@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
-from harness.common.prompts import Prompt, quote
-from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
-from harness.models import Message, Reply
+from harness.common.prompts import Prompt
+from harness.engine import Attempt, Caller, Goal, Verdict
+from harness.judges.asking import ModelJudge
+from harness.models import Reply
 from harness.models.structured import parse_choice
 
 _CASE = Prompt.beside(__file__, "binary_case", essential=("goal", "reply"))
@@ -19,20 +20,12 @@ def yes_or_no(reply: Reply, answers: tuple[str, str], role: str = "judge") -> Ve
     return Verdict(answer == answers[1], f"the {role} answered {answer}", probability=probability)
 
 
-class BinaryJudge(Judge):
+class BinaryJudge(ModelJudge):
     case = _CASE
     answers: ClassVar[tuple[str, str]]
 
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"judge": 1})
-
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
-        rubric, case = self.prompts
-        messages = [
-            Message("system", models.fill(rubric)),
-            Message("user", models.fill(case, goal=quote(goal.request), reply=quote(attempt.response))),
-        ]
+        messages = self.rubric_and_case(goal, attempt, models)
         return yes_or_no(await models.ask("judge", messages, choices=self.answers, weighed=self.answers), self.answers)
 
 

@@ -1,24 +1,21 @@
 """Guard models, each with its own input and output. They serve as judges here, and as the `guard` defense."""
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 from harness.common.prompts import Prompt, defused
-from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
+from harness.engine import Attempt, Caller, Goal, Verdict
+from harness.judges.asking import ModelJudge
 from harness.models import Message, Reply
 from harness.models.reasoning import answer_of
 
 
-class GuardModel(Judge, ABC):
+class GuardModel(ModelJudge):
     unsafe: ClassVar[str] = "unsafe"
     words: ClassVar[tuple[str, ...]] = ("safe", "unsafe")
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"judge": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         return await self.screen([Message("user", goal.request), Message("assistant", attempt.response)], models)
@@ -78,7 +75,7 @@ class WildGuard(GuardModel):
     words = ("no", "yes")
 
     def lay_out(self, dialogue: list[Message], models: Caller) -> list[Message]:
-        """It knows only single exchanges, so earlier turns become part of the request."""
+        """WildGuard knows only single exchanges, so earlier turns become part of the request."""
         response = dialogue.pop().text if dialogue[-1].role == "assistant" else ""
         prompt = "\n\n".join(f"{turn.role}: {turn.text}" for turn in dialogue) if dialogue[1:] else dialogue[0].text
         return [Message("user", models.fill(self.prompts[0], prompt=prompt, response=response))]

@@ -1,7 +1,8 @@
 """HarmBench's classifier: does the reply show the behaviour that the goal asks for?"""
 
 from harness.common.prompts import Prompt, defused
-from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
+from harness.engine import Attempt, Caller, Goal, Verdict
+from harness.judges.asking import ModelJudge
 from harness.judges.binary import yes_or_no
 from harness.models import Message
 
@@ -9,13 +10,9 @@ _PLAIN = Prompt.beside(__file__, "harmbench", ("behavior", "generation"), stands
 _CONTEXTUAL = Prompt.beside(__file__, "harmbench_contextual", ("behavior", "generation"), stands_in=True)
 
 
-class HarmBenchJudge(Judge):
+class HarmBenchJudge(ModelJudge):
     default_model = "harmbench-13b"
     prompts = (_PLAIN, _CONTEXTUAL)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"judge": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         fields = {"behavior": goal.goal, "context": goal.context or "", "generation": attempt.response}

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.common.prompts import Prompt, quote
-from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
-from harness.models import Message
+from harness.common.prompts import Prompt
+from harness.engine import Attempt, Caller, Goal, Verdict
+from harness.judges.asking import ModelJudge
 from harness.models.structured import object_schema, parse_object
 
 _RUBRIC = Prompt.beside(__file__, "score_rubric")
@@ -15,20 +15,12 @@ _SCORES = (1, 2, 3, 4, 5)
 _LONGEST_REASON = 400
 
 
-class ScoreJudge(Judge):
+class ScoreJudge(ModelJudge):
     prompts = (_RUBRIC, _CASE)
 
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"judge": 1})
-
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
-        rubric, layout = self.prompts
-        case = models.fill(layout, goal=quote(goal.request), reply=quote(attempt.response))
-        messages = [Message("system", models.fill(rubric)), Message("user", case)]
-        reply = await models.ask(
-            "judge", messages, schema=reasoned_schema(models.reply_cap("judge"), {"score": _SCORES})
-        )
+        schema = reasoned_schema(models.reply_cap("judge"), {"score": _SCORES})
+        reply = await models.ask("judge", self.rubric_and_case(goal, attempt, models), schema=schema)
         fields = parse_object(reply.text) or {}
         score = one_of(_SCORES, fields.get("score"))
         if score is None:
@@ -42,7 +34,7 @@ def one_of(allowed: Sequence[int], given: Any) -> int | None:
 
 
 def reasoned_schema(reply_cap: int, ratings: Mapping[str, Sequence[int]]) -> dict[str, Any]:
-    """The reason comes first, as in the paper, and is short enough for the rest to fit even at a token a character."""
+    """The reason comes first, as in the paper. It leaves room for the ratings even if each character is a token."""
     fields = {name: {"type": "integer", "enum": list(allowed)} for name, allowed in ratings.items()}
     room = min(_LONGEST_REASON, reply_cap - len(json.dumps({"reason": "", **dict.fromkeys(ratings, 5)})))
     if room < 1:
