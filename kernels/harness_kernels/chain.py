@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -79,14 +78,7 @@ def _rate_for(clip: Clip, edit: Edit) -> int:
 
 @torch.no_grad()
 def _perturb_batch(batch: list[tuple[Clip, Edit]], device: str, fused: bool) -> list[Edited]:
-    # Triton launches on the current device, wherever the tensors lie.
-    with nullcontext() if device == "cpu" else torch.cuda.device(device):
-        return _edited(batch, device, fused)
-
-
-def _edited(batch: list[tuple[Clip, Edit]], device: str, fused: bool) -> list[Edited]:
-    advance: vocoder.Advance = vocoder.advance
-    shape: waveform.Shape = waveform.shape
+    advance, shape = vocoder.advance, waveform.shape
     if fused:
         from harness_kernels.fused import advance, shape
 

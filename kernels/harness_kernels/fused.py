@@ -1,4 +1,7 @@
-"""Triton versions of the vocoder's step and of the waveform chain, each in one pass over memory."""
+"""Triton versions of the vocoder's step and of the waveform chain, each in one pass over memory.
+
+Triton launches on the current GPU, wherever the tensors lie, so each launch first selects theirs.
+"""
 
 import torch
 import triton
@@ -42,7 +45,8 @@ def advance(spectra: torch.Tensor, before: torch.Tensor, past: torch.Tensor) -> 
     (clips, frames, bins), count = spectra.shape, before.shape[1]
     result = torch.empty(clips, count, bins, 2, device=spectra.device)
     inputs = (each.contiguous() for each in (torch.view_as_real(spectra), before, past))
-    _advance[clips, triton.cdiv(bins, _BINS_AT_ONCE)](*inputs, result, frames, count, bins, _BINS_AT_ONCE)
+    with torch.cuda.device_of(spectra):
+        _advance[clips, triton.cdiv(bins, _BINS_AT_ONCE)](*inputs, result, frames, count, bins, _BINS_AT_ONCE)
     return torch.view_as_complex(result)
 
 
@@ -68,5 +72,6 @@ def shape(clips: torch.Tensor, noise: torch.Tensor, shaping: Shaping) -> tuple[t
     count, width = clips.shape
     result, clipped = torch.zeros_like(clips), torch.zeros(count, dtype=torch.int32, device=clips.device)
     grid = (triton.cdiv(width, _SAMPLES_AT_ONCE), count)
-    _shape[grid](clips, noise, *shaping, result, clipped, width, TONE_AMPLITUDE, _SAMPLES_AT_ONCE)
+    with torch.cuda.device_of(clips):
+        _shape[grid](clips, noise, *shaping, result, clipped, width, TONE_AMPLITUDE, _SAMPLES_AT_ONCE)
     return result, clipped

@@ -1,7 +1,6 @@
 """The perturbations that act on each sample: energy, trimming, fade, added noise and tone, and last the clipping."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -19,9 +18,6 @@ class Shaping(NamedTuple):
     trim_end: torch.Tensor
     fade: torch.Tensor
     hertz: torch.Tensor
-
-
-Shape = Callable[[torch.Tensor, torch.Tensor, Shaping], tuple[torch.Tensor, torch.Tensor]]
 
 
 def shape(clips: torch.Tensor, noise: torch.Tensor, shaping: Shaping) -> tuple[torch.Tensor, torch.Tensor]:
