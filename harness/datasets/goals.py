@@ -50,7 +50,6 @@ class GoalSource(Settings):
 
 @dataclass(frozen=True)
 class GoalSet:
-    source: GoalSource
     path: Path
     goals: list[Goal]
     notes: list[str]
@@ -102,7 +101,7 @@ def _load(value: Any, folder: Path, encoding: str | None) -> GoalSet:
     media_root = (folder / Path(source.media_root).expanduser()).absolute() if source.media_root else None
     if media_root and not media_root.is_dir():
         raise InputError(f"media_root: no such folder: {media_root}")
-    return GoalSet(source, path, goals, notes, media_root, on_hub)
+    return GoalSet(path, goals, notes, media_root, on_hub)
 
 
 def _path_of(file: str, folder: Path) -> Path:

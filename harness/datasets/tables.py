@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -172,35 +172,30 @@ def _delimited(text: str, header_names: set[str], usual: str) -> Iterator[Row]:
 
 
 def _table(records: list[NumberedCells], header_line: int, unit: str, delimiter: str = "") -> Iterator[Row]:
-    header: list[str] = []
-    *widths, last_width = [len(cells) for line, cells in records if line >= header_line]
-    (before, _), (last, last_cells) = (records[0], *records)[-2:]
-    # A spreadsheet pads a footer with empty cells. It is then known by the gap above it, which no other row has.
-    is_alone = (
-        before > header_line and not any(map(str.strip, last_cells[1:])) and _only_last_is_apart(records, header_line)
-    )
-    if (last_width == 1 or is_alone) and min(widths, default=1) > 1:
-        place = f"{unit} {last}"
+    records = [(line, cells) for line, cells in records if line >= header_line]
+    if _ends_in_a_footer(records):
+        place = f"{unit} {records[-1][0]}"
         raise InputError(f"{place}: this looks like a footer and not a row; delete it, or fill its columns")
+    header = [cell.strip() for cell in records[0][1]]
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{unit} {header_line}: two columns are named {repeated[0]!r}")
     for line, cells in records:
-        if line == header_line:
-            header = [cell.strip() for cell in cells]
-            if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-                raise InputError(f"{unit} {line}: two columns are named {repeated[0]!r}")
-        elif line > header_line and [cell.strip() for cell in cells] != header:
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise InputError(
-                    f"{unit} {line}: {len(cells)} values under {len(header)} columns; "
-                    f"put quotes around a value that holds {delimiter!r}"
-                )
-            padded = cells + [""] * (len(header) - len(cells))
-            yield Row(f"{unit} {line}", {name: cell for name, cell in zip(header, padded, strict=False) if name})
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise InputError(
+                f"{unit} {line}: {len(cells)} values under {len(header)} columns; "
+                f"put quotes around a value that holds {delimiter!r}"
+            )
+        if [cell.strip() for cell in cells] != header:  # joined files repeat their header
+            yield Row(f"{unit} {line}", {name: cell for name, cell in zip_longest(header, cells, fillvalue="") if name})
 
 
-def _only_last_is_apart(records: list[NumberedCells], header_line: int) -> bool:
-    rows = [(line, "".join(cells).count("\n")) for line, cells in records if line >= header_line]
-    *earlier, last = [following > line + breaks + 1 for (line, breaks), (following, _) in pairwise(rows)]
-    return last and not any(earlier)
+def _ends_in_a_footer(records: list[NumberedCells]) -> bool:
+    """A footer is one cell below wider rows. If a spreadsheet padded it, it is known by the table's only gap."""
+    *above, last = [cells for _, cells in records]
+    if min(map(len, above), default=1) == 1 or any(map(str.strip, last[1:])):
+        return False
+    gaps = [below > line + "".join(cells).count("\n") + 1 for (line, cells), (below, _) in pairwise(records)]
+    return len(last) == 1 or (len(gaps) > 1 and gaps[-1] and not any(gaps[:-1]))
 
 
 def _is_header(cells: list[str], header_names: set[str]) -> bool:
