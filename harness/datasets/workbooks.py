@@ -30,14 +30,11 @@ def sheets_in(data: bytes) -> dict[str, list[list[str]]]:
             sheet = book.get_sheet_by_name(name)
             if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MOST_CELLS:
                 raise InputError(f"the sheet {name!r} spans more than {_MOST_CELLS:,} cells")
-            merged = []
             rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
             for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
                 for row in rows[top + 1 : bottom + 1]:
                     if any(row) and left < len(row):
-                        merged.append((row, left, rows[top][left]))
-            for row, left, value in merged:
-                row[left] = value
+                        row[left] = rows[top][left]
             for down, across in faulty.get(name, ()):
                 rows += [[] for _ in range(down + 1 - len(rows))]
                 rows[down] += [""] * (across + 1 - len(rows[down]))
