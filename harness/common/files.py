@@ -24,7 +24,7 @@ _LARGEST_YAML = 1 << 20
 _DEEPEST = 32
 _MOST_VALUES = 200_000
 _LONGEST_TMPDIR = 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]  # in order of preference
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]
 _ADVICE = "save the file as UTF-8, or name a table's encoding with the key `encoding` or with --encoding"
 
 
@@ -62,10 +62,10 @@ def _decoded(data: bytes, name: str) -> str:
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     # The library files a reading under another if their hashes agree, as those of Windows-1252 and UTF-16 can.
     readings = [reading for match in matches for reading in (match, *match.submatch)]
-    reading = min(filter(_is_legible, readings), key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    reading = next(filter(_is_legible, readings), None)
     if reading is None:
         raise InputError(f"this is not text in UTF-8, UTF-16 or Windows-1252; {_ADVICE}")
-    if reading.encoding == "cp1252":
+    if reading.encoding == "cp1252" and not data.isascii():
         number, line = next(each for each in enumerate(str(reading).split("\n"), 1) if not each[1].isascii())
         log.warning("%s was read as Windows-1252; check its line %d: %.80s", name, number, line.strip())
         log.warning("if that line is garbled, %s", _ADVICE)
@@ -73,11 +73,14 @@ def _decoded(data: bytes, name: str) -> str:
 
 
 def _is_legible(reading: CharsetMatch) -> bool:
-    """Almost any bytes decode as Windows-1252, and as UTF-16 without a byte order mark."""
+    """Almost any bytes decode as Windows-1252, and as UTF-16 without a byte order mark.
+
+    No `threshold` can do this job: the library finds some Spanish messier than Russian that is read as Windows-1252.
+    """
     if "\0" in str(reading):
         return False
     if reading.encoding == "cp1252":
-        # The library's measure of mess is high for a few words of French too, but they have no such run of accents.
+        # Another script shows as a long run of accented letters, which Western text rarely has.
         is_foreign = reading.chaos >= 0.2 and re.search(rb"[\xc0-\xff]{4}", reading.raw)
         return not is_foreign and reading.raw.decode(errors="ignore").isascii()  # no part of it is UTF-8
     return not reading.encoding.startswith("utf_16_") or str(reading)[0] <= "\xff"

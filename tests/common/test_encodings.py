@@ -18,6 +18,7 @@ WESTERN = [
     "Été à Noël",
     "Não há ação",
     pytest.param(ENGLISH * 3000 + "é", id="odd only at the end"),
+    pytest.param(ENGLISH * 40 + "Spell äöüß", id="a run of accents in plain text"),
 ]
 ODD = [
     "",
