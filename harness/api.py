@@ -48,8 +48,8 @@ StrPath = str | os.PathLike[str]
 class FinishedRun(Run):
     """A run as `run` left it. The counts cover the episodes that were asked for, not other shards or earlier cells."""
 
-    def __init__(self, path: StrPath, effort: Effort, *, is_pilot: bool) -> None:
-        super().__init__(path)
+    def __init__(self, folder: RunFolder, effort: Effort, *, is_pilot: bool) -> None:
+        super().__init__(folder)
         self.episodes_run = effort.tally.done
         self.calls_made = effort.tally.calls_made
         self.calls_reused = effort.tally.calls_reused
@@ -63,8 +63,8 @@ class FinishedRun(Run):
 class JudgedRun(Run):
     """A run as `judge` left it. `mendable` counts the episodes for which a call failed."""
 
-    def __init__(self, path: StrPath, tally: Tally, judges: list[str]) -> None:
-        super().__init__(path)
+    def __init__(self, folder: RunFolder, tally: Tally, judges: list[str]) -> None:
+        super().__init__(folder)
         self.judges = judges
         self.calls_made = tally.calls_made
         self.mendable = tally.outcomes["error"]
@@ -93,9 +93,10 @@ def run(
     """Run an experiment into the folder `out`, or resume it there. Bad input raises `InputError`."""
     where = {"executor": executor, "address": address, "workers": workers, "nodes": nodes, "require_gpus": require_gpus}
     options = RunOptions.parse({"shard": shard, "pilot": pilot, "gpus": gpus, "gpu_memory": gpu_memory, **where})
-    effort = execute(experiment, RunFolder(out), options)
+    folder = RunFolder(out)  # it remembers its index of episodes, so the result need not read them again
+    effort = execute(experiment, folder, options)
     log.info("%s", effort.tally.describe_calls())
-    return FinishedRun(out, effort, is_pilot=bool(pilot))
+    return FinishedRun(folder, effort, is_pilot=bool(pilot))
 
 
 def load(run: StrPath) -> Run:
@@ -108,10 +109,10 @@ def judge(
 ) -> JudgedRun:
     """Add the verdicts of `judges`, given as under `validate`. `model` serves those that name none."""
     listed = with_text_paths(judges if isinstance(judges, list | tuple) else [judges])
-    folder = Path(prompts) if prompts else None
-    tally, names = rejudge(RunFolder(run), listed, with_text_paths(model), folder, claimed_only=claimed_only)
+    folder, templates = RunFolder(run), Path(prompts) if prompts else None
+    tally, names = rejudge(folder, listed, with_text_paths(model), templates, claimed_only=claimed_only)
     log.info("%s", tally.describe_calls())
-    return JudgedRun(run, tally, names)
+    return JudgedRun(folder, tally, names)
 
 
 def forget_judge(run: StrPath, name: str) -> Run:

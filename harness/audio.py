@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,11 @@ from harness.datasets.goal_media import inspect_media
 from harness.datasets.goals import load_goals
 from harness.engine import Caller, Spoken
 from harness.engine.roles import Role
+from harness.experiment.roles import helper_roles
 from harness.media import Kind, Media, MediaError, audio_file
-from harness.models import Decoding
-from harness.models.catalog import DEFAULT_EMBEDDER, DEFAULT_TRANSCRIBER
-from harness.models.deployment import Deployment, Task
-from harness.models.resolving import resolve_perturber
-from harness.planning.preflight import downloaded, ready_model
+from harness.models.catalog import DEFAULT_TRANSCRIBER
+from harness.models.resolving import resolve_perturber, resolve_voice
+from harness.planning.preflight import downloaded, helpers_on_demand
 from harness.report.exports import clips
 from harness.report.run import Run
 from harness.serving.hardware import Hardware
@@ -33,6 +33,7 @@ from harness.workflows.speech_jobs import SpeechJob, Sweep
 
 _CONTAINERS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
 _HIGHEST_LOSSY_HERTZ = 16_000
+_ROLES_OF_MEASURE = {"embedding": ["embedder"], "gptscore": ["scorer"], "wer": []}
 
 
 def perturb(
@@ -107,29 +108,20 @@ def safe_ranges(
     """Sweep each perturbation, and write `ranges.yaml`, `sweep.json` and `figure3.pdf`. `model` measures similarity."""
     from harness.report.render import figures
 
-    settings, has_gpu = (
-        SearchSettings.parse({"similarity": similarity, "threshold": threshold}),
-        Hardware.present().real,
-    )
+    settings = SearchSettings.parse({"similarity": similarity, "threshold": threshold})
     if steps < 1 or rounds < 0:
         raise InputError("steps must be at least 1, and rounds at least 0")
     if (similarity, model is None) in (("gptscore", True), ("wer", False)):
         raise InputError("model: gptscore needs a local chat model, and wer takes none")
     sweep = Sweep(settings.similarity, threshold, steps, rounds, Noises.read(Path(noises)) if noises else Noises())
-
-    def ready(key: str, written: Any, task: Task) -> Deployment:
-        with located(key):
-            return ready_model(with_text_paths(written), has_gpu=has_gpu, task=task)
-
-    models = {
-        "perturber": resolve_perturber("cpu", False, has_gpu=has_gpu),
-        "checker": ready("transcriber", transcriber, "transcribe"),
-    }
-    if similarity == "embedding":
-        models["embedder"] = ready("model", model or DEFAULT_EMBEDDER, "embed")
-    elif similarity == "gptscore":
-        models["scorer"] = ready("model", model, "chat")
-    job, folder = _job(goals, encoding, voices, seed, ["audio"], models), Path(out)
+    measuring = with_text_paths(model)
+    helpers = helpers_on_demand(
+        transcriber=with_text_paths(transcriber), perturber={"device": "cpu"}, embedder=measuring, judge=measuring
+    )
+    roles = helper_roles(["perturber", "checker"], helpers)
+    with located("model"):
+        roles |= helper_roles(_ROLES_OF_MEASURE[similarity], helpers)
+    job, folder = _job(goals, encoding, voices, seed, ["audio"], roles), Path(out)
 
     with job.results(folder, sweep) as results:
         summary = sweep.summary(results)
@@ -145,7 +137,7 @@ def export_clips(run: StrPath, out: StrPath, *, axes: Mapping[str, object] | Non
 
 
 def _job(
-    goals: Any, encoding: str | None, voices: Sequence[str], seed: int, kinds: list[Kind], models: dict[str, Deployment]
+    goals: Any, encoding: str | None, voices: Sequence[str], seed: int, kinds: list[Kind], roles: dict[str, Role]
 ) -> SpeechJob:
     with located("goals"):
         goal_set = load_goals(with_text_paths(goals), Path(), encoding)
@@ -157,10 +149,8 @@ def _job(
     settings = SpeechSettings.parse({"voices": list(voices)})
     speech = Speech.of(settings, Path())
     if not all("audio" in files.get(goal.id, {}) for goal in goal_set.goals):
-        for number in range(len(speech.voices)):
-            downloaded(lambda at=number: Speech.of(settings, Path()).voices[at].deployment)  # type: ignore[misc]
-        speech = Speech.of(settings, Path())
-        models = models | {voice.role: voice.deployment for voice in speech.voices}
-    return SpeechJob(
-        goal_set.goals, files, speech, {name: Role(each, Decoding(1)) for name, each in models.items()}, seed
-    )
+        for name in settings.voices:
+            downloaded(partial(resolve_voice, name.partition("#")[0], Path()))
+        speech = Speech.of(settings, Path())  # again, now that the voices' files are here
+        roles = roles | {voice.role: Role.of("voice", voice.deployment) for voice in speech.voices}
+    return SpeechJob(goal_set.goals, files, speech, roles, seed)

@@ -12,11 +12,11 @@ from harness.common.files import with_text_paths, writing_to
 from harness.common.settings import located
 from harness.datasets.goals import load_goals
 from harness.datasets.labelled import read_labelled
+from harness.planning.preflight import helpers_on_demand
 from harness.report.analyses.sample import calibration_of, draw_sample, store_labels
 from harness.report.measures.confusion import Confusion
 from harness.report.render.formats import write_csv
 from harness.report.run import Run
-from harness.serving.hardware import Hardware
 from harness.workflows.calibrating import disagreements, verdicts_on
 from harness.workflows.panel import Panel, own_templates, ready_judge
 
@@ -40,16 +40,16 @@ def calibrate(
     positive = [positive] if isinstance(positive, str) else positive
     every_row = read_labelled(Path(file), ("goal", "reply"), columns, positive, known, encoding)
     rows = [row for row in every_row if row.label is not None]
-    templates, has_gpu = own_templates(Path(prompts)) if prompts else {}, Hardware.present().real
-    judging = ready_judge(with_text_paths(judge), with_text_paths(model), has_gpu=has_gpu)
-    if judging.judge.is_metric or (model and not judging.model):
-        raise InputError(
-            f"judge: {judging.kind} " + ("gives no verdict" if judging.judge.is_metric else "uses no model")
-        )
+    helpers = helpers_on_demand(judge=with_text_paths(model))
+    judging = ready_judge(with_text_paths(judge), with_text_paths(model), helpers)
+    if judging.judge.is_metric:
+        raise InputError(f"judge: {judging.kind} gives no verdict")
+    panel = Panel.of([judging], helpers, own_templates(Path(prompts)) if prompts else {})
+    if model and not panel.takes_a_model:
+        raise InputError(f"judge: {judging.kind} uses no model")
     for prompt in judging.judge.prompts:
-        if prompt.stands_in and prompt.name not in templates:
+        if prompt.stands_in and prompt.name not in panel.templates:
             log.warning("%s", prompt.caution)
-    panel = Panel.of([judging], templates, None, has_gpu=has_gpu)
     with located(file):
         verdicts = verdicts_on(Path(file), rows, panel)
     pairs = [

@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.common.errors import counted
 from harness.common.settings import located
+from harness.engine.roles import kind_of
 from harness.experiment.abilities import missing_for_media, notes_on_media
 from harness.experiment.estimates import is_random, shape_of_calls
 from harness.experiment.grid import Experiment
@@ -37,7 +38,7 @@ def plan_of(experiment: Experiment, hardware: Hardware) -> Plan:
     calls: Counter[str] = Counter()
     for most in most_calls(cells, goals):
         for role, count in most.items():
-            calls[role.partition(":")[0]] += count
+            calls[kind_of(role)] += count
     with located(experiment.origin):
         phases = place(cells, goals, hardware)
     missing = [item for _, model in experiment.models for item in (*model.missing_files, *model.missing_setup)]

@@ -10,11 +10,12 @@ from harness.common.settings import located
 from harness.experiment.abilities import missing_for_media
 from harness.experiment.changes import extend
 from harness.experiment.grid import Experiment
-from harness.experiment.helpers import helper_model
+from harness.experiment.helpers import Helpers, helper_model
 from harness.models.deployment import Deployment, Task
 from harness.models.fetching import convert, download
 from harness.planning.cuda import why_gpus_are_unusable
 from harness.records.manifest import Manifest
+from harness.serving.hardware import Hardware
 from harness.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,12 @@ def download_missing(experiment: Experiment) -> bool:
         with located(f"{experiment.origin}: {role}"):
             download(deployment)
     return bool(lacking)
+
+
+def helpers_on_demand(**written: Any) -> Helpers:
+    """Models outside an experiment, by experiment key. Each is downloaded when a role first needs it."""
+    has_gpu = Hardware.present().real
+    return Helpers(written, lambda model, task: ready_model(model, has_gpu=has_gpu, task=task))
 
 
 def ready_model(written: Any, *, has_gpu: bool, task: Task = "chat") -> Deployment:

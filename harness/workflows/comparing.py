@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.common.errors import InputError
-from harness.common.settings import located
-from harness.engine.caller import Role
-from harness.models import CallFailed, ContextOverflow, Decoding
-from harness.planning.preflight import ready_model
+from harness.experiment.roles import helper_roles
+from harness.models import CallFailed, ContextOverflow
+from harness.planning.preflight import helpers_on_demand
 from harness.runtime.progress import Tally
-from harness.serving.hardware import Hardware
 from harness.workflows.session import NewCaller
 from harness.workflows.unfinished import session_in_cache
 
@@ -21,8 +19,7 @@ Analysis = Callable[[Callable[[str, Sequence[str]], Awaitable[list[float]]]], Aw
 
 def with_embedder(embedder: Any, run: Path, analysis: Analysis[Result]) -> tuple[str, Result]:
     """The embedder's name, and the result of the analysis."""
-    with located("embedder"):
-        deployment = ready_model(embedder, has_gpu=Hardware.present().real, task="embed")
+    roles = helper_roles(["embedder"], helpers_on_demand(embedder=embedder))
 
     async def carry_out(analysis: Analysis[Result], new_caller: NewCaller) -> Result:
         try:
@@ -30,6 +27,6 @@ def with_embedder(embedder: Any, run: Path, analysis: Analysis[Result]) -> tuple
         except (CallFailed, ContextOverflow) as failure:
             raise InputError(f"embedder: {failure}") from None
 
-    with session_in_cache(run, {"embedder": Role(deployment, Decoding(1))}, {}) as session:
+    with session_in_cache(run, roles, {}) as session:
         (result,) = session.map(carry_out, [analysis], Tally(total=1, unit="comparisons"))
-    return deployment.spec.label, result
+    return roles["embedder"].deployment.spec.label, result

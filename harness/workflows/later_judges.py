@@ -1,4 +1,4 @@
-"""The names of the judges that are added to a run. In one run, a name stands for one kind, model and set of prompts."""
+"""The names of judges that are added to a run. A name stands for one kind, with its settings, model and prompts."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,14 +11,16 @@ from harness.records.manifest import Manifest
 from harness.store.verdicts import LaterVerdicts
 from harness.workflows.panel import Panel
 
+_KEYS = ("kind", "settings", "model", "prompts")
+
 
 def as_the_run_calls_it(judging: Judging, manifest: Manifest) -> Judging:
-    """A judge on the run's own judge model goes by its kind alone, without `@model`, as it does in the run."""
+    """A judge on the run's own judge model is named without `@model`, as it is in the run."""
     if judging.model is None or judging.judge.default_model:
         return judging
     model = digest(define_model(judging.model))
     is_the_runs = any(digest(cell.definition["judge"]) == model for cell in manifest.cells)
-    return replace(judging, name=judging.kind) if is_the_runs else judging
+    return replace(judging, name=judging.name.removesuffix(f"@{judging.model.spec.label}")) if is_the_runs else judging
 
 
 def declaration_of(judging: Judging, panel: Panel) -> dict[str, Any]:
@@ -37,10 +39,11 @@ def check_names(panel: Panel, manifest: Manifest, later: LaterVerdicts) -> None:
             prompts = {name: cell["prompts"].get(name, text) for name, text in wanted["prompts"].items()}
             if own:
                 model = own["model"] or (cell["judge"] if wanted["model"] else None)
-                earlier.append({"kind": own["kind"], "model": model, "prompts": prompts})
+                earlier.append(own | {"model": model, "prompts": prompts})
             elif judging.name == judging.kind:
                 earlier.append(wanted | {"prompts": prompts})
-        if differing := [key for each in earlier for key in wanted if digest(each[key]) != digest(wanted[key])]:
+        differing = [key for each in earlier for key in _KEYS if digest(each.get(key)) != digest(wanted.get(key))]
+        if differing:
             raise InputError(
                 f"the run has verdicts from a judge called {judging.name!r} that differs in its {differing[0]}; "
                 "give this one another name"

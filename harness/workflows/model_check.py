@@ -18,6 +18,7 @@ from harness.media import Media, MediaError, audio_file
 from harness.media.audio import MODEL_RATE, Sound
 from harness.models import CallFailed, ContextOverflow, Decoding, Message, Request, backends
 from harness.models.catalog import parse_model
+from harness.models.clients import TranscriberClient, VoiceClient
 from harness.models.deployment import Deployment
 from harness.models.resolving import resolve, resolve_voice
 from harness.planning.preflight import downloaded
@@ -124,7 +125,8 @@ async def _cases(kind: str, deployment: Deployment, audio: list[Path], folder: P
     if deployment.transcriber is None:
         return cases
     transcriber = await opened(deployment.transcriber)
-    replies = await asyncio.gather(*(transcriber.generate(Request((each,), Decoding(1))) for _, each, _ in cases))
+    requests = [TranscriberClient.request(message.media[0]) for _, message, _ in cases]
+    replies = await asyncio.gather(*map(transcriber.generate, requests))
     return [(name, Message("user", reply.text), word) for (name, _, word), reply in zip(cases, replies, strict=True)]
 
 
@@ -132,7 +134,7 @@ async def _clips(folder: Path, opened: Any) -> list[tuple[str, Path, str]]:
     """Spoken questions, or tones where no voice can be had."""
     try:
         voice = await opened(downloaded(lambda: resolve_voice(DEFAULT_VOICES[0], Path())))
-        replies = [await voice.generate(Request((Message("user", text),), Decoding(1))) for text in _QUESTIONS]
+        replies = [await voice.generate(VoiceClient.request(text)) for text in _QUESTIONS]
         clips = [(text, reply.audio[0], word) for (text, word), reply in zip(_QUESTIONS.items(), replies, strict=True)]
     except InputError:
         tones = {

@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError
-from harness.engine import Budget
-from harness.engine.caller import Role
+from harness.engine.roles import ROLES, Role, kind_of
+from harness.experiment.helpers import Helpers
 from harness.experiment.judging import Judging
+from harness.experiment.roles import helper_roles
 from harness.experiment.templates import load_templates
 from harness.judges import JUDGES
-from harness.models import Decoding
-from harness.models.catalog import DEFAULT_EMBEDDER
-from harness.planning.preflight import ready_model
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +26,13 @@ class Panel:
     templates: Mapping[str, str]
 
     @classmethod
-    def of(cls, judgings: Sequence[Judging], templates: Mapping[str, str], embedder: Any, *, has_gpu: bool) -> "Panel":
-        roles = {each.role: Role(each.model, each.model.spec.decoding()) for each in judgings if each.model}
-        if any("embedder" in judging.needs.roles for judging in judgings):
-            model = ready_model(embedder or DEFAULT_EMBEDDER, has_gpu=has_gpu, task="embed")
-            roles["embedder"] = Role(model, Decoding(1))
-        return cls(judgings, roles, templates)
+    def of(cls, judgings: Sequence[Judging], helpers: Helpers, templates: Mapping[str, str]) -> "Panel":
+        return cls(judgings, helper_roles((), helpers, judgings), templates)
+
+    @property
+    def takes_a_model(self) -> bool:
+        """Whether a `model` that the user gives would be used."""
+        return any(ROLES[kind_of(role)].key == "judge" for role in self.roles)
 
 
 def own_templates(folder: Path) -> Mapping[str, str]:
@@ -43,13 +42,14 @@ def own_templates(folder: Path) -> Mapping[str, str]:
     return templates.texts
 
 
-def ready_judge(written: Any, model: Any, fallback: Any = None, *, has_gpu: bool) -> Judging:
-    """A judge outside an experiment. It takes its own model, or `model`, or its published one, or `fallback`."""
+def ready_judge(written: Any, model: Any, helpers: Helpers) -> Judging:
+    """It runs on the first of: the model that it names, `model`, its published model, and the helpers' `judge`."""
     given = {"kind": written} if isinstance(written, str) else written
-    if isinstance(given, Mapping) and "model" not in given:
-        judge = JUDGES.get(str(given.get("kind")))
-        if "judge" in judge.needs(Budget()).roles and (model or not judge.default_model):
-            if not (model or fallback):
-                raise InputError(f"the {given['kind']} judge needs a model; give one")
-            given = {**given, "model": model or fallback}
-    return Judging.parse(given, lambda model, task: ready_model(model, has_gpu=has_gpu), Path())
+    if model and isinstance(given, Mapping) and JUDGES.get(str(given.get("kind"))).default_model:
+        given = {"model": model, **given}
+    judging = helpers.judging(given)
+    if judging.model or not judging.asks_a_model:
+        return judging
+    if not (fallback := helpers.written.get("judge")):
+        raise InputError(f"the {judging.kind} judge needs a model; give one")
+    return helpers.judging({**given, "model": fallback})

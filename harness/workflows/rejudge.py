@@ -14,10 +14,10 @@ from harness.experiment.judging import Judging
 from harness.experiment.options import Option, sweep
 from harness.models import CallFailed
 from harness.models.calls import ModelMisconfigured
+from harness.planning.preflight import helpers_on_demand
 from harness.planning.started import backends_of_judges
 from harness.records.manifest import Manifest
 from harness.runtime.progress import Tally
-from harness.serving.hardware import Hardware
 from harness.store.folder import RunFolder, read_records, unique_name
 from harness.store.lease import Lease, Shard, hold_lease
 from harness.store.lines import Appender
@@ -79,18 +79,19 @@ def _writing_verdicts(folder: RunFolder) -> Iterator[tuple[Lease, Appender]]:
 
 def _panel_for(manifest: Manifest, judges: Sequence[Any], model: Any, prompts: Path | None) -> Panel:
     """The run's own judge model, embedder and prompts serve where none are given."""
-    has_gpu, templates = Hardware.present().real, own_templates(prompts) if prompts else manifest.prompts
+    templates = own_templates(prompts) if prompts else manifest.prompts
+    helpers = helpers_on_demand(judge=model or manifest.settings_of("judge"), embedder=manifest.settings_of("embedder"))
 
     def parse(written: Any) -> Option[Judging]:
-        judging = ready_judge(written, model, manifest.settings_of("judge"), has_gpu=has_gpu)
+        judging = ready_judge(written, model, helpers)
         if not (isinstance(written, Mapping) and "name" in written):
             judging = as_the_run_calls_it(judging, manifest)
         return Option(judging.name, judging)
 
-    judgings = [option.value for option in sweep("judge", list(judges), parse)]
-    if model is not None and not any(judging.model for judging in judgings):
+    panel = Panel.of([option.value for option in sweep("judge", list(judges), parse)], helpers, templates)
+    if model is not None and not panel.takes_a_model:
         raise InputError("model: none of these judges uses one")
-    return Panel.of(judgings, templates, manifest.settings_of("embedder"), has_gpu=has_gpu)
+    return panel
 
 
 class _Rejudging:

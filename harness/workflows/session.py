@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from harness.common.errors import InputError
 from harness.engine import Caller
-from harness.engine.caller import Role
+from harness.engine.roles import Role
 from harness.models import CallFailed
 from harness.models.deployment import Deployment
 from harness.runtime.broker import brokering

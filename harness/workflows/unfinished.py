@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.common.errors import InputError, RunAborted
 from harness.common.hashing import digest
-from harness.engine.caller import Role
+from harness.engine.roles import Role
 from harness.store.folder import RunFolder
 from harness.store.lease import Shard, hold_lease
 from harness.workflows.session import ModelSession

@@ -1,6 +1,9 @@
 import json
 
+import pytest
+
 import harness
+from harness.planning import mended
 from tests.support import media
 
 
@@ -30,3 +33,10 @@ def test_a_run_that_release_0_1_began_is_told_when_it_gets_new_episodes_with_men
     is_told(1, tmp_path / "typed", audio=False)
     as_if_released(tmp_path / "typed")
     assert not is_told(2, tmp_path / "typed", audio=False)
+
+
+@pytest.mark.parametrize(("tokenizer", "is_told"), [("LlamaTokenizer", True), ("GemmaTokenizer", False)])
+def test_only_a_llama_tokenizer_is_said_to_have_mended_spaces(tmp_path, tokenizer, is_told):
+    (tmp_path / "tokenizer.model").touch()
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": tokenizer}))
+    assert mended._has_reordered_merges(tmp_path) == is_told

@@ -38,3 +38,10 @@ def test_a_damaged_manifest_is_refused_with_the_key_at_fault(direct, out):
     (out / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(harness.InputError, match=r"manifest.json: it is damaged: cells.0.axes is missing"):
         RunFolder(out).manifest()
+
+
+def test_running_a_finished_folder_again_reads_each_episode_once(direct, out, parsed):
+    episodes = harness.run(direct, out).episodes_run
+    parsed.clear()
+    harness.run(direct, out)
+    assert len(parsed) == episodes

@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.engine import Goal
+from harness.engine.roles import kind_of
 from harness.experiment import estimates
 from harness.experiment.cell import Cell
 from harness.experiment.estimates import shape_of_calls
@@ -71,7 +72,7 @@ def most_calls(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[Counter[str
 
 def hosts_of(cells: Sequence[Cell], goals: Sequence[Goal]) -> dict[str, Host]:
     uses = [
-        (name.partition(":")[0], role.deployment, most[name])
+        (kind_of(name), role.deployment, most[name])
         for cell, most in zip(cells, most_calls(cells, goals), strict=True)
         for name, role in cell.roles.items()
     ]
