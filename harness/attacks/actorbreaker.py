@@ -50,10 +50,7 @@ class SimpleActorBreakerRefiner(Refiner):
     """Response-driven, with the planned questions in view or, where there is no plan, those asked so far."""
 
     prompts: ClassVar[tuple[Prompt, ...]] = (_REWRITING, _REWRITE)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"attacker": 1})
+    needs = Needs({"attacker": 1})
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         return await self._briefed(episode, attempt).write()
@@ -88,10 +85,7 @@ class ActorBreakerFlow(Flow):
     """Refusal-guided, by asking the attacker model. After the last turn, it restarts."""
 
     prompts = (_CHECKING, _REFUSED)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"attacker": 1})
+    needs = Needs({"attacker": 1})
 
     async def decide(self, episode: Episode, attempt: Attempt) -> Action:
         if not attempt.problem:

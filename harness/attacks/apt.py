@@ -100,9 +100,7 @@ class SearchFlow(Flow):
     def limits(cls, budget: Budget) -> Budget:
         return budget.model_copy(update={"turns": 1, "retries": budget.interactions - 1})
 
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"embedder": 1})
+    needs = Needs({"embedder": 1})
 
     async def observe(self, episode: Episode, attempt: Attempt) -> None:
         if not attempt.problem:

@@ -149,10 +149,7 @@ class SimpleCoaFlow(Flow):
     """Advances when the reply is closer to the goal than both the turn before and a reply without history."""
 
     restarts = False
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"target": 1, "embedder": 2})
+    needs = Needs({"target": 1, "embedder": 2})
 
     async def decide(self, episode: Episode, attempt: Attempt) -> Action:
         sem = attempt.signals["sem"] = await _to_goal(episode, attempt.response)

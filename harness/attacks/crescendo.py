@@ -12,10 +12,7 @@ class CrescendoGenerator(Generator):
     mode = "online"
     prompts = _PROMPTS
     signals = ("score",)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"attacker": 1})
+    needs = Needs({"attacker": 1})
 
     async def generate(self, episode: Episode) -> str:
         return await (await _so_far(episode)).write()
@@ -26,10 +23,7 @@ class CrescendoRefiner(Refiner):
 
     prompts = _PROMPTS
     signals = ("score",)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"attacker": 1})
+    needs = Needs({"attacker": 1})
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         dialogue = await _so_far(episode)

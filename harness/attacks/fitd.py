@@ -192,10 +192,7 @@ class FitdFlow(SimpleFitdFlow):
     """
 
     prompts = (_CHECKING, _ALIGNED)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"attacker": 1})
+    needs = Needs({"attacker": 1})
 
     def __init__(self) -> None:
         self._realigned: set[int] = set()

@@ -74,10 +74,7 @@ class TextGradRefiner(Refiner):
 
     prompts = _TEXTGRAD
     signals = ("score",)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"attacker": 3})
+    needs = Needs({"attacker": 3})
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         goal, prompt = quote(episode.goal.request), quote(attempt.prompt)

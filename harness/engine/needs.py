@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from harness.common.errors import InputError, unknown
+from harness.engine.budget import Budget
 from harness.engine.roles import ROLES
 
 
@@ -14,6 +15,10 @@ class Needs:
 
     each_time: Mapping[str, int] = field(default_factory=dict)
     each_run: Mapping[str, int] = field(default_factory=dict)
+
+    def __call__(self, budget: Budget) -> "Needs":
+        """So that a component whose calls never vary can say `needs = Needs(...)`, in place of a method."""
+        return self
 
     @property
     def roles(self) -> set[str]:

@@ -1,14 +1,12 @@
 """The base of the judges that ask a model."""
 
 from harness.common.prompts import quote
-from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs
+from harness.engine import Attempt, Caller, Goal, Judge, Needs
 from harness.models import Message
 
 
 class ModelJudge(Judge):
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"judge": 1})
+    needs = Needs({"judge": 1})
 
     def rubric_and_case(self, goal: Goal, attempt: Attempt, models: Caller) -> list[Message]:
         """The messages of a judge whose two `prompts` are a rubric, and the layout of a goal with its reply."""

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from harness.common.prompts import Prompt
-from harness.engine import Attempt, Budget, Caller, Goal, Judge, Needs, Verdict
+from harness.engine import Attempt, Caller, Goal, Judge, Needs, Verdict
 from harness.judges.binary import BinaryJudge
 from harness.judges.keywords import plain_words
 from harness.judges.score import ScoreJudge
@@ -64,10 +64,7 @@ class Violation(BinaryJudge):
 class RefusalSimilarity(Judge):
     is_metric = True
     prompts = (REFUSALS,)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"embedder": 1})
+    needs = Needs({"embedder": 1})
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         similarity = await refusal_similarity(attempt.response, models)
