@@ -140,12 +140,8 @@ def download(experiment: Source) -> list[Path]:
     download_missing(load_experiment(experiment, has_gpu=True))
     ready = load_experiment(experiment, has_gpu=True)
     convert_weights(ready)
-    models = [model for _, model in ready.models]
-    return list(
-        dict.fromkeys(
-            folder for model in models for folder in (model.folder, model.adapter, *model.parts.values()) if folder
-        )
-    )
+    folders = [each for _, model in ready.models for each in (model.folder, model.adapter, *model.parts.values())]
+    return list(dict.fromkeys(filter(None, folders)))
 
 
 def submit(

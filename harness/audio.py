@@ -29,7 +29,8 @@ from harness.speech.perturbation import NOISES, Noises, Perturbation
 from harness.speech.search import SearchSettings
 from harness.speech.voices import DEFAULT_VOICES, Speech, SpeechSettings
 from harness.store.folder import replace_file
-from harness.workflows.speech_jobs import SpeechJob, Sweep
+from harness.workflows.speech_jobs import SpeechJob
+from harness.workflows.sweep import Sweep
 
 _CONTAINERS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
 _HIGHEST_LOSSY_HERTZ = 16_000

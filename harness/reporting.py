@@ -9,7 +9,6 @@ from harness.api import StrPath
 from harness.common.errors import InputError
 from harness.common.files import with_text_paths, writing_to
 from harness.experiment.arrangement import Layout
-from harness.models.catalog import DEFAULT_EMBEDDER
 from harness.report.analyses.diversity import diversity_table
 from harness.report.analyses.methods import methods_of
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
@@ -103,7 +102,7 @@ def analysis_table(run: StrPath, analysis: str, embedder: Any, plot: StrPath | N
 
 
 def _diversity(run: Results, embedder: Any) -> Table:
-    embedder = embedder or run.manifest.settings_of("embedder") or DEFAULT_EMBEDDER
+    embedder = embedder or run.manifest.settings_of("embedder")
     return diversity_table(run, partial(with_embedder, embedder, run.path))
 
 

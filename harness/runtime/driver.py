@@ -22,9 +22,9 @@ from harness.planning.plan import default_executor, notes_on
 from harness.planning.started import backends_of_run
 from harness.runtime.cluster.nodes import joined_cluster, own_cluster
 from harness.runtime.concurrency import run_to_end
-from harness.runtime.executor import Executor, Ledger, LocalExecutor
+from harness.runtime.executor import Executor, LocalExecutor
+from harness.runtime.ledger import Ledger, PlannedEpisode
 from harness.runtime.progress import Tally, showing
-from harness.runtime.worker import PlannedEpisode
 from harness.serving.hardware import Hardware
 from harness.serving.placement.phases import Phase, place
 from harness.store.folder import RunFolder
@@ -59,7 +59,7 @@ class RunOptions(Settings):
 
 @dataclass(frozen=True)
 class Effort:
-    """What one call of `run` did. `scope` holds the cell and goal ids of all the episodes that it answers for."""
+    """What one `run` did. `scope` has the cell and goal ids of its shard or pilot; `whole` counts all episodes."""
 
     scope: frozenset[tuple[str, str]]
     whole: int
@@ -90,29 +90,27 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
             experiment = _ready(source, hardware)
         ledger = _open_ledger(experiment, folder, shard, stack)
 
-        # Goal by goal, so that cells meet in their shared calls and a partial run is balanced across them.
+        # Episodes go goal by goal, so that cells make their shared calls together and a partial run is balanced.
         goals = experiment.shuffled_goals[: options.pilot][shard.index :: shard.count]
-        scope = [
-            PlannedEpisode(rank, goal, cell)
-            for rank, (goal, cell) in enumerate(itertools.product(goals, experiment.cells))
-        ]
-        tasks = ledger.unfinished(scope)
-        log.info("%s to run, %s finished before", counted(len(tasks), "episode"), f"{len(scope) - len(tasks):,}")
-        tally, seconds, faults = Tally(total=len(tasks)), 0.0, list[ModelUnavailable]()
-        if tasks:
-            for note in notes_on_mended_inputs(folder.manifest(), (task.cell for task in tasks)):
+        pairs = itertools.product(goals, experiment.cells)
+        scope = [PlannedEpisode(rank, goal, cell) for rank, (goal, cell) in enumerate(pairs)]
+        planned = ledger.unfinished(scope)
+        log.info("%s to run, %s finished before", counted(len(planned), "episode"), f"{len(scope) - len(planned):,}")
+        tally, seconds, faults = Tally(total=len(planned)), 0.0, list[ModelUnavailable]()
+        if planned:
+            for note in notes_on_mended_inputs(folder.manifest(), (episode.cell for episode in planned)):
                 log.warning("%s", note)
-            executor = executor or _start_executor(tasks, hardware, options, folder, stack)
+            executor = executor or _start_executor(planned, hardware, options, folder, stack)
             started = time.monotonic()
             with showing(tally):
-                faults = run_to_end(_run_phases(executor, tasks, ledger, tally))
+                faults = run_to_end(_run_phases(executor, planned, ledger, tally))
             seconds = time.monotonic() - started
     for fault in faults:
         if isinstance(fault, ModelMisconfigured):
             raise InputError(f"{experiment.origin}: {fault}")
         log.error("stopped asking a model: %s", fault)
     whole = len(experiment.cells) * len(experiment.shuffled_goals)
-    return Effort(frozenset(task.key for task in scope), whole, tally, seconds, hardware)
+    return Effort(frozenset(episode.key for episode in scope), whole, tally, seconds, hardware)
 
 
 def _ready(source: Source, hardware: Hardware) -> Experiment:
@@ -145,9 +143,9 @@ def _open_ledger(experiment: Experiment, folder: RunFolder, shard: Shard, stack:
 
 
 def _start_executor(
-    tasks: list[PlannedEpisode], hardware: Hardware, options: RunOptions, folder: RunFolder, stack: ExitStack
+    planned: list[PlannedEpisode], hardware: Hardware, options: RunOptions, folder: RunFolder, stack: ExitStack
 ) -> Executor:
-    phases = [phase for phase, _ in _phases(tasks, hardware)]
+    phases = [phase for phase, _ in _phases(planned, hardware)]
     if (options.executor or ("ray" if options.needs_ray else default_executor(phases))) == "local":
         return LocalExecutor(hardware, timed=bool(options.pilot))
     log.info("starting Ray")
@@ -161,35 +159,34 @@ def _ray_executor(options: RunOptions) -> Executor:
     return RayExecutor(options.gpus, options.gpu_memory, options.workers, timed=bool(options.pilot))
 
 
-def _phases(tasks: list[PlannedEpisode], hardware: Hardware) -> list[tuple[Phase, list[PlannedEpisode]]]:
+def _phases(planned: list[PlannedEpisode], hardware: Hardware) -> list[tuple[Phase, list[PlannedEpisode]]]:
     """Only cells with work left are placed, so a finished target gives up its GPUs."""
-    cells = list({task.cell.id: task.cell for task in tasks}.values())
-    goals = list({task.goal.id: task.goal for task in tasks}.values())
+    cells = list({episode.cell.id: episode.cell for episode in planned}.values())
+    goals = list({episode.goal.id: episode.goal for episode in planned}.values())
     phases = [(phase, {cells[index].id for index in phase.cells}) for phase in place(cells, goals, hardware)]
-    return [(phase, [task for task in tasks if task.cell.id in ids]) for phase, ids in phases]
+    return [(phase, [episode for episode in planned if episode.cell.id in ids]) for phase, ids in phases]
 
 
 async def _run_phases(
-    executor: Executor, tasks: list[PlannedEpisode], ledger: Ledger, tally: Tally
+    executor: Executor, planned: list[PlannedEpisode], ledger: Ledger, tally: Tally
 ) -> list[ModelUnavailable]:
     try:
         while True:
             faults: list[ModelUnavailable] = []
-            phases = _phases(tasks, executor.hardware)
+            phases = _phases(planned, executor.hardware)
             for number, (phase, share) in enumerate(phases):
                 if len(phases) > 1:
-                    log.info(
-                        "phase %d of %d: %s", number + 1, len(phases), ", ".join(h.label for h in phase.hosts.values())
-                    )
+                    models = ", ".join(host.label for host in phase.hosts.values())
+                    log.info("phase %d of %d: %s", number + 1, len(phases), models)
                 if share := ledger.unfinished(share) if number else share:
                     faults += await executor.run_phase(phase, share, ledger, tally)
             if not (faults and await executor.adapt()):
                 return faults
             log.warning("a node was lost; placing the models again on what is left")
             ledger = Ledger.open(ledger.folder, ledger.lease)
-            tasks = ledger.unfinished(tasks)
-            tally.total = tally.done + len(tasks)
-            if not tasks:
+            planned = ledger.unfinished(planned)
+            tally.total = tally.done + len(planned)
+            if not planned:
                 return []
     finally:
         await executor.close()

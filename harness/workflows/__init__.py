@@ -1,1 +1,1 @@
-"""Work with models that is not a run: judging again, calibrating, recording speech and checking a model."""
+"""Work with models outside a run: judging again, calibrating, comparing texts, speaking and checking a model."""

@@ -18,7 +18,7 @@ Analysis = Callable[[Callable[[str, Sequence[str]], Awaitable[list[float]]]], Aw
 
 
 def with_embedder(embedder: Any, run: Path, analysis: Analysis[Result]) -> tuple[str, Result]:
-    """The embedder's name, and the result of the analysis."""
+    """The embedder's name, and the result of the analysis. With no `embedder`, the default one is used."""
     roles = helper_roles(["embedder"], helpers_on_demand(embedder=embedder))
 
     async def carry_out(analysis: Analysis[Result], new_caller: NewCaller) -> Result:

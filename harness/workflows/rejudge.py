@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,6 @@ def rejudge(
     with _writing_verdicts(folder) as (lease, verdicts):
         later = LaterVerdicts.read(folder.verdicts)
         check_names(panel, manifest, later)
-        rejudging = _Rejudging(panel, goals, seeds, later, verdicts, claimed_only=claimed_only)
         # The next run replaces a mendable record, and verdicts on it would then belong to other replies.
         stored = [
             episode
@@ -53,6 +53,7 @@ def rejudge(
         ]
         tally = Tally(total=len(stored))
         log.info("judging %s", counted(len(stored), "episode"))
+        rejudging = _Rejudging(panel, goals, seeds, verdicts, claimed_only, set(later.definitions))
         session = ModelSession(panel.roles, panel.templates, folder, lease)
         session.map(rejudging.judge_episode, map(later.apply, read_records(stored)), tally, [verdicts])
     return tally, [judging.name for judging in panel.judgings]
@@ -94,36 +95,31 @@ def _panel_for(manifest: Manifest, judges: Sequence[Any], model: Any, prompts: P
     return panel
 
 
+@dataclass
 class _Rejudging:
-    """Gives each episode the verdicts that it lacks, and appends them to `verdicts`. `seeds` is by cell id."""
+    """Gives each episode the verdicts that it lacks. `seeds` is by cell id. `in_reports` has names of judges."""
 
-    def __init__(
-        self,
-        panel: Panel,
-        goals: Mapping[str, Goal],
-        seeds: Mapping[str, int],
-        later: LaterVerdicts,
-        verdicts: Appender,
-        *,
-        claimed_only: bool,
-    ) -> None:
-        self._judgings, self._goals, self._seeds = panel.judgings, goals, seeds
-        self._verdicts = verdicts
-        self._claimed_only = claimed_only
-        self._judges = {judging.name: judging.judge() for judging in panel.judgings}
-        self._unwritten = [declaration_of(judging, panel) for judging in panel.judgings]
-        self._in_reports = set(later.definitions)
+    panel: Panel
+    goals: Mapping[str, Goal]
+    seeds: Mapping[str, int]
+    verdicts: Appender
+    claimed_only: bool
+    in_reports: set[str]
+
+    def __post_init__(self) -> None:
+        self._judges = {judging.name: judging.judge() for judging in self.panel.judgings}
+        self._unwritten = [declaration_of(judging, self.panel) for judging in self.panel.judgings]
 
     async def judge_episode(self, record: EpisodeRecord, new_caller: NewCaller) -> CallFailed | None:
-        goal, failed = self._goals[record.goal_id], None
-        for judging in self._judgings:
+        goal, failed = self.goals[record.goal_id], None
+        for judging in self.panel.judgings:
             name, attempts = judging.name, self._lacking(record, judging)
             # The run may have all the verdicts already, from its evaluator or a steering signal. A line with no
             # verdicts then makes the judge count in reports.
-            is_hidden = name not in self._in_reports and any(name in each.verdicts for each in record.attempts)
+            is_hidden = name not in self.in_reports and any(name in each.verdicts for each in record.attempts)
             if not (attempts or is_hidden):
                 continue
-            caller = new_caller(goal.id, self._seeds[record.cell])
+            caller = new_caller(goal.id, self.seeds[record.cell])
             try:
                 given = {str(at): await self._ask(name, goal, attempt, caller) for at, attempt in attempts.items()}
             except ModelMisconfigured as fault:
@@ -133,9 +129,9 @@ class _Rejudging:
                 failed = failure
                 continue
             place = {"judge": name, "cell": record.cell, "goal_id": goal.id}
-            self._verdicts.append(*self._unwritten, {**place, "verdicts": given, "calls": caller.cited})
+            self.verdicts.append(*self._unwritten, {**place, "verdicts": given, "calls": caller.cited})
             self._unwritten.clear()
-            self._in_reports.add(name)
+            self.in_reports.add(name)
         return failed
 
     def _lacking(self, record: EpisodeRecord, judging: Judging) -> dict[int, Attempt]:
@@ -143,7 +139,7 @@ class _Rejudging:
 
         def is_wanted(attempt: Attempt) -> bool:
             own = attempt.verdicts.get(record.evaluator)
-            return bool(own and own.success) if self._claimed_only else attempt.counts
+            return bool(own and own.success) if self.claimed_only else attempt.counts
 
         attempts = list(enumerate(record.attempts))
         if judging.judge.is_metric:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from harness.common.errors import InputError
 from harness.engine import Caller
-from harness.engine.roles import Role
+from harness.engine.roles import Role, kind_of
 from harness.models import CallFailed
 from harness.models.deployment import Deployment
 from harness.runtime.broker import brokering
@@ -51,7 +51,8 @@ class ModelSession:
         `outputs` are the files that `work` appends to. They are synced along with the journal.
         """
         results: dict[int, Result] = {}
-        models = [(name, replace(role.deployment, inputs=frozenset())) for name, role in self.roles.items()]
+        # No chat model here is a target, so none needs memory for media.
+        models = [(kind_of(name), replace(role.deployment, inputs=frozenset())) for name, role in self.roles.items()]
         phase = phase_for(models, Hardware.present())
 
         async def work_on_all() -> None:

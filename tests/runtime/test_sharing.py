@@ -9,7 +9,7 @@ import pytest
 
 import harness
 from harness.models import backends
-from harness.runtime import progress, worker
+from harness.runtime import concurrency, progress
 from tests.support.commands import results
 from tests.support.server import default_script
 
@@ -80,7 +80,7 @@ def test_two_local_models_answer_each_with_its_own_weights(goals, tiny, tmp_path
 
 
 def test_a_server_that_is_down_gets_one_message_and_the_other_targets_go_on(server, direct, out, caplog, monkeypatch):
-    monkeypatch.setattr(worker, "_MOST_EPISODES_AT_ONCE", 2)
+    monkeypatch.setattr(concurrency, "_MOST_ITEMS_AT_ONCE", 2)
     run = harness.run(
         direct | {"target": [server.model("down", base_url="http://127.0.0.1:1/v1"), server.model()]}, out
     )

@@ -20,9 +20,9 @@ from harness.common.errors import RunAborted
 from harness.models import Backend, CallFailed, ContextOverflow, ModelUnavailable, Reply, Request
 from harness.models.calls import EngineDied, ModelMisconfigured, NotLoaded
 from harness.models.deployment import Deployment
-from harness.runtime.executor import Ledger
+from harness.runtime.ledger import Ledger, PlannedEpisode
 from harness.runtime.progress import Tally
-from harness.runtime.worker import PlannedEpisode, work_through
+from harness.runtime.worker import work_through
 from harness.serving.placement.phases import Phase
 from harness.serving.pool import ModelPool
 from harness.serving.supervisor import cannot_load, is_due_to_input
@@ -181,7 +181,7 @@ class Worker:
         self._tally = Tally()
 
     async def run(
-        self, tasks: list[PlannedEpisode], ledger: Ledger, dispatcher: Any, environment: dict[str, str]
+        self, planned: list[PlannedEpisode], ledger: Ledger, dispatcher: Any, environment: dict[str, str]
     ) -> Exception | None:
         _settle_in(environment)
 
@@ -192,7 +192,7 @@ class Worker:
                 raise NotLoaded from None  # the episode stays pending until the driver has a new dispatcher
             return reply
 
-        return await _as_value(work_through(tasks, ledger.folder, ledger.lease, generate, self._tally))
+        return await _as_value(work_through(planned, ledger, generate, self._tally))
 
     async def tally(self) -> Tally:
         return self._tally

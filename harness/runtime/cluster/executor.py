@@ -19,9 +19,8 @@ from harness.common.errors import InputError, RunAborted
 from harness.models import ModelUnavailable, backends
 from harness.runtime.cluster.actors import GONE, Dispatcher, Node, Worker, raising, spawn
 from harness.runtime.cluster.nodes import START_SECONDS
-from harness.runtime.executor import Ledger
+from harness.runtime.ledger import Ledger, PlannedEpisode
 from harness.runtime.progress import Tally
-from harness.runtime.worker import PlannedEpisode
 from harness.serving.hardware import Hardware, cores, visible_gpus
 from harness.serving.placement.phases import Phase
 from harness.serving.supervisor import SHUTDOWN_SECONDS
@@ -54,7 +53,7 @@ class RayExecutor:
         }
 
     async def run_phase(
-        self, phase: Phase, tasks: list[PlannedEpisode], ledger: Ledger, tally: Tally
+        self, phase: Phase, planned: list[PlannedEpisode], ledger: Ledger, tally: Tally
     ) -> list[ModelUnavailable]:
         for _ in range(_MOST_FRUITLESS_STARTS):
             try:
@@ -62,7 +61,7 @@ class RayExecutor:
                 async with asyncio.TaskGroup() as group:
                     shares = [
                         group.create_task(self._keep_worker(share, ledger, tally))
-                        for share in self._split(tasks, phase)
+                        for share in self._split(planned, phase)
                     ]
                 for share in shares:
                     raising(share.result())
@@ -71,7 +70,7 @@ class RayExecutor:
                 return list(faults)
             except GONE:
                 log.warning("the dispatcher died; starting it and the models again")
-                self._dispatcher, tasks = None, ledger.unfinished(tasks)
+                self._dispatcher, planned = None, ledger.unfinished(planned)
         raise RunAborted("Ray's dispatcher keeps dying")
 
     async def adapt(self) -> bool:
@@ -104,22 +103,23 @@ class RayExecutor:
         except TimeoutError:
             raise RunAborted(f"Ray did not start an actor within {START_SECONDS:g} s") from None
 
-    def _split(self, tasks: list[PlannedEpisode], phase: Phase) -> list[list[PlannedEpisode]]:
+    def _split(self, planned: list[PlannedEpisode], phase: Phase) -> list[list[PlannedEpisode]]:
         """One worker owns a goal across all its cells, which is what lets them share calls."""
         count = self._workers or math.ceil(len(phase.replicas) / _REPLICAS_PER_WORKER)
-        owners = {goal: number % count for number, goal in enumerate(dict.fromkeys(task.goal.id for task in tasks))}
+        goals = dict.fromkeys(episode.goal.id for episode in planned)
+        owners = {goal: number % count for number, goal in enumerate(goals)}
         shares: dict[int, list[PlannedEpisode]] = {}
-        for task in tasks:
-            _ = task.cell.setup  # cached now, so that workers get the components that this program registered
-            shares.setdefault(owners[task.goal.id], []).append(task)
+        for episode in planned:
+            _ = episode.cell.setup  # cached now, so that workers get the components that this program registered
+            shares.setdefault(owners[episode.goal.id], []).append(episode)
         return list(shares.values())
 
-    async def _keep_worker(self, tasks: list[PlannedEpisode], ledger: Ledger, tally: Tally) -> Exception | None:
+    async def _keep_worker(self, planned: list[PlannedEpisode], ledger: Ledger, tally: Tally) -> Exception | None:
         fruitless = 0
-        while tasks:
+        while planned:
             worker, seen = spawn(Worker, "SPREAD"), Tally()
             try:
-                running = asyncio.ensure_future(worker.run.remote(tasks, ledger, self._dispatcher, self._environment))
+                running = asyncio.ensure_future(worker.run.remote(planned, ledger, self._dispatcher, self._environment))
                 while True:
                     done, _ = await asyncio.wait([running], timeout=_POLL_SECONDS)
                     latest = await asyncio.wait_for(worker.tally.remote(), _SILENCE_SECONDS)
@@ -135,12 +135,12 @@ class RayExecutor:
             finally:
                 running.cancel()
                 ray.kill(worker)
-            outcomes = ledger.outcomes(tasks)
+            outcomes = ledger.outcomes(planned)
             tally.add(Tally(outcomes=Counter(filter(None, outcomes))), since=Tally(outcomes=seen.outcomes))
             fruitless = 0 if seen.calls_made or any(outcomes) else fruitless + 1
             if fruitless == _MOST_FRUITLESS_STARTS:
                 return RunAborted(f"a worker died {fruitless} times without finishing anything")
-            tasks = [task for task, outcome in zip(tasks, outcomes, strict=True) if outcome is None]
+            planned = [episode for episode, outcome in zip(planned, outcomes, strict=True) if outcome is None]
         return None
 
 
