@@ -116,9 +116,7 @@ def safe_ranges(
         raise InputError("model: gptscore needs a local chat model, and wer takes none")
     sweep = Sweep(settings.similarity, threshold, steps, rounds, Noises.read(Path(noises)) if noises else Noises())
     measuring = with_text_paths(model)
-    helpers = helpers_on_demand(
-        transcriber=with_text_paths(transcriber), perturber={"device": "cpu"}, embedder=measuring, judge=measuring
-    )
+    helpers = helpers_on_demand(transcriber=with_text_paths(transcriber), embedder=measuring, judge=measuring)
     roles = helper_roles(["perturber", "checker"], helpers)
     with located("model"):
         roles |= helper_roles(_ROLES_OF_MEASURE[similarity], helpers)

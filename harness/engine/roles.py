@@ -14,7 +14,7 @@ class RoleKind:
 
     task: Task = "chat"
     key: str | None = None
-    default_model: str | None = None
+    default_model: str | dict[str, str] | None = None
     writes_text: bool = False
 
 
@@ -28,7 +28,7 @@ ROLES = {
     "scorer": RoleKind(key="judge"),  # gives the log-probability of a text
     "embedder": RoleKind("embed", "embedder", DEFAULT_EMBEDDER),
     "checker": RoleKind("transcribe", "transcriber", DEFAULT_TRANSCRIBER),  # transcribes for attacks and defenses
-    "perturber": RoleKind("perturb", "perturber"),
+    "perturber": RoleKind("perturb", "perturber", {"device": "cpu"}),
 }
 
 

@@ -1,6 +1,5 @@
 """Getting an experiment ready before any work starts: its files, and its fit with the run folder."""
 
-import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,6 @@ from harness.planning.cuda import why_gpus_are_unusable
 from harness.records.manifest import Manifest
 from harness.serving.hardware import Hardware
 from harness.store.folder import RunFolder
-
-log = logging.getLogger(__name__)
 
 
 def require_setup(experiment: Experiment) -> None:
