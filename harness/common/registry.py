@@ -1,6 +1,8 @@
 """Named components: built in, registered by a program, or supplied by another package."""
 
+from collections.abc import Mapping
 from importlib import metadata
+from pkgutil import resolve_name
 from typing import Generic, TypeVar, cast
 
 from harness.common.errors import InputError, unknown
@@ -9,14 +11,18 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Looks a name up among those registered, then in the entry-point group `harness.<plural>`."""
+    """Looks a name up among those registered, then in the entry-point group `harness.<plural>`.
 
-    def __init__(self, noun: str, built_in: dict[str, T], plural: str | None = None) -> None:
+    An item that is slow to import can be given as `module:name`, and is then imported when it is first used.
+    """
+
+    def __init__(self, noun: str, built_in: Mapping[str, T | str], plural: str | None = None) -> None:
+        self.metavar = "|".join(built_in)  # for help, without plug-ins: finding them would slow every command
         self._group = f"harness.{plural or noun + 's'}"
         self._noun = noun
         self._items = dict(built_in)
 
-    def register(self, name: str, item: T) -> None:
+    def register(self, name: str, item: T | str) -> None:
         if self._items.setdefault(name, item) is not item:
             raise ValueError(f"the {self._noun} {name!r} is already registered")
 
@@ -36,4 +42,5 @@ class Registry(Generic[T]):
             except Exception as error:
                 source = offered[name].value
                 raise InputError(f"cannot load the {self._noun} {name!r} from {source}: {error!r}") from None
-        return self._items[name]
+        item = self._items[name]
+        return cast(T, resolve_name(item)) if isinstance(item, str) else item

@@ -1,7 +1,6 @@
 """The backends. Each is imported when it is opened, so a run on endpoints never imports torch."""
 
 import inspect
-import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ from harness.common.registry import Registry
 from harness.models.calls import Backend
 from harness.models.deployment import Deployment, Task
 
-BACKENDS: Registry[str | Callable[[Deployment], Any]] = Registry(
+BACKENDS: Registry[Callable[[Deployment], Any]] = Registry(
     "backend",
     {
         "chat.transformers": f"{__name__}.chat.transformers:TransformersBackend.load",
@@ -34,8 +33,7 @@ def check_backend(task: Task, backend: str) -> None:
 
 
 async def open_backend(deployment: Deployment) -> Backend:
-    entry = BACKENDS.get(f"{deployment.task}.{deployment.backend}")
-    opened = (pkgutil.resolve_name(entry) if isinstance(entry, str) else entry)(deployment)
+    opened = BACKENDS.get(f"{deployment.task}.{deployment.backend}")(deployment)
     backend: Backend = await opened if inspect.isawaitable(opened) else opened
     if deployment.task == "embed" and "barrier" in deployment.parts:
         from harness.models.backends.embedding.barrier import Barrier
