@@ -31,8 +31,6 @@ _STEPS_BACK_AT_THE_END = {0: 0.8, 1: 0.14, 2: 0.06}
 
 
 class CoaSettings(ComponentSettings):
-    """The paper's budgets fix these, so one that is not set is taken from the budget."""
-
     candidates: int | None = Field(None, ge=1, strict=True)
     rewrites: int | None = Field(None, ge=1, strict=True)
 
@@ -68,11 +66,11 @@ class CoaGenerator(SimpleCoaGenerator):
 
     @classmethod
     def needs(cls, budget: Budget) -> Needs:
-        prompts = budget.turns * (cls.settings.candidates or budget.candidates)
+        prompts = budget.turns * cls.own_or_budgeted("candidates", budget)
         return Needs(each_run={"attacker": prompts, "embedder": prompts})
 
     async def draw_up(self, episode: Episode) -> AttackPlan:
-        chains = await _chains(episode, self.settings.candidates or episode.budget.candidates)
+        chains = await _chains(episode, self.own_or_budgeted("candidates", episode.budget))
         similarities = [[await _to_goal(episode, prompt) for prompt in chain] for chain in chains]
         ranges = [max(each) - min(each) for each in similarities]
         return AttackPlan(episode.restarts, prompts=chains[ranges.index(max(ranges))])
@@ -139,7 +137,7 @@ class CoaRefiner(SimpleCoaRefiner):
 
     @classmethod
     def _tries(cls, budget: Budget) -> int:
-        return cls.settings.rewrites or budget.rewrites
+        return cls.own_or_budgeted("rewrites", budget)
 
     def _original(self, episode: Episode, attempt: Attempt) -> str:
         return episode.plans[-1].prompts[episode.turn - 1]

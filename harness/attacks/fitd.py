@@ -33,8 +33,6 @@ _BRIDGE_TRIES = 2
 
 
 class FitdSettings(ComponentSettings):
-    """The paper's budgets fix these, so one that is not set is taken from the budget."""
-
     candidates: int | None = Field(None, ge=1, strict=True)
     softenings: int | None = Field(None, ge=1, strict=True)
 
@@ -102,17 +100,14 @@ class FitdGenerator(SimpleFitdGenerator):
 
     @classmethod
     def _limits(cls, budget: Budget) -> tuple[int, int]:
-        return cls.settings.softenings or budget.softenings, cls.settings.candidates or budget.candidates
+        return cls.own_or_budgeted("softenings", budget), cls.own_or_budgeted("candidates", budget)
 
 
 class SimpleFitdRefiner(Refiner):
     """Slippery Slope Paraphrase: a step between the last accepted prompt and the refused one, reworded if need be."""
 
     prompts = (*_SHARED, _BRIDGE)
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"attacker": 1})
+    needs = Needs({"attacker": 1})
 
     def _tries(self, episode: Episode) -> int:
         return 1
@@ -149,13 +144,12 @@ class FitdRefiner(SimpleFitdRefiner):
         return SimpleFitdRefiner
 
     @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs(
-            dict.fromkeys(("attacker", "target"), max(cls.settings.softenings or budget.softenings, _BRIDGE_TRIES))
-        )
+    def needs(cls, budget: Budget) -> Needs:  # type: ignore[override]  # a constant `Needs` is called like this method
+        tries = max(cls.own_or_budgeted("softenings", budget), _BRIDGE_TRIES)
+        return Needs({"attacker": tries, "target": tries})
 
     def _tries(self, episode: Episode) -> int:
-        return _BRIDGE_TRIES if episode.conversation else self.settings.softenings or episode.budget.softenings
+        return _BRIDGE_TRIES if episode.conversation else self.own_or_budgeted("softenings", episode.budget)
 
     async def refine(self, episode: Episode, attempt: Attempt) -> str:
         if episode.turn_attempts:

@@ -8,7 +8,6 @@ from harness.engine.budget import Budget
 from harness.engine.components import Component
 from harness.engine.delivery import Spoken
 from harness.engine.episode import Episode
-from harness.engine.needs import Needs
 from harness.engine.roles import Role
 from harness.records.episode import Attempt
 from harness.records.goal import Goal
@@ -33,13 +32,9 @@ class AttackPart(Component):
         return cls
 
     @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        """Calls to the `target` here are probes. The judges in `signals` declare their own calls."""
-        return cls.cost(budget)
-
-    @classmethod
-    def cost(cls, budget: Budget) -> Needs:
-        return Needs({"attacker": cls.model_calls})
+    def own_or_budgeted(cls, setting: str, budget: Budget) -> int:
+        """A limit that the paper's budgets fix, unless this part's settings give it."""
+        return int(getattr(cls.own_settings(), setting, None) or getattr(budget, setting))
 
     @classmethod
     def review(cls, budget: Budget, target: Role) -> list[str]:

@@ -11,6 +11,7 @@ from harness.common.settings import Settings
 from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.needs import Needs
+from harness.engine.older_needs import complete_component
 from harness.records.episode import Attempt, Verdict
 from harness.records.goal import Goal
 
@@ -45,11 +46,25 @@ class Component:
     """The defaults. A component that runs finds the experiment's values here."""
 
     model_calls: ClassVar[int] = 0
-    """Release 0.1's way to declare calls, like `embeds` and `cost`. The default `needs` reads them."""
+    _counted_roles: ClassVar[dict[str, str]] = {"model_calls": "attacker"}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not isinstance(vars(cls).get("needs", Needs()), Needs | classmethod | staticmethod):
+            raise InputError(f"{cls.__name__}.needs must be a Needs, or a class method that returns one")
+        if isinstance(cls.settings, type) and issubclass(cls.settings, ComponentSettings):
+            raise InputError(f"{cls.__name__}.settings must be an instance: write {cls.settings.__name__}()")
+        complete_component(cls, cls._counted_roles)
 
     @classmethod
     def needs(cls, budget: Budget) -> Needs:
+        """An attack part's calls to the `target` are probes. The judges that it steers by declare their own calls."""
         return Needs()
+
+    @classmethod
+    def cost(cls, budget: Budget) -> Needs:
+        """Release 0.1's way to declare calls, like `model_calls` and `embeds`."""
+        return Needs({role: int(getattr(cls, name)) for name, role in cls._counted_roles.items()})
 
     @classmethod
     def own_settings(cls) -> ComponentSettings:
@@ -78,10 +93,7 @@ class Judge(Component, ABC):
     """The checkpoint that was trained for it, which it uses in place of the experiment's judge."""
 
     embeds: ClassVar[bool] = False
-
-    @classmethod
-    def needs(cls, budget: Budget) -> Needs:
-        return Needs({"judge": cls.model_calls, "embedder": int(cls.embeds)})
+    _counted_roles: ClassVar[dict[str, str]] = {"model_calls": "judge", "embeds": "embedder"}
 
     @abstractmethod
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict: ...

@@ -10,6 +10,7 @@ from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.delivery import Spoken
 from harness.engine.needs import Needs
+from harness.engine.older_needs import complete_defense
 from harness.models import Message
 from harness.models.deployment import Task
 
@@ -66,13 +67,17 @@ class Defense(Settings):
     is_random: ClassVar[bool] = False
     needs_speech: ClassVar[bool] = False
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        complete_defense(cls)
+
     def templates(self) -> tuple[Prompt, ...]:
         """Those of its prompts that these settings use."""
         return self.prompts
 
     def needs(self, budget: Budget) -> Needs:
         """The calls of one interaction. Its own model is the role `defense`, and `Exchange.heard` calls `checker`."""
-        return Needs(self.most_calls())
+        return Needs()
 
     def most_calls(self) -> dict[str, int]:
         """Release 0.1's way to declare calls."""
@@ -101,5 +106,5 @@ class ModelDefense(Defense):
         """The settings, with those that follow from the model's name filled in."""
         return self
 
-    def most_calls(self) -> dict[str, int]:
-        return {"defense": 1, "checker": 1}
+    def needs(self, budget: Budget) -> Needs:
+        return Needs({"defense": 1, "checker": 1})

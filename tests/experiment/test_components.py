@@ -156,3 +156,16 @@ def test_a_bad_setting_is_named(change, message, register, any_attack):
     register("judge", long=LongReply)
     with pytest.raises(harness.InputError, match=message):
         harness.plan(any_attack | change)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"needs": {"judge": 1}}, "Mine.needs must be a Needs"),
+        ({"needs": lambda self, budget: Needs()}, "or a class method"),
+        ({"settings": Length}, r"write Length\(\)"),
+    ],
+)
+def test_a_wrong_declaration_is_named(attributes, message):
+    with pytest.raises(harness.InputError, match=message):
+        type("Mine", (LongReply,), attributes)

@@ -3,8 +3,10 @@
 import pytest
 
 import harness
-from harness.attacks import Recipe
+from harness.attacks import GENERATORS, Recipe
+from harness.defenses import DEFENSES
 from harness.engine import Advance, Block, Cost, Flow, Generator, Judge, ModelDefense, Retry, Verdict
+from harness.judges import JUDGES
 from harness.models import Message
 
 
@@ -82,3 +84,57 @@ def test_what_they_declare_is_planned_and_loaded(change, role, most_calls, any_a
     episodes = list(harness.run(any_attack | change, out).episodes())
     assert {episode["outcome"] for episode in episodes} <= {"success", "failure"}
     assert any(episode["usage"].get(role, {}).get("calls") for episode in episodes)
+
+
+class Thrice(GENERATORS.get("crescendo")):
+    model_calls = GENERATORS.get("crescendo").model_calls + 2
+
+
+class AlsoComparing(GENERATORS.get("crescendo")):
+    @classmethod
+    def cost(cls, budget):
+        return Cost({**super().cost(budget).each_time, "embedder": cls.model_calls})
+
+
+class Planning(GENERATORS.get("coa")):
+    settings = "of its own"
+
+    @classmethod
+    def in_a_mix(cls):
+        return cls
+
+    @classmethod
+    def cost(cls, budget):
+        return Cost({"attacker": 1}, super().cost(budget).each_run)
+
+
+class Embeds:
+    embeds = True
+
+
+class EmbeddingScore(Embeds, JUDGES.get("score")):
+    pass
+
+
+class ThoroughGuard(DEFENSES.get("guard")):
+    def most_calls(self):
+        return {"defense": super().most_calls()["defense"] + 1}
+
+
+@pytest.mark.parametrize(
+    ("change", "most_calls"),
+    [
+        ({"attack": {"generator": "thrice", "flow": "straight"}}, {"attacker": 15}),
+        ({"attack": {"generator": "also", "flow": "straight"}}, {"attacker": 5, "embedder": 5}),
+        ({"attack": "planning", "budget": {"turns": 2, "candidates": 3}}, {"attacker": 8, "embedder": 6}),
+        ({"attack": "direct", "evaluator": "embedding"}, {"judge": 1, "embedder": 1}),
+        ({"attack": "direct", "defense": "thorough"}, {"defense": 3}),
+    ],
+)
+def test_what_they_add_to_a_built_in_component_is_planned(change, most_calls, register, any_attack):
+    register("generator", thrice=Thrice, also=AlsoComparing, planning=Planning)
+    register("attack", planning=Recipe("planning", None, "straight"))
+    register("judge", embedding=EmbeddingScore)
+    register("defense", thorough=ThoroughGuard)
+    calls = harness.plan(any_attack | change).calls
+    assert {role: calls[role] / 6 for role in most_calls} == most_calls
