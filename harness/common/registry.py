@@ -33,14 +33,16 @@ class Registry(Generic[T]):
         return metadata.entry_points(group=self._group)
 
     def get(self, name: str) -> T:
-        if name not in self._items:
-            offered = self._offered()
-            if name not in offered.names:
-                raise InputError(unknown(self._noun, name, self.names()))
-            try:
-                self._items[name] = cast(T, offered[name].load())
-            except Exception as error:
-                source = offered[name].value
-                raise InputError(f"cannot load the {self._noun} {name!r} from {source}: {error!r}") from None
-        item = self._items[name]
-        return cast(T, resolve_name(item)) if isinstance(item, str) else item
+        if name in self._items:
+            item = self._items[name]
+            return cast(T, resolve_name(item)) if isinstance(item, str) else item
+        offered = self._offered()
+        if name not in offered.names:
+            raise InputError(unknown(self._noun, name, self.names()))
+        try:
+            loaded = offered[name].load()
+        except Exception as error:
+            raise InputError(f"cannot load the {self._noun} {name!r} from {offered[name].value}: {error!r}") from None
+        if not isinstance(loaded, str):  # once stored, a string would be taken for `module:name`
+            self._items[name] = loaded
+        return cast(T, loaded)
