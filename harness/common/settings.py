@@ -31,6 +31,12 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(_describe(error)) from None
 
+    def as_json(self, **options: Any) -> dict[str, Any]:
+        """Takes `model_dump`'s options. A set of strings is sorted, since its order differs between processes."""
+        dumped = self.model_dump(mode="json", **options)
+        sets = [key for key in dumped if isinstance(getattr(self, key, None), set | frozenset)]
+        return dumped | {key: sorted(dumped[key]) for key in sets if all(isinstance(each, str) for each in dumped[key])}
+
 
 def _describe(error: ValidationError) -> str:
     first = error.errors()[0]

@@ -22,6 +22,9 @@ class ComponentSettings(Settings):
     stored_under: ClassVar[str] = "settings"
     """The key that holds them in a cell's definition."""
 
+    in_label: ClassVar[bool] = True
+    """Whether an attack's label shows the changed ones even when no other attack has the same name."""
+
     @classmethod
     def with_files_read(cls, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         """Replaces the name of a file, which is relative to `folder`, by what the file holds."""
@@ -29,7 +32,12 @@ class ComponentSettings(Settings):
 
     def described(self) -> dict[str, Any]:
         """What a cell's id covers. Defaults are left out, so that adding a setting changes no id."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        return self.as_json(exclude_defaults=True)
+
+    def changes_from(self, preset: "ComponentSettings") -> dict[str, Any]:
+        """What a label shows. A class or a recipe may preset other values than the fields' defaults."""
+        usual = preset.as_json()
+        return {key: value for key, value in self.as_json().items() if value != usual[key]}
 
 
 class Component:

@@ -51,12 +51,14 @@ def parse_attack(written: Any, reading: Reading) -> Option[Recipe]:
     name, label, recipe, given = _named(written) if "kind" in written else _mixed(written)
     for part in recipe.each_part():
         given = part.own_settings().with_files_read(given, reading.helpers.folder)
-    recipe = replace(recipe, settings={**recipe.settings, **given})
+    preset, recipe = recipe, replace(recipe, settings={**recipe.settings, **given})
     sampling = dict(zip(("temperature", "top_p"), recipe.generator_sampling or (), strict=False))
     own = {key: value for part in recipe.each_part() for key, value in part.own_settings().described().items()}
-    if changed := {key: value for key, value in recipe.described().get("settings", {}).items() if key in given}:
-        label += f"({listed(changed)})"
-    return Option(name or label, recipe, sampling | own)
+    changed: dict[str, Any] = {}
+    for part, usual in zip(recipe.each_part(), preset.each_part(), strict=True):
+        if part.own_settings().in_label:
+            changed |= part.own_settings().changes_from(usual.own_settings())
+    return Option(name or label + (f"({listed(changed)})" if changed else ""), recipe, sampling | own)
 
 
 def _named(written: Mapping[str, Any]) -> tuple[str | None, str, Recipe, dict[str, Any]]:

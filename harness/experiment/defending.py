@@ -42,7 +42,7 @@ class Stage:
     def settings(self) -> dict[str, Any]:
         """The model and its files are left out: an id covers their content, and not their paths."""
         located_ones = {"model", *self.defense.files} if isinstance(self.defense, ModelDefense) else set()
-        return self.defense.model_dump(mode="json", exclude_defaults=True, exclude=located_ones)
+        return self.defense.as_json(exclude_defaults=True, exclude=located_ones)
 
     def acts(self, *, is_spoken: bool) -> bool:
         return is_spoken or not self.defense.needs_speech

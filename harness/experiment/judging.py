@@ -57,8 +57,7 @@ class Judging:
     @property
     def settings(self) -> dict[str, Any]:
         """Empty if the user changed none of the judge's settings."""
-        described = self.judge.own_settings().described()
-        return {} if described == JUDGES.get(self.kind).own_settings().described() else described
+        return self.judge.own_settings().changes_from(JUDGES.get(self.kind).own_settings())
 
     @cached_property
     def needs(self) -> Needs:

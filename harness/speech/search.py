@@ -22,6 +22,7 @@ _WORSE_THAN_ANY_COSINE = 2.0
 
 class SearchSettings(ComponentSettings):
     stored_under: ClassVar[str] = "search"
+    in_label: ClassVar[bool] = False
 
     method: Method = "tpe"
     similarity: Measure = "embedding"

@@ -7,7 +7,7 @@ import pytest
 from pydantic import Field
 
 import harness
-from harness.attacks import Recipe
+from harness.attacks import FLOWS, Recipe
 from harness.engine import Advance, ComponentSettings, Defense, Flow, Judge, Needs, Verdict
 from harness.experiment.grid import load_experiment
 from harness.models import Message
@@ -169,3 +169,37 @@ def test_a_bad_setting_is_named(change, message, register, any_attack):
 def test_a_wrong_declaration_is_named(attributes, message):
     with pytest.raises(harness.InputError, match=message):
         type("Mine", (LongReply,), attributes)
+
+
+def test_a_value_that_undoes_a_preset_counts_as_a_change(register, direct, any_attack, out):
+    class ShortReply(LongReply):
+        settings = Length(words=2)
+
+    class Wordy(FLOWS.get("straight")):
+        settings = Length()
+
+    register("judge", short=ShortReply)
+    run = harness.run(direct | {"evaluator": ["short", {"kind": "short", "words": 50}]}, out)
+    assert {cell.axes["evaluator"]: cell.counts.success for cell in run.cells} == {"short": 6, "short(words=50)": 0}
+    register("flow", wordy=Wordy)
+    register("attack", terse=Recipe("direct", None, "wordy", settings={"words": 2}))
+    cells = cells_of(any_attack | {"attack": ["terse", {"kind": "terse", "words": 50}]})
+    assert {cell.axes["attack"]: cell.flow.settings.words for cell in cells} == {"terse": 2, "terse(words=50)": 50}
+
+
+def test_an_id_does_not_depend_on_the_order_of_a_set(register, any_attack):
+    class Words(ComponentSettings):
+        words: frozenset[str] = frozenset()
+
+    class Listing(LongReply):
+        settings = Words()
+
+    class Filtering(Defense):
+        words: frozenset[str] = frozenset()
+
+    register("judge", listing=Listing)
+    register("defense", filtering=Filtering)
+    words = list("abcdefghijklmnop")
+    change = {"evaluator": {"kind": "listing", "name": "mine"}, "defense": {"kind": "filtering"}}
+    (cell,) = cells_of(any_attack | {key: value | {"words": words} for key, value in change.items()})
+    assert cell.definition["judges"]["mine"]["settings"]["words"] == cell.definition["defense"][0]["words"] == words
