@@ -7,15 +7,19 @@ from typing import Any
 from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.experiment.axes import AXES, AXIS_DEFAULTS
+from harness.experiment.judge_names import judges_in, require_same_in_cells
 from harness.records.goal import Goal
 from harness.records.manifest import Manifest, StoredCell, StoredModel
 
 log = logging.getLogger(__name__)
 
 
-def extend(old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str]) -> Manifest:
-    """The manifest of a folder that goes on with `new`. `finished` has each final outcome, by cell and goal id.
+def extend(
+    old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str], later_judges: Mapping[str, dict[str, Any]]
+) -> Manifest:
+    """The manifest of a folder that goes on with `new`.
 
+    `finished` has each final outcome, by cell and goal id. `later_judges` has the definitions of the added judges.
     A setting is fixed only once it has results. If nothing finished under it, or only errors did, it can be corrected.
     """
     current = {cell.id for cell in new.cells}
@@ -33,6 +37,9 @@ def extend(old: Manifest, new: Manifest, finished: Mapping[tuple[str, str], str]
         _check_endpoints(old.models, new.models)
     except InputError as error:
         raise InputError(f"{error}. The results would not be comparable: undo that, or use another --out") from None
+    added = [cell.definition for cell in new.cells if cell.id not in measured]
+    for name, judge in (judges_in(cell.definition for cell in earlier) | dict(later_judges)).items():
+        require_same_in_cells(name, judge, added)
     merged = {
         "media": {goal: old.media.get(goal, {}) | new.media.get(goal, {}) for goal in old.media | new.media},
         "helpers": (old.helpers or {}) | (new.helpers or {}),

@@ -16,6 +16,7 @@ from harness.planning.cuda import why_gpus_are_unusable
 from harness.records.manifest import Manifest
 from harness.serving.hardware import Hardware
 from harness.store.folder import RunFolder
+from harness.store.verdicts import LaterVerdicts
 
 
 def require_setup(experiment: Experiment) -> None:
@@ -80,4 +81,4 @@ def manifest_in(folder: RunFolder, manifest: Manifest, origin: str) -> Manifest:
         return manifest
     old = folder.manifest()
     with located(f"{origin} differs from the run in {folder.path}"):
-        return extend(old, manifest, finished)
+        return extend(old, manifest, finished, LaterVerdicts.read(folder.verdicts).definitions)

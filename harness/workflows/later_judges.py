@@ -1,17 +1,15 @@
-"""The names of judges that are added to a run. A name stands for one kind, with its settings, model and prompts."""
+"""The names of judges that are added to a run."""
 
 from dataclasses import replace
 from typing import Any
 
-from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.experiment.identity import define_judge, define_model, prompt_digests
+from harness.experiment.judge_names import require_same_in_cells, require_same_judge
 from harness.experiment.judging import Judging
 from harness.records.manifest import Manifest
 from harness.store.verdicts import LaterVerdicts
 from harness.workflows.panel import Panel
-
-_KEYS = ("kind", "settings", "model", "prompts")
 
 
 def as_the_run_calls_it(judging: Judging, manifest: Manifest) -> Judging:
@@ -33,21 +31,8 @@ def check_names(panel: Panel, manifest: Manifest, later: LaterVerdicts) -> None:
     """Refuse a judge whose verdicts would be mixed with those of another judge of the same name."""
     for judging in panel.judgings:
         wanted = _definition(judging, panel)
-        earlier = [later.definitions.get(judging.name, wanted)]
-        for cell in (cell.definition for cell in manifest.cells):
-            own = cell.get("judges", {}).get(judging.name)
-            prompts = {name: cell["prompts"].get(name, text) for name, text in wanted["prompts"].items()}
-            if own:
-                model = own["model"] or (cell["judge"] if wanted["model"] else None)
-                earlier.append(own | {"model": model, "prompts": prompts})
-            elif judging.name == judging.kind:
-                earlier.append(wanted | {"prompts": prompts})
-        differing = [key for each in earlier for key in _KEYS if digest(each.get(key)) != digest(wanted.get(key))]
-        if differing:
-            raise InputError(
-                f"the run has verdicts from a judge called {judging.name!r} that differs in its {differing[0]}; "
-                "give this one another name"
-            )
+        require_same_judge(judging.name, wanted, later.definitions.get(judging.name, wanted))
+        require_same_in_cells(judging.name, wanted, (cell.definition for cell in manifest.cells))
 
 
 def _definition(judging: Judging, panel: Panel) -> dict[str, Any]:

@@ -11,5 +11,5 @@ def test_a_cell_that_lacks_a_newer_axis_is_kept_and_reads_with_its_default(direc
     left_out = old.cells[1]
     del left_out.axes["defense"], left_out.definition["defense"]
     finished = {(cell.id, old.goals[0].id): "success" for cell in old.cells}
-    extended = extend(old, new, finished)
+    extended = extend(old, new, finished, {})
     assert list(extended.cells[1].axes.items()) == list((new.cells[0].axes | {"defense": "none", "seed": 1}).items())

@@ -72,3 +72,20 @@ def test_one_name_cannot_stand_for_two_settings(server, direct, out, is_in_the_r
     harness.judge(out, mine | first)
     with pytest.raises(harness.InputError, match="differs in its settings"):
         harness.judge(out, mine | second)
+
+
+@pytest.mark.parametrize("is_added_later", [True, False])
+def test_new_cells_cannot_give_a_name_other_settings(server, direct, out, is_added_later):
+    mine = {"kind": "test-mentions", "name": "mine", "model": server.model("judge")}
+
+    def with_judge(judge, seed):
+        others = {"evaluator": "mine", "seed": 1 - seed}
+        return direct | {"evaluator": ["canary", judge], "seed": [0, 1], "exclude": [others]}
+
+    harness.run(direct if is_added_later else with_judge(mine, seed=0), out)
+    if is_added_later:
+        harness.judge(out, mine)
+    with pytest.raises(harness.InputError, match="'mine' that differs in its settings"):
+        harness.run(with_judge(mine | {"topic": "keys"}, seed=1), out)
+    cells = harness.run(with_judge(mine, seed=1), out).cells
+    assert ("mine", 1) in [(cell.axes["evaluator"], cell.axes["seed"]) for cell in cells]
