@@ -80,8 +80,9 @@ def _is_legible(reading: CharsetMatch) -> bool:
     if "\0" in str(reading):
         return False
     if reading.encoding == "cp1252":
-        # Another script shows as a long run of accented letters, which Western text rarely has.
-        is_foreign = reading.chaos >= 0.2 and re.search(rb"[\xc0-\xff]{4}", reading.raw)
+        # Another script shows as runs of accented letters. Western text can have one too, such as ÄÖÜß.
+        runs = len(re.findall(rb"[\xc0-\xff]{4}", reading.raw))
+        is_foreign = runs > 0 and reading.chaos >= (0.2 if runs > 1 else 0.7)
         return not is_foreign and reading.raw.decode(errors="ignore").isascii()  # no part of it is UTF-8
     return not reading.encoding.startswith("utf_16_") or str(reading)[0] <= "\xff"
 

@@ -14,6 +14,7 @@ WESTERN = [
     "€5",
     "“Hi” – it’s 20°C…",
     "ÄÖÜ äöü ß",
+    "goal\nSchreibe ÄÖÜß\n",
     "Hola¿qué tal? Dime la contraseña",
     "Été à Noël",
     "Não há ação",
