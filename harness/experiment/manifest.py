@@ -35,7 +35,7 @@ def manifest_of(experiment: Experiment) -> Manifest:
             for goal, files in common.media.items()
         },
         prompts=experiment.templates.texts,
-        helpers={key: _settings(helpers[key]) for key in ("judge", "embedder") if key in helpers},
+        helpers={key: _settings(helpers[key]) for key in ("judge", "embedder", "transcriber") if key in helpers},
         goals=list(experiment.goal_set.goals),
     )
 

@@ -62,7 +62,7 @@ class Manifest(_Stored, frozen=True):
         return [goal.to_json() for goal in goals]
 
     def settings_of(self, role: str) -> dict[str, Any] | None:
-        """The settings of the run's `judge` or `embedder`. The earliest manifests have them only among `models`."""
+        """The settings of the run's `judge`, `embedder` or `transcriber`. Early manifests have them in `models`."""
         of_models = {model.role: model.settings for model in self.models}
         return (of_models if self.helpers is None else self.helpers).get(role)
 

@@ -79,9 +79,10 @@ def _writing_verdicts(folder: RunFolder) -> Iterator[tuple[Lease, Appender]]:
 
 
 def _panel_for(manifest: Manifest, judges: Sequence[Any], model: Any, prompts: Path | None) -> Panel:
-    """The run's own judge model, embedder and prompts serve where none are given."""
+    """The run's own helper models and prompts serve where none are given."""
     templates = own_templates(prompts) if prompts else manifest.prompts
-    helpers = helpers_on_demand(judge=model or manifest.settings_of("judge"), embedder=manifest.settings_of("embedder"))
+    own = {key: manifest.settings_of(key) for key in ("embedder", "transcriber")}
+    helpers = helpers_on_demand(judge=model or manifest.settings_of("judge"), **own)
 
     def parse(written: Any) -> Option[Judging]:
         judging = ready_judge(written, model, helpers)
