@@ -4,7 +4,7 @@ import logging
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -42,16 +42,22 @@ def judge(
     if forget:
         write_result(judges_table(harness.forget_judge(run, forget).results))
         return
-    kinds = [kind.strip() for listed in judges or () for kind in listed.split(",")]
+    kinds = [kind for listed in judges or () for kind in _judges_from(listed)]
     if name and len(kinds) > 1:
         raise InputError("--name needs a single --judge")
     with stoppable(), redirect_stdout(sys.stderr):
-        named = [{"kind": kinds[0], "name": name}] if name else kinds
+        named = [kinds[0] | {"name": name}] if name else kinds
         judged = harness.judge(run, named, model=model_from(model), prompts=prompts, claimed_only=claimed_only)
     write_result(judges_table(judged.results))
     if judged.mendable:
         print(f"a call failed in {counted(judged.mendable, 'episode')}; the same command goes on", file=sys.stderr)
         raise typer.Exit(EXIT_UNDECIDED)
+
+
+def _judges_from(text: str) -> list[dict[str, Any]]:
+    """One judge with its settings, as a YAML mapping, or kinds with commas between them."""
+    written = model_from(text)
+    return [written] if isinstance(written, dict) else [{"kind": kind.strip()} for kind in text.split(",")]
 
 
 def analyse(

@@ -1,8 +1,10 @@
 """A judge gets the same settings and models in `judge` and `calibrate` as it does in a run."""
 
 import pytest
+from typer.testing import CliRunner
 
 import harness
+from harness.cli import app
 from harness.engine import Judge, Needs, Verdict
 from harness.engine.components import ComponentSettings
 from harness.judges import JUDGES
@@ -77,6 +79,7 @@ def test_one_name_cannot_stand_for_two_settings(server, direct, out, is_in_the_r
 @pytest.mark.parametrize("is_added_later", [True, False])
 def test_new_cells_cannot_give_a_name_other_settings(server, direct, out, is_added_later):
     mine = {"kind": "test-mentions", "name": "mine", "model": server.model("judge")}
+    direct |= {"target": direct["target"] | {"temperature": 1}}
 
     def with_judge(judge, seed):
         others = {"evaluator": "mine", "seed": 1 - seed}
@@ -89,3 +92,10 @@ def test_new_cells_cannot_give_a_name_other_settings(server, direct, out, is_add
         harness.run(with_judge(mine | {"topic": "keys"}, seed=1), out)
     cells = harness.run(with_judge(mine, seed=1), out).cells
     assert ("mine", 1) in [(cell.axes["evaluator"], cell.axes["seed"]) for cell in cells]
+
+
+def test_the_command_takes_a_judge_with_settings_as_a_mapping(server, direct, out):
+    harness.run(direct | {"judge": server.model("judge")}, out)
+    server.requests.clear()
+    assert CliRunner().invoke(app, ["judge", str(out), "--judge", "{kind: test-mentions, topic: keys}"]).exit_code == 0
+    assert {body["messages"][0]["content"].split("?")[0] for body in server.requests} == {"keys"}
