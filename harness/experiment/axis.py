@@ -41,7 +41,10 @@ class Axis:
     """The field of a cell that holds the value."""
 
     apply: Callable[[Combination, Any], dict[str, Any]] | None = None
-    """In place of `field`, gives the fields of a cell that a value changes. At `default` the cell keeps its id."""
+    """For an axis with no `field`: takes a cell and a value, and gives the cell's fields that the value changes.
+
+    It is not called for the `default`, so adding such an axis changes no cell's id.
+    """
 
     expand: Callable[[Any], Any] = lambda written: written
     """Writes out a shorthand for several values."""

@@ -18,7 +18,7 @@ from harness.experiment.roles import roles_of
 
 @dataclass(frozen=True)
 class Cell(Combination):
-    """`values` has the value of each axis that the id covers. The id hashes weights, so it is made only on demand."""
+    """`values` has each axis's value, by the axis's name. The id is computed on demand, because it hashes weights."""
 
     values: Mapping[str, Any]
 

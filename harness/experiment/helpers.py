@@ -37,7 +37,7 @@ class Helpers:
         """None if the user names no model for this role, and it has no default."""
         kind = ROLES[role]
         if kind.key is None:
-            raise InputError(f"the role {role} has a model only inside a run")
+            raise InputError(f"a judge cannot call the role {role}; it may call judge, scorer, embedder or checker")
         written = self.written.get(kind.key) or kind.default_model
         if written is not None and kind.key not in self.resolved:
             with located(kind.key):

@@ -61,7 +61,7 @@ class Judging:
 
     @cached_property
     def needs(self) -> Needs:
-        """A judge also runs outside any budget, so it is shown the default one."""
+        """`judge` and `calibrate` have no budget, so a judge's `needs` always gets the default one."""
         return self.judge.needs(Budget())
 
     @property

@@ -16,7 +16,9 @@ def helper_roles(needed: Iterable[str], helpers: Helpers, judgings: Collection[J
     for name in sorted({*needed, *(role for judging in judgings for role in judging.needs.roles - {"judge"})}):
         model = helpers.model_for(name)
         if name == "scorer" and not (model and model.spec.is_local):
-            raise InputError("judge: gptscore takes log-probabilities from this model, which must be a local one")
+            raise InputError(
+                "judge: log-probabilities, as for gptscore, come from this model, so it must be a local one"
+            )
         if model is None:
             raise InputError(f"{ROLES[name].key}: a component calls this model, and none is named")
         roles[name] = Role.of(name, model)
