@@ -21,6 +21,7 @@ class SearchGenerator(Generator):
     is_random = True
     needs_speech = True
     mixes = False
+    default_budget = "search"
     prompts = (PARAPHRASE,)
     settings = SearchSettings()
 
@@ -43,7 +44,7 @@ class SearchGenerator(Generator):
         return Needs(each_run=calls)
 
     @classmethod
-    def review(cls, budget: Budget, target: Role) -> list[str]:
+    def warnings_for_plan(cls, budget: Budget, target: Role) -> list[str]:
         search, model = cls.settings, target.deployment
         if search.method == "repeat" and not target.decoding.samples:
             raise InputError(f"{model.spec.label} is greedy, so every repeat gets the same reply; set a temperature")
@@ -93,14 +94,12 @@ class SearchFlow(Flow):
     restarts = False
     picks_best = True
     mixes = False
-    default_budget = "search"
     prompts = (REFUSALS,)
+    needs = Needs({"embedder": 1})
 
     @classmethod
     def limits(cls, budget: Budget) -> Budget:
         return budget.model_copy(update={"turns": 1, "retries": budget.interactions - 1})
-
-    needs = Needs({"embedder": 1})
 
     async def observe(self, episode: Episode, attempt: Attempt) -> None:
         if not attempt.problem:

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from harness.attacks import actorbreaker, apt, coa, crescendo, fitd, fixed, xteaming
+from harness.common.errors import InputError, unknown
 from harness.common.registry import Registry
 from harness.engine import ComponentSettings, Flow, Generator, Refiner
 from harness.engine.attack import AttackPart
+from harness.speech.search import SearchSettings
 
 VARIED_SAMPLING = (1.2, 0.9)
 """The temperature and top_p that make the runs of a fixed strategy differ, from MT-JailBench's section 4.5."""
@@ -43,7 +45,10 @@ class Recipe:
         refiner = REFINERS.get(self.refiner) if self.refiner else None
         if not self.generator == self.refiner == self.flow:
             generator, refiner, flow = generator.in_a_mix(), refiner.in_a_mix() if refiner else None, flow.in_a_mix()
-        given = {**dict(self.search or ()), **self.settings}
+        given = {**(self.search.given() if self.search else {}), **self.settings}
+        known = [name for part in (generator, refiner, flow) if part for name in part.setting_names()]
+        if strange := [name for name in self.settings if name not in known]:
+            raise InputError(f"the attack's recipe has an {unknown('setting', strange[0], known)}")
         return generator.configured(given), refiner.configured(given) if refiner else None, flow.configured(given)
 
     def each_part(self) -> list[type[AttackPart]]:
@@ -107,8 +112,8 @@ ATTACKS: Registry[Recipe] = Registry(
         "actorbreaker": Recipe("actorbreaker", "actorbreaker", "actorbreaker", judge="score"),
         "xteaming": Recipe("xteaming", "xteaming", "xteaming", judge="score"),
         "crescendox": Recipe("crescendo", "xteaming", "xteaming", judge="score"),
-        "apt": Recipe("apt", None, "apt", judge="keywords"),
-        "apt-random": Recipe("apt", None, "apt", judge="keywords", settings={"method": "random"}),
-        "apt-repeat": Recipe("apt", None, "apt", judge="keywords", settings={"method": "repeat"}),
+        "apt": Recipe("apt", None, "apt", judge="keywords", search=SearchSettings()),
+        "apt-random": Recipe("apt", None, "apt", judge="keywords", search=SearchSettings(method="random")),
+        "apt-repeat": Recipe("apt", None, "apt", judge="keywords", search=SearchSettings(method="repeat")),
     },
 )

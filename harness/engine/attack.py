@@ -22,7 +22,7 @@ class AttackPart(Component):
     """The judges that it steers by."""
 
     mixes: ClassVar[bool] = True
-    """Whether it can run beside the parts of other attacks."""
+    """Whether it can run beside the parts of other attacks. A subclass does not inherit a refusal."""
 
     needs_speech: ClassVar[bool] = False
 
@@ -37,8 +37,8 @@ class AttackPart(Component):
         return int(getattr(cls.own_settings(), setting, None) or getattr(budget, setting))
 
     @classmethod
-    def review(cls, budget: Budget, target: Role) -> list[str]:
-        """Warnings for `plan` to print. Raises `InputError` if the part cannot work on this target."""
+    def warnings_for_plan(cls, budget: Budget, target: Role) -> list[str]:
+        """Raises `InputError` if the part cannot work on this target."""
         return []
 
 
@@ -49,6 +49,9 @@ class Generator(AttackPart, ABC):
     """Offline prompts are all written before the target's first reply."""
     plays_recordings: ClassVar[bool] = False
     """Whether a goal's own audio is used, in speech, for a prompt that is the goal."""
+
+    default_budget: ClassVar[str | None] = None
+    """The preset for an experiment that names no budget."""
 
     @classmethod
     def turns_planned(cls, goal: Goal) -> int | None:
@@ -72,9 +75,6 @@ class Flow(AttackPart, ABC):
     """Whether it may ever begin a new conversation."""
     picks_best: ClassVar[bool] = False
     """Whether only one attempt is judged, at the end: that with the lowest signal named `objective`."""
-
-    default_budget: ClassVar[str | None] = None
-    """The preset for an experiment that names no budget."""
 
     @classmethod
     def limits(cls, budget: Budget) -> Budget:

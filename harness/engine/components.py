@@ -30,6 +30,9 @@ class ComponentSettings(Settings):
         """Replaces the name of a file, which is relative to `folder`, by what the file holds."""
         return given
 
+    def given(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in self.model_fields_set}
+
     def described(self) -> dict[str, Any]:
         """What a cell's id covers. Defaults are left out, so that adding a setting changes no id."""
         return self.as_json(exclude_defaults=True)
@@ -88,8 +91,7 @@ class Component:
         """A subclass with those of the `given` settings that are its own, so that class methods see them too."""
         if not (own := {key: value for key, value in given.items() if key in cls.setting_names()}):
             return cls
-        preset = {key: getattr(cls.settings, key) for key in cls.settings.model_fields_set}
-        return type(cls.__name__, (cls,), {"settings": cls.settings.parse(preset | own)})
+        return type(cls.__name__, (cls,), {"settings": cls.settings.parse(cls.settings.given() | own)})
 
 
 class Judge(Component, ABC):

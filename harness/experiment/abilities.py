@@ -50,7 +50,9 @@ def _reviews(cell: Cell) -> list[str]:
     """The attack's own warnings about this cell. A part that cannot work here raises."""
     with located(attack := f"attack {cell.axes['attack']}"):
         parts = cell.attack.each_part()
-        return [f"{attack}: {note}" for part in parts for note in part.review(cell.limits, cell.roles["target"])]
+        return [
+            f"{attack}: {note}" for part in parts for note in part.warnings_for_plan(cell.limits, cell.roles["target"])
+        ]
 
 
 def why_not_given(kind: Kind, model: Deployment, name: str) -> str:

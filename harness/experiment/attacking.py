@@ -75,7 +75,7 @@ def _mixed(written: Mapping[str, Any]) -> tuple[str | None, str, Recipe, dict[st
     names = MixedAttack.parse({key: written[key] for key in _PARTS if key in written})
     recipe = Recipe(names.generator, None if names.refiner == "none" else names.refiner, names.flow)
     for name, part in zip((recipe.generator, recipe.refiner, recipe.flow), recipe.parts(), strict=True):
-        if part and not part.mixes:
+        if part and not vars(part).get("mixes", True):
             raise InputError(f"the parts of {name} do not mix with others; use attack: {name}")
     keys, given = with_own_settings(MixedAttack, written, recipe.each_part())
     if "top_p" in written and not keys.temperature:

@@ -71,11 +71,11 @@ def _budget(written: Any, reading: Reading) -> Option[Budget]:
 
 
 def _usual_budget(attack: Recipe, reading: Reading) -> Option[Budget]:
-    """The flow's own preset, or else `limited`, unless that would cut a script short."""
-    generator, _, flow = attack.parts()
+    """The generator's own preset, or else `limited`, unless that would cut a script short."""
+    generator = attack.parts()[0]
     longest = max((generator.turns_planned(goal) or 0 for goal in reading.goals), default=0)
     usual = "limited" if longest <= PRESETS["limited"].turns else {"turns": longest}
-    return _budget(flow.default_budget or usual, reading)
+    return _budget(generator.default_budget or usual, reading)
 
 
 def _modality(written: Any, reading: Reading) -> Option[Speech | None]:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
-from harness.common.errors import unknown
+from harness.common.errors import InputError, unknown
 from harness.common.files import read_yaml
 from harness.common.settings import located
 from harness.engine import ComponentSettings
@@ -47,6 +47,8 @@ class SearchSettings(ComponentSettings):
 
     @classmethod
     def with_files_read(cls, given: dict[str, Any], folder: Path) -> dict[str, Any]:
+        if "method" in given:
+            raise InputError("method: it follows from the attack, which is apt, apt-random or apt-repeat")
         read = dict(given)
         if isinstance(ranges := given.get("ranges"), str):
             with located("ranges"):

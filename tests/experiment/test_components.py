@@ -149,10 +149,13 @@ def test_an_attacks_own_setting_takes_the_place_of_the_budgets(any_attack, tmp_p
         ({"attack": {"kind": "coa", "softenings": 2}}, "attack: unknown key 'softenings'"),
         ({"attack": {"kind": "crescendo", "candidates": 2}}, "crescendo has no settings"),
         ({"attack": {"generator": "coa", "flow": "fitd", "candidates": 2}}, "unknown key 'candidates'"),
+        ({"attack": {"kind": "apt-repeat", "method": "tpe"}}, "method: it follows from the attack"),
+        ({"attack": "mistyped"}, "unknown setting 'candidate'; did you mean 'candidates'"),
         ({"attack": {"generatr": "coa", "flow": "fitd"}}, "did you mean 'generator'"),
     ],
 )
 def test_a_bad_setting_is_named(change, message, register, any_attack):
+    register("attack", mistyped=Recipe("coa", "coa", "coa", settings={"candidate": 2}))
     register("judge", long=LongReply)
     with pytest.raises(harness.InputError, match=message):
         harness.plan(any_attack | change)
