@@ -54,7 +54,7 @@ def counted(work: Callable[[], object], on_gpu: bool) -> Counter:
 
 def _sequence(number: int, kind: str, vocabulary: int) -> Sequence:
     sampling = {"temperature": 1.0, "top_p": 0.9, "top_k": 50 * (number % 2)} if kind == "sampled" else {}
-    sequence = Sequence([2 + number] * (5 + number * 7 % 40), {}, Decoding(8, **sampling), number, frozenset())
+    sequence = Sequence([[2 + number] * (5 + number * 7 % 40)], Decoding(8, **sampling), number)
     sequence.alternatives = [] if kind == "weighed" else None
     sequence.forced = [7] * 8 if kind == "scored" else None
     if kind == "constrained":
@@ -74,7 +74,7 @@ def count_steps(folder: Path, kinds: tuple[str, ...], sequences: int = 64, on_gp
     scheduler, counts = Scheduler(runner_for(model, 1 << 30), sequences, 4096), {}
     made = [_sequence(number, kinds[number % len(kinds)], model.config.vocab_size) for number in range(sequences)]
     # Other prompts of the same lengths go first, so that the kernels are compiled.
-    warming = [Sequence([100 + key for key in each.keys], {}, Decoding(8), 0, frozenset()) for each in made]
+    warming = [Sequence([[100 + key for key in each.keys]], Decoding(8)) for each in made]
     for batch in (warming, made):
         arrivals = {"prefill": batch[: sequences // 2], "both": batch[sequences // 2 :], "decode": []}
         for name, arriving in arrivals.items():

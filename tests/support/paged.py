@@ -34,7 +34,7 @@ def kernel_error(device, dtype, spans, heads=6, key_heads=2, size=24, window=Non
         added.append(both[:, start:])
     query, (key, value) = torch.cat(queries).to(device), torch.cat(added, 1).to(device)
     step = PagedStep(places, counts, [cache.to(device)], [window])
-    found = step.attend(0, *(each.transpose(0, 1) for each in (query, key, value)), size**-0.5, cap).cpu().split(counts)
+    found = step.attend(0, query, key, value, size**-0.5, cap).cpu().split(counts)
     return torch.stack([(ours - true).norm() / true.norm() for ours, true in zip(found, expected, strict=True)]).max()
 
 
@@ -49,7 +49,7 @@ def check_replies_in_a_small_cache(folder, device):
     runner = PagedRunner(model, 1 << 20)
     runner.capacity = 36
     scheduler = Scheduler(runner, 4, 512)
-    sequences = [Sequence(list(each), {}, Decoding(4), 0, frozenset()) for each in prompts]
+    sequences = [Sequence([each], Decoding(4)) for each in prompts]
     scheduler.waiting.extend(sequences)
     while scheduler.busy:
         scheduler.step()

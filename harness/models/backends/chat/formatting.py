@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from transformers import AutoProcessor, AutoTokenizer
 
 from harness.models import reasoning
+from harness.models.backends.chat.merge_order import merge_by_score
 from harness.models.calls import CallFailed, ContextOverflow, Formatting, Message, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.families.native_audio import NativeAudio
@@ -80,6 +81,7 @@ class ChatFormat:
         self.tokenizer: Any = load(
             folder, trust_remote_code=spec.trust_remote_code, **(family.tokenizer_args if family else {})
         )
+        merge_by_score(self.tokenizer, folder)
         own_template = self.tokenizer.chat_template if has_chat_template(folder) else None
         self.tokenizer.chat_template = _processor_template(deployment) or own_template or self._audio.spare_template
         self._probed: dict[tuple[str | None, str], bool] = {}

@@ -2,19 +2,18 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from harness.models.backends.chat.batching.sequence import PromptPart, Segment
+from harness.media import Media
+from harness.models.backends.chat.batching.sequence import LogitsProbe, PromptPart, Segment
 from harness.models.backends.chat.encoding import MediaEncoder
 from harness.models.backends.chat.formatting import CLIP, ChatFormat, EncodedPrompt, check_context
-from harness.models.backends.chat.merge_order import merge_by_score
 from harness.models.backends.chat.odds import odds_of
-from harness.models.backends.decoding import with_frames_as_images
-from harness.models.calls import CallFailed, Reply, Request
+from harness.models.backends.decoding import decoded, with_frames_as_images
+from harness.models.calls import CallFailed, Finish, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.files import checkpoint
 
@@ -22,6 +21,7 @@ from harness.models.files import checkpoint
 class LocalBackend(ABC):
     """Prompts are laid out here and not by the engine, so every backend gives a model the same tokens."""
 
+    _deployment: Deployment
     _chat: ChatFormat
     _hidden_size: int
     _encoder: MediaEncoder | None = None
@@ -33,12 +33,12 @@ class LocalBackend(ABC):
         """Load what comes before the language model, and return the deployment of that model."""
         kind, family = deployment.encoder_class, deployment.family
         if family is None or family.is_native:
-            self._chat = _chat_format(deployment)
+            self._chat = ChatFormat(deployment)
             self._native = kind(deployment, self._chat) if deployment.inputs else None
             return deployment
         folder = kind.language_model(deployment)
         plain = replace(deployment, folder=folder, config=checkpoint.read_json(folder / "config.json"))
-        self._chat = _chat_format(plain, kind.lay_out)
+        self._chat = ChatFormat(plain, kind.lay_out)
         if deployment.inputs:
             listener = self._listener = kind(deployment, self._chat.tokenizer).to(deployment.torch_device).eval()
             self._encoder = MediaEncoder(
@@ -70,6 +70,16 @@ class LocalBackend(ABC):
         check_context(sum(map(len, prompt)), request)
         return await self._complete(prompt, request)
 
+    async def first_logits(self, requests: list[Request]) -> list[torch.Tensor]:
+        """The logits after each prompt, computed together with nothing cached. The backend must be idle."""
+        await self._clear_caches()
+        if self._encoder:
+            self._encoder.part_for.clear()
+        probes = [LogitsProbe() for _ in requests]
+        probing = [replace(request, decoding=probe) for request, probe in zip(requests, probes, strict=True)]
+        await asyncio.gather(*map(self.generate, probing))
+        return [probe.logits[0] for probe in probes]
+
     async def _complete_with_media(self, prompt: EncodedPrompt, request: Request) -> Reply:
         if self._encoder is None:
             raise CallFailed(f"the model was loaded without its {request.media[0].kind} encoder")
@@ -82,18 +92,19 @@ class LocalBackend(ABC):
     @abstractmethod
     async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float: ...
 
-    def _odds(self, token_ids: list[int], others: list[dict[int, float]], request: Request) -> dict[str, float] | None:
-        return odds_of(request.weighed, token_ids, others, self._chat.decode) if request.weighed else None
+    @abstractmethod
+    async def _clear_caches(self) -> None: ...
 
-    def _text_of(self, token_ids: list[int], request: Request) -> str:
-        text = self._chat.decode(token_ids)
-        return text[: min((text.find(stop) for stop in request.stops if stop in text), default=len(text))]
+    def _sized(self, media: Media) -> Any:
+        """An item as a native model's processor takes it."""
+        return self._native.sized(media, decoded(media, self._deployment.longest_audio))
 
-
-def _chat_format(deployment: Deployment, place_clip: Callable[[str, str], str] | None = None) -> ChatFormat:
-    chat = ChatFormat(deployment, place_clip)
-    merge_by_score(chat.tokenizer, deployment.require_folder())
-    return chat
+    def _written(self, request: Request, tokens: list[int], finish: Finish, others: list[dict[int, float]]) -> Reply:
+        """The reply that `tokens` spell, up to a stop string. `others` has the likeliest tokens at each step."""
+        text = self._chat.decode(tokens)
+        end = min((text.find(stop) for stop in request.stops if stop in text), default=len(text))
+        odds = odds_of(request.weighed, tokens, others, self._chat.decode) if request.weighed else None
+        return Reply(text[:end], finish, reply_tokens=len(tokens), odds=odds)
 
 
 def spliced(token_ids: list[int], placeholders: frozenset[int], encoded: list[PromptPart]) -> list[PromptPart]:

@@ -9,7 +9,7 @@ import transformers
 from harness.media import Kind
 from harness.models.backends.chat.batching.attention import Unsupported
 from harness.models.backends.chat.batching.packed import PackedRunner
-from harness.models.backends.chat.batching.runners import Runner, agrees, runner_for
+from harness.models.backends.chat.batching.runners import agrees, runner_for
 from harness.models.backends.chat.batching.sampling import next_tokens
 from harness.models.backends.chat.batching.sequence import Sequence
 from harness.models.backends.chat.batching.text_stack import TextStack
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 @torch.inference_mode()
 def splicing_runner(
     model: Any, native: NativeEncoder, kinds: set[Kind], chat: ChatFormat, formatting: Formatting, cache_bytes: int
-) -> tuple[TextStack, Runner] | None:
+) -> tuple[TextStack, PackedRunner] | None:
     """A runner for the language model alone, if with spliced media it reproduces the whole model's logits."""
     stack, own_attention = TextStack(model), model.get_decoder().config._attn_implementation
     try:
@@ -36,7 +36,7 @@ def splicing_runner(
             expected = model(**on_device_of(model, whole), use_cache=False).logits[0, -1]
             (segment,) = native.segments(model, [(media, native.prepared(media, decoded))])
             parts = spliced(turn.token_ids, frozenset([native.placeholder(kind)]), [segment])
-            sequence = Sequence.of(parts, Decoding(1), 0, frozenset())
+            sequence = Sequence(parts, Decoding(1))
             if stack.adapter_gate:
                 sequence.adapt()
             trials.append((sequence, expected))
@@ -60,7 +60,6 @@ def generate_alone(model: Any, inputs: dict[str, Any], sequence: Sequence) -> No
     """The model's own `generate` keeps the state, and the sequence's own rules choose each token and the end."""
 
     def choose(token_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        sequence.note_logits(logits[0])
         (token,) = next_tokens(logits.clone(), [sequence])
         if token is None:
             raise CallFailed("the model's logits are not finite; try dtype bfloat16 or float32")

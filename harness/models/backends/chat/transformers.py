@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import torch
-
+from harness.models.backends.chat.batching.base import Runner
 from harness.models.backends.chat.batching.packed import PackedRunner
-from harness.models.backends.chat.batching.runners import Runner, SerialRunner, runner_for
+from harness.models.backends.chat.batching.runners import SerialRunner, runner_for
 from harness.models.backends.chat.batching.scheduler import Scheduler
 from harness.models.backends.chat.batching.sequence import PromptPart, Sequence
 from harness.models.backends.chat.batching.text_stack import TextStack
@@ -18,7 +17,7 @@ from harness.models.backends.chat.loading import cache_bytes, load_model
 from harness.models.backends.chat.local import LocalBackend
 from harness.models.backends.chat.splicing import generate_alone, splicing_runner
 from harness.models.backends.cpu_linear import prepack_linears
-from harness.models.backends.decoding import decoded, off_the_loop
+from harness.models.backends.decoding import off_the_loop
 from harness.models.backends.heap import release_model
 from harness.models.backends.microbatch import LoadsOnComputeThread, compute_thread
 from harness.models.calls import CallFailed, Decoding, EngineDied, Reply, Request
@@ -30,34 +29,25 @@ _STEP_TOKENS_CPU = 512
 
 class TransformersBackend(LocalBackend, LoadsOnComputeThread):
     def __init__(self, deployment: Deployment) -> None:
-        deployment = self._load_front(deployment)
+        deployment = self._deployment = self._load_front(deployment)
         model = load_model(deployment)
-        self.dtype: torch.dtype = model.dtype
         self._vocabulary, self._hidden_size = model.get_input_embeddings().weight.shape
         if output := model.get_output_embeddings():
             self._vocabulary = output.weight.shape[0]
         self._unspliceable: Any = None
         self._has_audio_adapter = deployment.audio_adapter is not None
-        self._first_logits: dict[int, list[torch.Tensor]] = {}
         language_model, runner = self._runner(deployment, model)
         if isinstance(runner, PackedRunner):
             prepack_linears(language_model)
         tokens = step_tokens(deployment) if deployment.on_gpu else _STEP_TOKENS_CPU
         self._scheduler = Scheduler(runner, deployment.concurrency, tokens)
         self._arrivals: list[Sequence] = []
-        self._waiters: dict[Sequence, asyncio.Future[None]] = {}
+        self._awaited: set[Sequence] = set()
         self._driver: asyncio.Task[None] | None = None
         self._fault: str | None = None
 
-    async def first_logits(self, requests: list[Request]) -> list[torch.Tensor]:
-        """The logits after each prompt, computed together with nothing cached. The backend must be idle."""
+    async def _clear_caches(self) -> None:
         self._scheduler.forget()
-        if self._encoder:
-            self._encoder.part_for.clear()
-        own = [replace(request, decoding=Decoding(1)) for request in requests]
-        self._first_logits = {id(request.decoding): [] for request in own}
-        await asyncio.gather(*map(self.generate, own))
-        return [self._first_logits.pop(id(request.decoding))[0] for request in own]
 
     def _runner(self, deployment: Deployment, model: Any) -> tuple[Any, Runner]:
         room, native = cache_bytes(deployment, model, self._listener), self._native
@@ -69,21 +59,17 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
             self._placeholders = frozenset(map(native.placeholder, kinds))
             self._encoder = MediaEncoder(deployment, partial(native.segments, model), native.prepared)
             return found
-        self._unspliceable, self._longest_audio, self._one_at_a_time = model, deployment.longest_audio, asyncio.Lock()
+        self._unspliceable, self._one_at_a_time = model, asyncio.Lock()
         language_model = TextStack(model) if native.needs_text_stack else model
         return language_model, SerialRunner(language_model)
 
     async def _complete_with_media(self, prompt: EncodedPrompt, request: Request) -> Reply:
         if self._unspliceable is None:
             return await super()._complete_with_media(prompt, request)
-
-        def processed() -> dict[str, Any]:
-            items = [(media, self._native.sized(media, decoded(media, self._longest_audio))) for media in request.media]
-            return dict(self._native.processed(prompt.text, items))
-
         async with self._one_at_a_time:
             try:
-                inputs = await off_the_loop(processed)
+                items = [(media, await off_the_loop(self._sized, media)) for media in request.media]
+                inputs = await off_the_loop(self._native.processed, prompt.text, items)
                 check_context(inputs["input_ids"].shape[1], request)
                 sequence = self._sequence([inputs["input_ids"][0].tolist()], request)
                 await compute_thread().run(generate_alone, self._unspliceable, inputs, sequence)
@@ -97,15 +83,14 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
         return self._reply(sequence, request)
 
     async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float:
-        sequence = Sequence(list(prompt), {}, Decoding(len(tokens)), 0, frozenset(), forced=tokens)
+        sequence = Sequence([prompt], Decoding(len(tokens)), forced=tokens)
         await self._run(sequence)
         return sequence.log_probability
 
     def _sequence(self, prompt: list[PromptPart], request: Request) -> Sequence:
-        sequence = Sequence.of(prompt, request.decoding, request.seed or 0, self._chat.stop_ids)
+        sequence = Sequence(prompt, request.decoding, request.seed or 0, self._chat.stop_ids)
         if self._has_audio_adapter and request.media:
             sequence.adapt()
-        sequence.first_logits = self._first_logits.get(id(request.decoding))
         sequence.alternatives = [] if request.weighed else None
         if request.constrained:
             sequence.constraint = self._grammars.constraint_for(request)
@@ -119,9 +104,8 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
 
     def _reply(self, sequence: Sequence, request: Request) -> Reply:
         assert sequence.finish is not None
-        text = self._text_of(sequence.generated, request)
-        odds = self._odds(sequence.generated, sequence.alternatives or [], request)
-        return Reply(text, sequence.finish, sequence.prompt_length, len(sequence.generated), sequence.reused, odds=odds)
+        reply = self._written(request, sequence.generated, sequence.finish, sequence.alternatives or [])
+        return replace(reply, prompt_tokens=sequence.prompt_length, cached_tokens=sequence.reused)
 
     async def close(self) -> None:
         self._fault = "the model was unloaded"
@@ -141,19 +125,17 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
     async def _run(self, sequence: Sequence) -> None:
         if self._fault:
             raise EngineDied(self._fault)
-        waiter = self._waiters[sequence] = asyncio.get_running_loop().create_future()
+        self._awaited.add(sequence)
         self._arrivals.append(sequence)
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
         try:
-            await waiter
-        except asyncio.CancelledError:
-            sequence.abandoned = True
-            raise
+            await sequence.ended.wait()
         finally:
-            del self._waiters[sequence]
-        if sequence.error:
-            raise sequence.error
+            self._awaited.remove(sequence)
+            sequence.abandoned = not sequence.ended.is_set()
+        if not sequence.finish:
+            raise sequence.error or EngineDied(self._fault)
 
     async def _drive(self) -> None:
         """Arrivals are handed over between steps, so the scheduler needs no lock."""
@@ -161,16 +143,9 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
             self._scheduler.waiting.extend(self._arrivals)
             self._arrivals.clear()
             try:
-                self._wake(await compute_thread().run(self._scheduler.step))
+                for sequence in await compute_thread().run(self._scheduler.step):
+                    sequence.ended.set()
             except Exception as error:
                 self._fault = f"the model failed: {type(error).__name__}: {error}"
-        if self._fault:
-            for sequence in self._waiters:
-                if not sequence.finish:
-                    sequence.error = EngineDied(self._fault)
-            self._wake(list(self._waiters))
-
-    def _wake(self, sequences: list[Sequence]) -> None:
-        for sequence in sequences:
-            if (waiter := self._waiters.get(sequence)) and not waiter.done():
-                waiter.set_result(None)
+        for sequence in self._awaited:  # after a fault, some have not ended
+            sequence.ended.set()

@@ -1,7 +1,6 @@
 """A checkpoint served by vLLM's `AsyncLLM`, whose engine core runs in a child process."""
 
 import asyncio
-import gc
 import itertools
 import multiprocessing
 import os
@@ -9,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,14 +20,14 @@ from harness.common.guardian import Guardian
 from harness.common.hashing import digest
 from harness.common.memo import Memo
 from harness.common.threads import DaemonThread
-from harness.media import Media
 from harness.media.audio import MODEL_RATE
-from harness.models.backends.chat.batching.sequence import PromptPart, Segment
+from harness.models.backends.chat.batching.sequence import LogitsProbe, PromptPart, Segment
 from harness.models.backends.chat.formatting import EncodedPrompt, check_context
 from harness.models.backends.chat.local import LocalBackend
 from harness.models.backends.chat.odds import ALTERNATIVES
-from harness.models.backends.decoding import decoded, off_the_loop
-from harness.models.calls import CallFailed, ContextOverflow, Decoding, EngineDied, Reply, Request
+from harness.models.backends.decoding import off_the_loop
+from harness.models.backends.heap import release_model
+from harness.models.calls import CallFailed, ContextOverflow, EngineDied, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.files.checkpoint import read_json
 from harness.models.memory import ENCODER_WORK_BYTES, GIB, step_tokens
@@ -47,6 +46,7 @@ _DECODED_ITEMS = 512
 _MOST_PER_PROMPT = {"audio": 128, "image": 769, "video": 1}
 _EVERY_TOKEN = -1
 LOGITS_ARGUMENTS = {"max_logprobs": _EVERY_TOKEN, "logprobs_mode": "raw_logits"}
+"""`first_logits` needs an engine that was started with these."""
 
 
 @cache
@@ -61,10 +61,9 @@ class VllmBackend(LocalBackend):
         self._sockets = socket_folder()
         self._guardian = Guardian(self._sockets)
         self._engine: Any = None
-        self._decoded = Memo(self._decode, _DECODED_ITEMS, lambda content: 1)
+        self._decoded = Memo(partial(off_the_loop, self._sized), _DECODED_ITEMS, lambda content: 1)
         self._strangers: set[object] | None = None
         self._request_ids = itertools.count()
-        self._first_logits: dict[int, torch.Tensor | None] = {}
 
     @classmethod
     async def load(cls, deployment: Deployment) -> "VllmBackend":
@@ -85,8 +84,7 @@ class VllmBackend(LocalBackend):
         engine, self._engine = self._engine, None
         if self._listener:
             self._listener = self._encoder = None
-            gc.collect()
-            torch.cuda.empty_cache()
+            release_model()
         try:
             if engine:
                 if engine.output_handler:  # it would report the shutdown as a crash
@@ -95,23 +93,10 @@ class VllmBackend(LocalBackend):
         finally:
             await asyncio.to_thread(self._guardian.close)
 
-    async def first_logits(self, requests: list[Request]) -> list[torch.Tensor]:
-        """The logits after each prompt, computed together with nothing cached. The backend must be idle.
-
-        The engine must have been started with `LOGITS_ARGUMENTS`.
-        """
+    async def _clear_caches(self) -> None:
         await self._engine.reset_prefix_cache()
         await self._engine.reset_mm_cache()
         await self._engine.reset_encoder_cache()
-        if self._encoder:
-            self._encoder.part_for.clear()
-        own = [replace(request, decoding=Decoding(1)) for request in requests]
-        self._first_logits = {id(request.decoding): None for request in own}
-        try:
-            await asyncio.gather(*map(self.generate, own))
-            return [logits for logits in self._first_logits.values() if logits is not None]
-        finally:
-            self._first_logits = {}
 
     def _start(self) -> None:
         os.environ.update(_ENVIRONMENT | dict(os.environ), VLLM_NO_USAGE_STATS="1")
@@ -167,9 +152,6 @@ class VllmBackend(LocalBackend):
             # If an earlier request with this item never reached the engine, vLLM fails this one and expects it again.
             return await self._ask(given, request)
 
-    async def _decode(self, media: Media) -> Any:
-        return await off_the_loop(lambda: self._native.sized(media, decoded(media, self._deployment.longest_audio)))
-
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply:
         parts = [part.embeddings if isinstance(part, Segment) else part for part in prompt]
         return await self._ask(self._engine_prompt(parts), request)
@@ -179,11 +161,8 @@ class VllmBackend(LocalBackend):
 
         sampling = SamplingParams(max_tokens=1, prompt_logprobs=0, output_kind=RequestOutputKind.FINAL_ONLY)
         result, _ = await self._result({"prompt_token_ids": prompt + tokens}, sampling)
-        return float(
-            sum(
-                known[token].logprob for known, token in zip(result.prompt_logprobs[len(prompt) :], tokens, strict=True)
-            )
-        )
+        steps = result.prompt_logprobs[len(prompt) :]
+        return float(sum(known[token].logprob for known, token in zip(steps, tokens, strict=True)))
 
     async def _result(self, prompt: dict[str, Any], sampling: Any, request: Request | None = None) -> tuple[Any, int]:
         """The engine's output and the prompt's length, which is known only once its media are processed."""
@@ -216,16 +195,10 @@ class VllmBackend(LocalBackend):
                 f"vLLM ended the request: {output.finish_reason}"
             )
         alternatives = [{token: each.logprob for token, each in step.items()} for step in output.logprobs or ()]
-        if id(request.decoding) in self._first_logits:
-            self._first_logits[id(request.decoding)] = torch.tensor([v for _, v in sorted(alternatives[0].items())])
-        return Reply(
-            self._text_of(list(output.token_ids), request),
-            output.finish_reason,
-            prompt_tokens=length,
-            reply_tokens=len(output.token_ids),
-            cached_tokens=result.num_cached_tokens or 0,
-            odds=self._odds(list(output.token_ids), alternatives, request),
-        )
+        if isinstance(request.decoding, LogitsProbe):
+            request.decoding.logits.append(torch.tensor([logit for _, logit in sorted(alternatives[0].items())]))
+        reply = self._written(request, list(output.token_ids), output.finish_reason, alternatives)
+        return replace(reply, prompt_tokens=length, cached_tokens=result.num_cached_tokens or 0)
 
     def _engine_prompt(self, parts: list[list[int] | torch.Tensor]) -> dict[str, Any]:
         token_ids = [token for part in parts for token in (part if isinstance(part, list) else [0] * len(part))]
@@ -252,7 +225,7 @@ class VllmBackend(LocalBackend):
             seed=request.seed,
             stop=list(request.stops),
             stop_token_ids=sorted(self._chat.stop_ids),
-            logprobs=_EVERY_TOKEN if id(decoding) in self._first_logits else ALTERNATIVES if request.weighed else None,
+            logprobs=_EVERY_TOKEN if isinstance(decoding, LogitsProbe) else ALTERNATIVES if request.weighed else None,
             detokenize=bool(request.stops),
             structured_outputs=StructuredOutputsParams(**constraint) if request.constrained else None,
             output_kind=RequestOutputKind.FINAL_ONLY,
@@ -306,11 +279,8 @@ def _visible_devices(deployment: Deployment) -> dict[str, str]:
     if not deployment.on_gpu:
         return {}
     inherited = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return {
-        "CUDA_VISIBLE_DEVICES": ",".join(
-            inherited.split(",")[gpu] if inherited else str(gpu) for gpu in deployment.gpus
-        )
-    }
+    names = [inherited.split(",")[gpu] if inherited else str(gpu) for gpu in deployment.gpus]
+    return {"CUDA_VISIBLE_DEVICES": ",".join(names)}
 
 
 @contextmanager

@@ -11,7 +11,7 @@ def values_of(keys):
 
 
 def insert(cache, keys):
-    cache.insert(keys, lambda start, end: [torch.tensor(values_of(keys)[start:end]).view(1, 1, -1, 1)])
+    cache.insert(keys, [torch.tensor(values_of(keys)).view(1, 1, -1, 1)])
 
 
 def test_any_mix_of_use_and_eviction_returns_the_right_values():

@@ -131,7 +131,7 @@ def test_the_cache_keeps_within_its_bound(serve, tiny, reference):
     runner, held = runner_of(served), []
 
     def positions_held():
-        return runner._pool.size if served.has_gpu else runner._slots.positions + runner._prefixes.positions
+        return runner._pool.size if served.has_gpu else runner._rows * runner._width + runner._prefixes.positions
 
     watch_steps(served, lambda counts: held.append(positions_held()))
     for _ in range(2):
@@ -248,7 +248,7 @@ def test_a_checkpoint_that_lacks_a_weight_is_refused(serve, tiny, tmp_path):
     ],
 )
 def test_samples_follow_the_distribution(decoding, expected):
-    sequences = [Sequence([0], {}, Decoding(1, **decoding), seed, frozenset()) for seed in range(6000)]
+    sequences = [Sequence([[0]], Decoding(1, **decoding), seed) for seed in range(6000)]
     counts = Counter(next_tokens(torch.tensor([0.5, 0.3, 0.15, 0.05]).log().repeat(6000, 1), sequences))
     assert [counts[token] / 6000 for token in range(4)] == pytest.approx(expected, abs=0.02)
     assert all(counts[token] == 0 for token in range(4) if expected[token] == 0)

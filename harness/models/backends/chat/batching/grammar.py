@@ -5,21 +5,8 @@ from typing import Any
 
 import llguidance
 import llguidance.hf
-import numpy as np
 
 from harness.models.calls import CallFailed, Request
-
-
-class GrammarConstraint:
-    def __init__(self, matcher: llguidance.LLMatcher) -> None:
-        self._matcher = matcher
-
-    def allowed(self) -> np.ndarray:
-        return np.frombuffer(self._matcher.compute_bitmask(), dtype=np.uint8)
-
-    def accept(self, token: int) -> bool:
-        self._matcher.consume_token(token)
-        return self._matcher.is_stopped()
 
 
 class Grammars:
@@ -28,7 +15,7 @@ class Grammars:
             tokenizer, n_vocab=max(vocabulary, len(tokenizer)), eos_token=sorted(stop_ids)
         )
 
-    def constraint_for(self, request: Request) -> GrammarConstraint:
+    def constraint_for(self, request: Request) -> llguidance.LLMatcher:
         if request.schema is not None:
             # Free whitespace lets a weak model spend its whole reply on blank lines.
             grammar = llguidance.LLMatcher.grammar_from_json_schema(
@@ -40,4 +27,4 @@ class Grammars:
         matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0)
         if matcher.is_error():
             raise CallFailed(f"decoding cannot be constrained as asked: {matcher.get_error()}")
-        return GrammarConstraint(matcher)
+        return matcher

@@ -1,13 +1,13 @@
-"""Runners hold the running sequences and their cache, and compute one step of them."""
+"""Choosing the fastest runner that reproduces a model's own logits, and the serial one that is the last resort."""
 
 import logging
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
 from harness.models.backends.chat.batching.attention import IMPLEMENTATION, Unsupported
-from harness.models.backends.chat.batching.inputs import content_of
+from harness.models.backends.chat.batching.base import Runner
+from harness.models.backends.chat.batching.packed import PackedRunner
 from harness.models.backends.chat.batching.sequence import Sequence
 from harness.models.backends.chat.batching.slots.runner import SlotRunner
 from harness.models.calls import Decoding
@@ -15,36 +15,12 @@ from harness.models.calls import Decoding
 log = logging.getLogger(__name__)
 
 
-class Runner(Protocol):
-    running: list[Sequence]
-
-    def cached_length(self, sequence: Sequence) -> int: ...
-
-    def admit(self, sequence: Sequence) -> bool:
-        """Add a sequence to the batch, if there is room for its prompt and longest reply."""
-
-    def forward(self, counts: list[int]) -> torch.Tensor:
-        """Compute `counts[i]` more positions of `running[i]`, and return the logits after the last of each."""
-
-    def remember(self, sequence: Sequence) -> None:
-        """Offer what a running sequence has computed to later ones."""
-
-    def remove(self, sequence: Sequence) -> None: ...
-
-    def reset(self) -> None:
-        """Drop every sequence and free all cache."""
-
-
-class SerialRunner:
+class SerialRunner(Runner):
     """One sequence at a time on the model's own cache, for architectures that cannot be packed."""
 
-    def __init__(self, model: Any) -> None:
-        self.running: list[Sequence] = []
-        self._model = model
+    def reset(self) -> None:
+        self.running = []
         self._state: dict[str, Any] = {}
-
-    def cached_length(self, sequence: Sequence) -> int:
-        return 0
 
     def admit(self, sequence: Sequence) -> bool:
         if self.running:
@@ -54,8 +30,7 @@ class SerialRunner:
         return True
 
     def forward(self, counts: list[int]) -> torch.Tensor:
-        inputs = content_of(self._model, [(self.running[0], counts[0])])
-        output = self._model(**inputs, **self._state, use_cache=True, logits_to_keep=1)
+        output = self._model(**self._content(counts), **self._state, use_cache=True, logits_to_keep=1)
         name = next(
             name for name in ("cache", "past_key_values", "cache_params") if getattr(output, name, None) is not None
         )
@@ -63,14 +38,8 @@ class SerialRunner:
         logits: torch.Tensor = output.logits[:, -1]
         return logits
 
-    def remember(self, sequence: Sequence) -> None:
-        return
-
     def remove(self, sequence: Sequence) -> None:
         self.reset()
-
-    def reset(self) -> None:
-        self.running, self._state = [], {}
 
 
 @torch.inference_mode()
@@ -94,7 +63,7 @@ def runner_for(model: Any, cache_bytes: int) -> Runner:
         return SerialRunner(model)
 
 
-def _paged_runner(model: Any, tokens: list[int], expected: torch.Tensor) -> Callable[[Any, int], Runner] | None:
+def _paged_runner(model: Any, tokens: list[int], expected: torch.Tensor) -> type[PackedRunner] | None:
     """The runner for GPUs, if it works here. Triton needs a C compiler, which some compute nodes lack."""
     try:
         from harness.models.backends.chat.batching.paged.runner import PagedRunner
@@ -118,11 +87,11 @@ def agrees(logits: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> 
     return bool((logits - expected).norm() <= rounding_of(dtype) * expected.norm())
 
 
-def _trial_logits(kind: Callable[[Any, int], Runner], model: Any, tokens: list[int]) -> torch.Tensor:
+def _trial_logits(kind: type[PackedRunner], model: Any, tokens: list[int]) -> torch.Tensor:
     """The logits after `tokens`, computed in two steps and behind another sequence."""
     runner = kind(model, 1 << 40)
     for keys in (tokens[::-1], tokens):
-        runner.admit(Sequence(list(keys), {}, Decoding(1), 0, frozenset()))
+        runner.admit(Sequence([keys], Decoding(1)))
     runner.forward([len(tokens) - 1] * 2)
     for sequence in runner.running:
         sequence.computed = len(tokens) - 1

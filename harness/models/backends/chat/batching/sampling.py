@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from harness.common.hashing import derive_seed
-from harness.models.backends.chat.batching.sequence import Sequence
+from harness.models.backends.chat.batching.sequence import LogitsProbe, Sequence
 from harness.models.backends.chat.batching.transfer import uploaded
 from harness.models.backends.chat.odds import ALTERNATIVES
 
@@ -17,6 +17,9 @@ def next_tokens(logits: torch.Tensor, sequences: list[Sequence]) -> list[int | N
     if not sequences:
         return []
     logits = logits.float()
+    for row, sequence in enumerate(sequences):
+        if isinstance(sequence.decoding, LogitsProbe):
+            sequence.decoding.logits.append(logits[row].to("cpu", copy=True))
     _constrain(logits, sequences)
     best, tokens = logits.max(dim=-1)
     wanted = {"usable": best.isfinite()}
@@ -49,12 +52,14 @@ def next_tokens(logits: torch.Tensor, sequences: list[Sequence]) -> list[int | N
 
 
 def _constrain(logits: torch.Tensor, sequences: list[Sequence]) -> None:
-    masks = {row: sequence.constraint.allowed() for row, sequence in enumerate(sequences) if sequence.constraint}
+    """A mask has one bit for each token, lowest first, which is set if the token may come next."""
+    masks = {row: each.constraint.compute_bitmask() for row, each in enumerate(sequences) if each.constraint}
     if not masks:
         return
     device, rows = logits.device, uploaded(list(masks), logits.device)
     bits = uploaded([1 << bit for bit in range(8)], device, torch.uint8)
-    forbidden = (uploaded(np.stack(list(masks.values())), device)[..., None] & bits).flatten(1) == 0
+    allowed = uploaded(np.stack([np.frombuffer(mask, np.uint8) for mask in masks.values()]), device)
+    forbidden = (allowed[..., None] & bits).flatten(1) == 0
     logits[rows] = logits[rows].masked_fill_(forbidden[:, : logits.shape[1]], -torch.inf)
 
 

@@ -5,7 +5,7 @@ from collections import deque
 
 import torch
 
-from harness.models.backends.chat.batching.runners import Runner
+from harness.models.backends.chat.batching.base import Runner
 from harness.models.backends.chat.batching.sampling import next_tokens
 from harness.models.backends.chat.batching.sequence import Sequence, common_prefix
 from harness.models.backends.chat.batching.transfer import uploaded
@@ -94,9 +94,6 @@ class Scheduler:
 
         rows = [row for row, sequence in enumerate(running) if not sequence.pending]
         ready = [running[row] for row in rows]
-        for row, sequence in zip(rows, ready, strict=True):
-            if sequence.first_logits is not None:
-                sequence.note_logits(logits[row])
         tokens = next_tokens(
             logits if len(rows) == len(running) else logits[uploaded(rows, logits.device, torch.long)], ready
         )

@@ -1,15 +1,18 @@
 """One generation, from its prompt to its last token."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 
 from harness.models.calls import Decoding, Finish
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher
 
 ADAPTED = 1 << 40
 """Added to the first token id of a sequence that runs with the audio LoRA, so that it shares no cache with others."""
@@ -43,69 +46,59 @@ PromptPart = list[int] | torch.Tensor | Segment
 """Token ids, or input embeddings of shape (positions, hidden size)."""
 
 
-class Constraint(Protocol):
-    def allowed(self) -> np.ndarray:
-        """Bytes with one bit for each token, lowest first, which is set if the token may come next."""
+@dataclass(frozen=True)
+class LogitsProbe(Decoding):
+    """A request that is decoded with this gets one token, and the logits that follow its prompt go into `logits`."""
 
-    def accept(self, token: int) -> bool:
-        """Take the next token, and say whether the output is now complete."""
+    max_new_tokens: int = 1
+    logits: list[torch.Tensor] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class Sequence:
-    """`keys` has one entry a position: a token id, or a negative hash of an embedding in `embeddings`.
+    """`keys` has one entry a position: a token id, or a negative hash of an embedding. Equal keys share cache.
 
-    The keys and values of the first `computed` positions are in the runner's cache. `positions` is set if the
-    prompt's are not a plain count. If `first_logits` is a list, it receives those that follow the prompt.
+    `rows` has the segment and the row that each negative key stands for. The keys and values of the first `computed`
+    positions are in the runner's cache. `positions` is set if the prompt's are not a plain count.
     `forced` tokens are taken in place of the model's choices, and `log_probability` adds up theirs. If
     `alternatives` is a list, it receives the likeliest tokens at each step, with their log-probabilities.
     """
 
-    keys: list[int]
-    embeddings: dict[int, torch.Tensor]
+    prompt: list[PromptPart]
     decoding: Decoding
-    seed: int
-    stop_ids: frozenset[int]
-    constraint: Constraint | None = None
+    seed: int = 0
+    stop_ids: frozenset[int] = frozenset()
+    constraint: "LLMatcher | None" = None
     reached_stop_text: Callable[[list[int]], bool] | None = None
 
-    deep: dict[int, torch.Tensor] = field(default_factory=dict)
-    per_layer: dict[int, torch.Tensor] = field(default_factory=dict)
-    positions: torch.Tensor | None = None
-    first_logits: list[torch.Tensor] | None = None
     forced: list[int] | None = None
     log_probability: float = 0.0
     alternatives: list[dict[int, float]] | None = None
 
-    prompt_length: int = field(init=False)
     computed: int = 0
     reused: int = 0
     finish: Finish | None = None
     error: Exception | None = None
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
     abandoned: bool = False
     is_adapted: bool = False
 
-    @classmethod
-    def of(cls, parts: list[PromptPart], decoding: Decoding, seed: int, stop_ids: frozenset[int]) -> "Sequence":
-        """Equal embeddings get equal keys, so they share cache."""
-        sequence = cls([], {}, decoding, seed, stop_ids, positions=_positions_of(parts))
-        for part in parts:
+    def __post_init__(self) -> None:
+        self.keys: list[int] = []
+        self.rows: dict[int, tuple[Segment, int]] = {}
+        for part in self.prompt:
             if isinstance(part, list):
-                sequence.keys += part
+                self.keys += part
                 continue
             if isinstance(part, Segment):
-                keys, rows = [part.first_key - row for row in range(len(part))], part.embeddings
-                sequence.deep.update(zip(keys, () if part.deep is None else part.deep, strict=False))
-                sequence.per_layer.update(zip(keys, () if part.per_layer is None else part.per_layer, strict=False))
+                keys = [part.first_key - row for row in range(len(part))]
             else:
-                keys, rows = [_key_of(row.tobytes()) for row in part.detach().to("cpu", torch.float32).numpy()], part
-            sequence.keys += keys
-            sequence.embeddings.update(zip(keys, rows, strict=True))
-        sequence.prompt_length = len(sequence.keys)
-        return sequence
-
-    def __post_init__(self) -> None:
+                keys = [_key_of(row.tobytes()) for row in part.detach().to("cpu", torch.float32).numpy()]
+                part = Segment(part)
+            self.keys += keys
+            self.rows |= {key: (part, row) for row, key in enumerate(keys)}
         self.prompt_length = len(self.keys)
+        self.positions = _positions_of(self.prompt)
 
     def adapt(self) -> None:
         """Run this sequence with the model's audio LoRA."""
@@ -132,15 +125,13 @@ class Sequence:
         last = self.prompt_length - 1
         return self.positions[:, places.clamp_max(last)] + (places - last).clamp_min(0)
 
-    def note_logits(self, logits: torch.Tensor) -> None:
-        if self.first_logits == []:
-            self.first_logits.append(logits.to("cpu", torch.float32, copy=True))
-
     def append(self, token: int) -> None:
         self.keys.append(token)
+        if self.constraint:
+            self.constraint.consume_token(token)
         if (
             token in self.stop_ids
-            or (self.constraint and self.constraint.accept(token))
+            or (self.constraint and self.constraint.is_stopped())
             or (self.reached_stop_text and self.reached_stop_text(self.generated))
         ):
             self.finish = "stop"

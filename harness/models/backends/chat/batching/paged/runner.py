@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.models.backends.chat.batching.attention import LayerShape
 from harness.models.backends.chat.batching.packed import PackedRunner
 from harness.models.backends.chat.batching.paged.pool import NOWHERE, PLACE_BITS, Pool
 from harness.models.backends.chat.batching.paged.step import Integers, PagedStep
@@ -29,8 +28,7 @@ class _Held:
 class PagedRunner(PackedRunner):
     def __init__(self, model: Any, cache_bytes: int) -> None:
         super().__init__(model, cache_bytes)
-        self.capacity = min(self.capacity, (1 << PLACE_BITS) - 1, *_positions_that_fit(self._shapes))
-        self.reset()
+        self.capacity = min(self.capacity, (1 << PLACE_BITS) - 1, *_positions_that_fit(self._sample_keys))
 
     def cached_length(self, sequence: Sequence) -> int:
         return len(self._pool.lookup(sequence.keys))
@@ -48,12 +46,11 @@ class PagedRunner(PackedRunner):
         self.running.append(sequence)
         return True
 
-    def forward(self, counts: list[int]) -> torch.Tensor:
+    def _step(self, counts: list[int]) -> PagedStep:
         self._make_room(sum(counts))
         chunks = zip(self.running, counts, strict=True)
         places = [self._places(sequence, sequence.computed + count) for sequence, count in chunks]
-        step = PagedStep(places, counts, self._layers, self._windows)
-        return self._logits(step, counts, step.last_tokens)
+        return PagedStep(places, counts, self._layers, self._windows)
 
     def remember(self, sequence: Sequence) -> None:
         held = self._held[sequence]
@@ -73,7 +70,7 @@ class PagedRunner(PackedRunner):
         self._held: dict[Sequence, _Held] = {}
         self._promised = 0  # places that running sequences may still take, before they reach their caps
         self._pool = Pool()
-        self._layers = [_allocated(shape, 0) for shape in self._shapes]
+        self._layers = [_allocated(key, 0) for key in self._sample_keys]
 
     def _places(self, sequence: Sequence, length: int) -> Integers:
         held = self._held[sequence]
@@ -91,8 +88,8 @@ class PagedRunner(PackedRunner):
         size = pool.size * _GROWTH or max(1, _FIRST_CACHE_BYTES // self._bytes_per_position)
         size = min(self.capacity, max(size, pool.size + positions))
         # One layer at a time, each handed back to the driver, so that the peak is one layer above the new size.
-        for index, shape in enumerate(self._shapes):
-            grown = _allocated(shape, size)
+        for index, key in enumerate(self._sample_keys):
+            grown = _allocated(key, size)
             grown[:, : pool.size + 1] = self._layers[index]
             self._layers[index] = grown
             if pool.size:
@@ -100,15 +97,15 @@ class PagedRunner(PackedRunner):
         pool.grow_to(size)
 
 
-def _allocated(shape: LayerShape, places: int) -> torch.Tensor:
+def _allocated(key: torch.Tensor, places: int) -> torch.Tensor:
     """Keys before values, with one more place, since the pool counts from 1."""
-    return torch.empty(2, places + 1, shape.heads, shape.head_size, dtype=shape.dtype, device=shape.device)
+    return key.new_empty(2, places + 1, *key.shape)
 
 
-def _positions_that_fit(shapes: list[LayerShape]) -> list[int]:
+def _positions_that_fit(sample_keys: list[torch.Tensor]) -> list[int]:
     """For each GPU, in nine tenths of its free memory. Layers may be spread unevenly, or a GPU may have other users."""
     needs: Counter[torch.device] = Counter()
-    for shape in shapes:
-        needs[shape.device] += shape.bytes_per_position
+    for key in sample_keys:
+        needs[key.device] += 2 * key.nbytes
     torch.cuda.empty_cache()
     return [int(0.9 * torch.cuda.mem_get_info(gpu)[0] / need) for gpu, need in needs.items() if gpu.type == "cuda"]

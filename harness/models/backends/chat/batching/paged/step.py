@@ -1,7 +1,5 @@
 """Attention over the paged cache, in at most two calls a layer: one for replies, and one for all the prompts."""
 
-from itertools import accumulate
-
 import numpy as np
 import numpy.typing as npt
 import torch
@@ -32,16 +30,14 @@ class PagedStep:
         arrays = (np.array(replies, np.int32), np.array(prompts, np.int32), written, np.concatenate(places))
         devices = {layer.device for layer in layers}
         self._tensors = {device: [uploaded(array, device) for array in arrays] for device in devices}
-        self.last_tokens = uploaded([end - 1 for end in accumulate(counts)], layers[-1].device)
 
     def attend(
         self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, cap: float | None
     ) -> torch.Tensor:
         cache, window = self._layers[layer], self._windows[layer]
         replies, prompts, written, places = self._tensors[cache.device]
-        cache[0].index_copy_(0, written, key.transpose(0, 1))
-        cache[1].index_copy_(0, written, value.transpose(0, 1))
-        query = query.transpose(0, 1)
+        cache[0].index_copy_(0, written, key)
+        cache[1].index_copy_(0, written, value)
         output = query.new_empty(query.shape)
         for tiles, length in ((replies, 1), (prompts, _TILE)):
             if len(tiles):

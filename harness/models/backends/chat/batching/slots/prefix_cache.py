@@ -1,7 +1,7 @@
 """Keys and values of earlier sequences, in a radix tree: a shared prefix is stored once."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import torch
@@ -37,15 +37,15 @@ class PrefixCache:
             self._touch(path[-1][0])
         return [[layer[:, :, :shared] for layer in node.span] for node, shared in path]
 
-    def insert(self, keys: list[int], read: Callable[[int, int], Span]) -> None:
-        """Store what is new in `keys`. `read(start, end)` gives a copy of those positions."""
+    def insert(self, keys: list[int], span: Span) -> None:
+        """Store a copy of the positions of `span` that are new. `keys` has one entry for each of its positions."""
         node, cached = self._root, 0
         for child, shared in list(self._walk(keys)):
             cached += shared
             node = self._split(child, shared) if shared < len(child.keys) and cached < len(keys) else child
         try:
             if cached < len(keys):
-                leaf = _Node(keys[cached:], read(cached, len(keys)), node)
+                leaf = _Node(keys[cached:], [layer[:, :, cached:].clone() for layer in span], node)
                 node.children[keys[cached]] = leaf
                 self.positions += len(leaf.keys)
                 node = leaf

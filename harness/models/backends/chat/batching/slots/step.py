@@ -1,19 +1,16 @@
 """Attention over the slots, in at most two calls a layer: one for replies, and one for all the prompts."""
 
-from dataclasses import dataclass, field
 from itertools import accumulate
 
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from harness.models.backends.chat.batching.slots.cache import Slots
 from harness.models.backends.chat.batching.transfer import uploaded
 
 _TILE_COST = 10  # copying a row's keys for a tile takes about as long as attending with this many more queries
 
 
-@dataclass
 class SlotStep:
     """Row i adds `counts[i]` tokens after its `starts[i]` cached ones. `windows` has each layer's sliding window.
 
@@ -21,67 +18,59 @@ class SlotStep:
     make up a batch with little padding however much the prompts differ.
     """
 
-    slots: Slots
-    starts: list[int]
-    counts: list[int]
-    windows: list[int | None]
-    _tensors: dict[object, torch.Tensor] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        ends = [start + count for start, count in zip(self.starts, self.counts, strict=True)]
-        offsets = [0, *accumulate(self.counts)]
-        prefilling = [row for row, count in enumerate(self.counts) if count > 1]
-        self.longest = max(ends)
+    def __init__(
+        self, starts: list[int], counts: list[int], layers: list[torch.Tensor], windows: list[int | None]
+    ) -> None:
+        self._layers, self._windows = layers, windows
+        ends = [start + count for start, count in zip(starts, counts, strict=True)]
+        offsets = [0, *accumulate(counts)]
+        prefilling = [row for row, count in enumerate(counts) if count > 1]
+        self._longest = max(ends)
         self._longest_prompt = max((ends[row] for row in prefilling), default=0)
-        self._has_replies = len(prefilling) < len(self.counts)
-        self._indexes = {
-            "positions": np.array([at for span in zip(self.starts, ends, strict=True) for at in range(*span)]),
-            "rows": np.repeat(np.arange(len(ends)), self.counts),
+        self._has_replies = len(prefilling) < len(counts)
+        arrays = {
+            "positions": np.array([at for span in zip(starts, ends, strict=True) for at in range(*span)]),
+            "rows": np.repeat(np.arange(len(ends)), counts),
             "last_tokens": np.array(offsets[1:]) - 1,
         }
         if prefilling:
-            self._indexes |= _tiles(prefilling, offsets)
-
-    def index(self, name: str, device: torch.device) -> torch.Tensor:
-        if (name, device) not in self._tensors:
-            self._tensors[name, device] = uploaded(self._indexes[name], device)
-        return self._tensors[name, device]
+            arrays |= _tiles(prefilling, offsets)
+        devices = {layer.device for layer in layers}
+        self._indexes = {device: {name: uploaded(each, device) for name, each in arrays.items()} for device in devices}
+        self._masks: dict[object, torch.Tensor] = {}
 
     def attend(
         self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, cap: float | None
     ) -> torch.Tensor:
-        cache, window, device = self.slots.layers[layer], self.windows[layer], query.device
-        rows, positions = self.index("rows", device), self.index("positions", device)
-        cache[0][rows, :, positions] = key.transpose(0, 1)
-        cache[1][rows, :, positions] = value.transpose(0, 1)
+        cache, window, index = self._layers[layer], self._windows[layer], self._indexes[query.device]
+        cache[0][index["rows"], :, index["positions"]] = key
+        cache[1][index["rows"], :, index["positions"]] = value
 
-        query = query.transpose(0, 1)
         output = query.new_empty(query.shape)
         if self._has_replies:
-            last, batch = self.index("last_tokens", device), len(self.counts)
+            last, batch = index["last_tokens"], len(index["last_tokens"])
             # The query heads that share a key head stand in for query positions, so keys are never repeated.
-            grouped = query[last].view(batch, key.shape[0], -1, query.shape[2])
-            keys, values = cache[:, :batch, :, : self.longest]
-            mask = self._mask("last_tokens", self.longest, window, query)
+            grouped = query[last].view(batch, key.shape[1], -1, query.shape[2])
+            keys, values = cache[:, :batch, :, : self._longest]
+            mask = self._mask("last_tokens", self._longest, window, query)
             output[last] = _attention(grouped, keys, values, mask, scale, cap).reshape(batch, *query.shape[1:])
         if self._longest_prompt:
-            tiled = query[self.index("tile_tokens", device)].transpose(1, 2)
-            tile_rows = self.index("tile_rows", device)
-            keys, values = (each[:, :, : self._longest_prompt].index_select(0, tile_rows) for each in cache)
+            tiled = query[index["tile_tokens"]].transpose(1, 2)
+            keys, values = (each[:, :, : self._longest_prompt].index_select(0, index["tile_rows"]) for each in cache)
             mask = self._mask("tile_tokens", self._longest_prompt, window, query)
             attended = _attention(tiled, keys, values, mask, scale, cap).transpose(1, 2).flatten(0, 1)
-            output[self.index("prompt_tokens", device)] = attended[self.index("unpadded", device)]
+            output[index["prompt_tokens"]] = attended[index["unpadded"]]
         return output
 
     def _mask(self, tokens: str, length: int, window: int | None, like: torch.Tensor) -> torch.Tensor:
         """An additive mask over `length` keys, for the queries that the index named `tokens` picks."""
-        name = (tokens, window, like.device)
-        if name not in self._tensors:
-            queries = self.index("positions", like.device)[self.index(tokens, like.device)]
+        name, index = (tokens, window, like.device), self._indexes[like.device]
+        if name not in self._masks:
+            queries = index["positions"][index[tokens]]
             distance = queries.view(len(queries), 1, -1, 1) - torch.arange(length, device=like.device)
             hidden = distance < 0 if window is None else (distance < 0) | (distance >= window)
-            self._tensors[name] = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
-        return self._tensors[name]
+            self._masks[name] = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+        return self._masks[name]
 
 
 def _tiles(rows: list[int], offsets: list[int]) -> dict[str, np.ndarray]:
