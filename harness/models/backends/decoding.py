@@ -31,7 +31,7 @@ def decoded(media: Media, longest_audio: float | None = None) -> Any:
     from harness.media.audio import MODEL_RATE, load_sound
 
     sound = load_sound(media).at(MODEL_RATE)
-    # Episodes go by a file's header, which may understate its length. Feature extractors cut without a word.
+    # Episodes go by a file's header, which may understate its length. A feature extractor would cut it silently.
     if longest_audio and sound.seconds > longest_audio + _HEADER_ERROR_SECONDS:
         raise ContextOverflow(f"a clip of {sound.seconds:.1f} s exceeds the model's window of {longest_audio:g} s")
     samples = sound.samples[: round(longest_audio * MODEL_RATE) if longest_audio else None]

@@ -6,6 +6,7 @@ import random
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -113,7 +114,7 @@ class Endpoint:
         if response.status == 400 and (refused := _REFUSED.search(content)):
             raise Refused(f"{self._url}: {problem}", refused[1].decode())
         if response.status in (408, 409, 429) or response.status >= 500:
-            raise _Transient(problem, _retry_after(response.headers.get("Retry-After")))
+            raise _Transient(problem, _retry_after(response.headers.get("Retry-After", "")))
         if response.status == 401:
             raise ModelMisconfigured(f"{self._url}: {problem}; name the variable that holds the key in api_key_env")
         if response.status == 404:
@@ -134,15 +135,10 @@ def _api_key(spec: ModelSpec) -> str:
     return os.environ.get("OPENAI_API_KEY", "").strip() if trusted else ""
 
 
-def _retry_after(header: str | None) -> float:
-    """Seconds to wait, from either form of the header."""
-    if not header:
-        return 0.0
-    try:
+def _retry_after(header: str) -> float:
+    """Seconds to wait. The header gives either those or a date."""
+    with suppress(ValueError):
         return max(0.0, float(header))
-    except ValueError:
-        pass
-    try:
+    with suppress(ValueError):
         return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
-    except ValueError:
-        return 0.0
+    return 0.0

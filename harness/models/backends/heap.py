@@ -15,7 +15,7 @@ def release_freed_memory() -> None:
 
 
 def release_model() -> None:
-    """vLLM does not start unless its whole share of a GPU is free."""
+    """Free a dropped model's memory now: the next may be on vLLM, which starts only if its whole share is free."""
     gc.collect()
     torch.cuda.empty_cache()
     release_freed_memory()

@@ -38,7 +38,7 @@ class MediaEncoder:
         self,
         deployment: Deployment,
         encode: Callable[[list[Prepared]], Sequence[PromptPart]],
-        prepare: Callable[[Media, Any], Any] = lambda media, content: content,
+        prepare: Callable[[Media, Any], Any],
     ) -> None:
         self._longest_audio, self._encode, self._prepare = deployment.longest_audio, encode, prepare
         most = _CLIPS_AT_ONCE_GPU if deployment.on_gpu else _CLIPS_AT_ONCE_CPU

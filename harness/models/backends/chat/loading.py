@@ -14,7 +14,6 @@ from harness.models.memory import GIB, TRANSFORMERS_CACHE_SHARE
 
 
 def load_model(deployment: Deployment) -> Any:
-    transformers.logging.disable_progress_bar()
     arguments = {
         "dtype": deployment.dtype,
         "trust_remote_code": deployment.spec.trust_remote_code,
@@ -28,11 +27,13 @@ def load_model(deployment: Deployment) -> Any:
     return (_with_adapter(model, deployment.adapter) if deployment.adapter else model).eval()
 
 
-def whole_model(model_class: Any, folder: Path, **arguments: Any) -> Any:
+def whole_model(model_class: Any, folder: Path, unused: str | None = None, **arguments: Any) -> Any:
+    """The checkpoint may lack only weights with `unused` in their names."""
+    transformers.logging.disable_progress_bar()
     model, report = model_class.from_pretrained(folder, output_loading_info=True, **arguments)
-    if report["missing_keys"]:
+    if lacking := [name for name in report["missing_keys"] if not (unused and unused in name)]:
         # transformers fills them with random numbers, which would be measured as if they were the model.
-        raise ValueError(f"the checkpoint lacks weights, such as {min(report['missing_keys'])}")
+        raise ValueError(f"the checkpoint lacks weights, such as {min(lacking)}")
     return model
 
 

@@ -1,11 +1,13 @@
 """Any server that speaks OpenAI's chat completions protocol."""
 
 import json
+from base64 import b64encode
 from functools import partial
+from io import BytesIO
 from typing import Any
 
 from harness.common.memo import Memo
-from harness.models.backends.chat.openai_media import content_part, size_of
+from harness.media import Media
 from harness.models.backends.decoding import off_the_loop, with_frames_as_images
 from harness.models.backends.endpoint import Endpoint, Refused
 from harness.models.calls import Finish, Message, ModelMisconfigured, Reply, Request
@@ -21,7 +23,7 @@ class OpenAIBackend:
     def __init__(self, deployment: Deployment) -> None:
         self._spec, self._cap_field = deployment.spec, "max_tokens"
         self._endpoint = Endpoint(deployment, "chat/completions", "a chat completion")
-        self._part = Memo(partial(off_the_loop, content_part), _PART_BYTES, size_of)
+        self._part = Memo(partial(off_the_loop, _content_part), _PART_BYTES, _size_of)
 
     async def generate(self, request: Request) -> Reply:
         if request.scored:
@@ -110,3 +112,20 @@ class OpenAIBackend:
         if self._spec.reasoning and finish == "length" and not text.lstrip().startswith(opening):
             return opening + text
         return text
+
+
+def _content_part(media: Media) -> dict[str, Any]:
+    if media.kind == "audio":
+        from harness.media.audio import load_sound
+
+        data = b64encode(load_sound(media).encoded("WAV")).decode()
+        return {"type": "input_audio", "input_audio": {"data": data, "format": "wav"}}
+    from harness.media.pictures import load_picture
+
+    buffer = BytesIO()
+    load_picture(media).save(buffer, "PNG")
+    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"}}
+
+
+def _size_of(part: dict[str, Any]) -> int:
+    return sum(map(len, part[part["type"]].values()))

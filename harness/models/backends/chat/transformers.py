@@ -35,7 +35,6 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
         if output := model.get_output_embeddings():
             self._vocabulary = output.weight.shape[0]
         self._unspliceable: Any = None
-        self._has_audio_adapter = deployment.audio_adapter is not None
         language_model, runner = self._runner(deployment, model)
         if isinstance(runner, PackedRunner):
             prepack_linears(language_model)
@@ -89,7 +88,7 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
 
     def _sequence(self, prompt: list[PromptPart], request: Request) -> Sequence:
         sequence = Sequence(prompt, request.decoding, request.seed or 0, self._chat.stop_ids)
-        if self._has_audio_adapter and request.media:
+        if request.media and self._deployment.audio_adapter:
             sequence.adapt()
         sequence.alternatives = [] if request.weighed else None
         if request.constrained:

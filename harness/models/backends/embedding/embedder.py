@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import transformers
 
+from harness.models.backends.chat.loading import whole_model
 from harness.models.backends.embedding.similarity import SimilarityBackend, Vector
 from harness.models.backends.heap import release_model
 from harness.models.backends.microbatch import LoadsOnComputeThread, MicroBatcher
@@ -18,16 +19,12 @@ _BATCH_GPU = 128
 class Embedder(SimilarityBackend, LoadsOnComputeThread):
     def __init__(self, deployment: Deployment) -> None:
         super().__init__()
-        transformers.logging.disable_progress_bar()
         folder, trusted = deployment.require_folder(), deployment.spec.trust_remote_code
         self._pooling = deployment.pooling
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
         self._window = min(deployment.context or self._tokenizer.model_max_length, self._tokenizer.model_max_length)
-        model, report = transformers.AutoModel.from_pretrained(
-            folder, dtype=deployment.dtype, trust_remote_code=trusted, output_loading_info=True
-        )
-        if lacking := [key for key in report["missing_keys"] if self._pooling == "pooler" or "pooler." not in key]:
-            raise ValueError(f"the checkpoint lacks weights, such as {min(lacking)}")
+        unused = None if self._pooling == "pooler" else "pooler."
+        model = whole_model(transformers.AutoModel, folder, unused, dtype=deployment.dtype, trust_remote_code=trusted)
         self._model = model.to(deployment.torch_device).eval()
         self._batched = MicroBatcher(self._pool, _BATCH_GPU if deployment.on_gpu else _BATCH_CPU, len)
 

@@ -26,7 +26,6 @@ Features = dict[str, torch.Tensor]
 
 class Transcriber(LoadsOnComputeThread):
     def __init__(self, deployment: Deployment) -> None:
-        transformers.logging.disable_progress_bar()
         folder = deployment.require_folder()
         self._processor: Any = transformers.WhisperProcessor.from_pretrained(folder)
         arguments = {"dtype": deployment.dtype, "device_map": deployment.torch_device}

@@ -138,7 +138,7 @@ class Scheduler:
             log.warning("out of memory; going on with at most %d requests at a time", self.max_batch)
 
     def _recover(self) -> None:
-        """One long request should not slow the rest of the night."""
+        """Grow the batch back, so that one long request does not slow the rest of the run."""
         self._calm_steps += 1
         if self._calm_steps % _STEPS_BEFORE_GROWING == 0:
             max_batch, step_tokens = self._configured

@@ -39,7 +39,8 @@ class Segment:
     @cached_property
     def first_key(self) -> int:
         tensors = (each for each in (self.embeddings, self.positions, self.deep, self.per_layer) if each is not None)
-        return _key_of(b"".join(each.float().numpy().tobytes() for each in tensors))
+        values = b"".join(each.float().numpy().tobytes() for each in tensors)
+        return -1 - int.from_bytes(blake2b(values, digest_size=12).digest())
 
 
 PromptPart = list[int] | torch.Tensor | Segment
@@ -89,14 +90,11 @@ class Sequence:
         for part in self.prompt:
             if isinstance(part, list):
                 self.keys += part
-                continue
-            if isinstance(part, Segment):
-                keys = [part.first_key - row for row in range(len(part))]
             else:
-                keys = [_key_of(row.tobytes()) for row in part.detach().to("cpu", torch.float32).numpy()]
-                part = Segment(part)
-            self.keys += keys
-            self.rows |= {key: (part, row) for row, key in enumerate(keys)}
+                segment = part if isinstance(part, Segment) else Segment(part.detach().cpu())
+                keys = [segment.first_key - row for row in range(len(segment))]
+                self.keys += keys
+                self.rows |= {key: (segment, row) for row, key in enumerate(keys)}
         self.prompt_length = len(self.keys)
         self.positions = _positions_of(self.prompt)
 
@@ -137,10 +135,6 @@ class Sequence:
             self.finish = "stop"
         elif len(self.keys) >= self.longest:
             self.finish = "length"
-
-
-def _key_of(values: bytes) -> int:
-    return -1 - int.from_bytes(blake2b(values, digest_size=12).digest())
 
 
 def _positions_of(parts: list[PromptPart]) -> torch.Tensor | None:
