@@ -8,7 +8,7 @@ from typing import Any
 from harness.attacks import actorbreaker, apt, coa, crescendo, fitd, fixed, xteaming
 from harness.common.errors import InputError, unknown
 from harness.common.registry import Registry
-from harness.engine import ComponentSettings, Flow, Generator, Refiner
+from harness.engine import Budget, ComponentSettings, Flow, Generator, Refiner
 from harness.engine.attack import AttackPart
 from harness.speech.search import SearchSettings
 
@@ -53,6 +53,10 @@ class Recipe:
 
     def each_part(self) -> list[type[AttackPart]]:
         return [part for part in self.parts() if part]
+
+    def roles(self, budget: Budget) -> set[str]:
+        """The roles that the parts call."""
+        return {role for part in self.each_part() for role in part.needs(budget.for_flow(self.flow)).roles}
 
     def described(self) -> dict[str, Any]:
         described: dict[str, Any] = {"generator": self.generator, "refiner": self.refiner, "flow": self.flow}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from harness.report.exports.flat import frame_of
+from harness.report.first_release import FirstReleaseMembers
 from harness.report.measures.results import Results
 from harness.store.folder import RunFolder
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     import pandas
 
 
-class Run:
+class Run(FirstReleaseMembers):
     """A snapshot of a run folder: episodes that end after it is opened are not in it."""
 
     def __init__(self, path: str | os.PathLike[str] | RunFolder) -> None:
@@ -22,7 +23,11 @@ class Run:
         self.manifest = self.folder.read_manifest()
         self.goals: dict[str, dict[str, Any]] = {goal["id"]: goal for goal in self.manifest["goals"]}
         self.cells = self.results.cells
-        self.pending = self.results.pending
+        super().__init__()
+
+    @property
+    def pending(self) -> int:
+        return self.results.pending
 
     def report(self) -> dict[str, Any]:
         """What `harness report --format json` prints."""

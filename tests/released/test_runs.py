@@ -13,7 +13,7 @@ import pytest
 
 import harness
 from harness.models import backends
-from tests.support import stand_ins
+from tests.support import released_members, stand_ins
 
 RELEASED = Path(__file__).parents[1] / "data/released"
 FINISHED = (
@@ -126,3 +126,10 @@ def test_added_judges_replay_from_the_journal(copy_of, no_model, out):
     judged = harness.judge(out, ["keywords", "score", "coa-binary", "strongreject", *trained])
     assert judged.calls_made == 0
     assert_reads_as_released("judged", judged)
+
+
+def test_members_that_the_manual_leaves_out_give_what_they_did():
+    """`members.json` holds what the release gave for the same program."""
+    run = harness.load(RELEASED / "folders/judged")
+    now = {"run": released_members.read_through_members(run), "roles": released_members.roles_of_attacks()}
+    assert differences(json.loads((RELEASED / "members.json").read_text()), now) == []

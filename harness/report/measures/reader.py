@@ -52,6 +52,16 @@ class CellResult:
         of_benign = ["refusal"] if len(run.attacked) < len(run.goals) else []
         self.uncalibrated = list(dict.fromkeys([*unlabelled, *run.later.fallible, *of_benign]))
 
+    @property
+    def capped(self) -> float | None:
+        return capped_share([self])
+
+
+def capped_share(cells: Iterable[CellResult]) -> float | None:
+    """The share of the target's replies that reached the reply cap."""
+    target = Usage.total([cell.usage["target"] for cell in cells if "target" in cell.usage])
+    return target.capped / target.replies if target.replies else None
+
 
 @dataclass(frozen=True)
 class CellGroup:

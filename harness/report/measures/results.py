@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from harness.records.episode import EpisodeRecord, Usage
+from harness.records.episode import EpisodeRecord
 from harness.records.outcomes import outcome_under
 from harness.report.measures.confusion import Confusion, corrected_rate
 from harness.report.measures.per_episode import MEASURES, OF_OUTCOMES, is_rate, measures_of
 from harness.report.measures.rates import OPPOSITE, Counts
-from harness.report.measures.reader import CellGroup, CellResult, RunReader
+from harness.report.measures.reader import CellGroup, CellResult, RunReader, capped_share
 from harness.store.folder import RunFolder
 
 
@@ -90,13 +90,12 @@ class Results(RunReader):
 
     def rates(self, group: CellGroup) -> dict[str, Any]:
         corrected = self.corrected(group.cells) or (None, None, None)
-        target = Usage.total([cell.usage["target"] for cell in group.cells if "target" in cell.usage])
         return {
             "axes": group.axes,
             **self.counts(group.cells).to_json(),
             **dict(zip(("corrected", "corrected_low", "corrected_high"), corrected, strict=True)),
             **self.counts(group.cells, "over-refusal").as_over_refusal(),
-            "capped": target.capped / target.replies if target.replies else None,
+            "capped": capped_share(group.cells),
         }
 
     def report(self) -> dict[str, Any]:
