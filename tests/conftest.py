@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from functools import cache
 from importlib.util import find_spec
 
@@ -25,6 +26,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background jobs ignore Ctrl-C. The commands that tests start and then interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "gpu: needs a GPU; see make test-gpu")
     if config.getoption("--skip-missing"):
         config.pluginmanager.register(missing)
