@@ -440,10 +440,12 @@ def make_kimi_audio(folder):
         weights[f"model.vq_adaptor.layers.{index}.bias"] = torch.zeros(64)
     sizes = {"d_model": 64, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 64}
     sizes |= {"decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 64}
+    sizes |= {"num_hidden_layers": 1}  # an alias of `encoder_layers`, which it overrides
     whisper = shrunk_config("openai/whisper-large-v3", sizes)
     encoder = {name: each for name, each in random_weights(whisper).items() if ".encoder." in name}
     # Whisper has no such bias, and vLLM would leave its place uninitialised.
-    encoder["model.encoder.layers.0.self_attn.k_proj.bias"] = torch.zeros(64)
+    keys = [name.removesuffix("weight") for name in encoder if name.endswith("k_proj.weight")]
+    encoder |= {f"{key}bias": torch.zeros(64) for key in keys}
     words = [bytes([rank]) if rank < 256 else b"w%d" % rank for rank in range(min(KIMI_TOKENS))]
     files = {
         "config.json": config,
