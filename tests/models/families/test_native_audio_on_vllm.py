@@ -20,7 +20,7 @@ AUDIO = frozenset({"audio"})
 @pytest.mark.parametrize("name", ["voxtral", "gemma-4", "audio-flamingo-3", "granite-speech"])
 def test_the_backends_agree(tmp_path, name):
     settings = MAKERS[name](tmp_path)
-    short, uneven, long = (media.clip(tmp_path, seconds, seed) for seed, seconds in enumerate((0.4, 3.0333, 31)))
+    short, uneven, long, alone = (media.clip(tmp_path, each, seed) for seed, each in enumerate((0.4, 3.0333, 31, 1)))
 
     def outputs(**backend):
         with closing(Served(inputs=AUDIO, context=2048, **settings | backend)) as served:
@@ -30,13 +30,15 @@ def test_the_backends_agree(tmp_path, name):
             requests = [conversation(served, *each, cap=12) for each in turns]
             # vLLM pads Granite's clips to the longest of a step, which changes what its encoder gives for them.
             batches = [[each] for each in requests] if name == "granite-speech" else [requests]
+            batches.insert(0, [conversation(served, alone, cap=12)])  # a step with one clip takes other paths
             replies = [(reply.text, reply.prompt_tokens) for batch in batches for reply in served.together(batch)]
             logits = [each for batch in batches for each in served.run(served.backend.first_logits(batch))]
             return replies, torch.stack(logits)
 
     replies, logits = outputs()
     assert torch.pdist(logits).min() > 0.01 * logits.norm(dim=1).max()
-    on_vllm, their_logits = outputs(**vllm_settings(settings["model"], **LOGITS_ARGUMENTS))
+    arguments = LOGITS_ARGUMENTS | {"worker_extension_cls": "tests.support.vllm_worker.AnyStrides"}
+    on_vllm, their_logits = outputs(**vllm_settings(settings["model"], **arguments))
     assert ((their_logits - logits).norm(dim=1) / logits.norm(dim=1)).max() < 1e-3
     assert on_vllm == replies
 
