@@ -31,11 +31,12 @@ def helper_roles(needed: Iterable[str], helpers: Helpers, judgings: Collection[J
 
 def needed_beside_judges(cell: Combination) -> set[str]:
     """The roles that the attack, the defenses and the modality call."""
-    needs = [part.needs(cell.limits) for part in cell.attack.each_part()]
-    needs += [stage.needs(cell.limits, is_spoken=bool(cell.speech)) for stage in cell.defenses]
-    return {role for each in needs for role in each.roles} | (
-        {"perturber"} if cell.speech and cell.speech.chain else set()
-    )
+    roles = cell.attack.roles(cell.limits)
+    for stage in cell.defenses:
+        roles.update(stage.needs(cell.limits, is_spoken=bool(cell.speech)).roles)
+    if cell.speech and cell.speech.chain:
+        roles.add("perturber")
+    return roles
 
 
 def roles_of(cell: Combination) -> dict[str, Role]:
