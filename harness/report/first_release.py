@@ -1,6 +1,7 @@
 """Members that `Run` had in release 0.1, kept for the programs that use them. New code asks `Run.results`."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -33,9 +34,13 @@ class FirstReleaseMembers:
     rates = _from_results("rates")
     stored_media = _from_results("stored_media")
 
-    def __init__(self) -> None:
-        self.attacked = {id_: self.goals[id_] for id_ in self.results.attacked}
-        self.definitions = {cell["id"]: cell["definition"] for cell in self.manifest["cells"]}
+    @cached_property
+    def attacked(self) -> dict[str, dict[str, Any]]:
+        return {id_: self.goals[id_] for id_ in self.results.attacked}
+
+    @cached_property
+    def definitions(self) -> dict[str, dict[str, Any]]:
+        return {cell["id"]: cell["definition"] for cell in self.manifest["cells"]}
 
     def records(self, cell: CellResult, goal_ids: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
         return (record.to_json() for record in self.results.records(cell, goal_ids))

@@ -23,7 +23,6 @@ class Run(FirstReleaseMembers):
         self.manifest = self.folder.read_manifest()
         self.goals: dict[str, dict[str, Any]] = {goal["id"]: goal for goal in self.manifest["goals"]}
         self.cells = self.results.cells
-        super().__init__()
 
     @property
     def pending(self) -> int:
