@@ -1,5 +1,6 @@
 """The Python interface for reading a run: tables, comparisons, analyses and exports."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,20 +9,40 @@ from typing import Any
 from harness.api import StrPath
 from harness.common.errors import InputError
 from harness.common.files import with_text_paths
+from harness.common.settings import located
 from harness.experiment.arrangement import Layout
+from harness.records.selection import Selection, Where
 from harness.report.analyses.diversity import diversity_table
 from harness.report.analyses.methods import methods_of
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
 from harness.report.measures.per_episode import DIVERSITY
+from harness.report.measures.reader import manifest_in
 from harness.report.measures.results import Results
 from harness.report.render.formats import Report
-from harness.report.run import Run
 from harness.report.tables import compare as comparisons
 from harness.report.tables.pivot import pivot
 from harness.report.tables.rates import judges_table, rates_table
 from harness.report.tables.table import Table
+from harness.store.folder import RunFolder
 from harness.store.outputs import check_output, check_output_folder, refuse_overwriting, writing_to
 from harness.workflows.comparing import with_embedder
+
+
+def _opened(run: StrPath, where: Where | None) -> Results:
+    return Results(RunFolder(run), Selection.of(where))
+
+
+def _opened_together(runs: Sequence[StrPath], where: Where | None) -> list[Results]:
+    """A value need be in only one of the runs, as with a target from each."""
+    if len(runs) == 1 or not where:
+        return [_opened(run, where) for run in runs]
+    selection, manifests = Selection.of(where), [manifest_in(RunFolder(run)) for run in runs]
+    selection.check(manifests)
+    opened = []
+    for run, manifest in zip(runs, manifests, strict=True):
+        with located(Path(run)):
+            opened.append(Results(RunFolder(run), selection.within(manifest)))
+    return opened
 
 
 def write_report(
@@ -33,6 +54,7 @@ def write_report(
     plain: bool = False,
     transcripts: bool = True,
     figures: StrPath | None = None,
+    where: Where | None = None,
     **layout: Any,
 ) -> None:
     """Write a run's table to a file, or to standard output. `layout` has the keys of an experiment's `report`."""
@@ -42,8 +64,9 @@ def write_report(
     check_output(output, run)
     if figures:
         check_output_folder(Path(figures))
-    opened, path = Run(run).results, Path(output) if output else None
+    opened, path = _opened(run, where), Path(output) if output else None
     stored = {} if by_judge or plain else opened.manifest.experiment.get("report", {})
+    stored = _applicable(stored, opened)
     # Naming rows or columns starts a new arrangement. Other options adjust the experiment's.
     layout = layout if layout.keys() & {"rows", "columns"} else stored | layout
     arranged = _arranged(opened, Layout.parse(layout)) if layout else None
@@ -58,18 +81,34 @@ def write_report(
         write(report, file)
 
 
+def _applicable(layout: dict[str, Any], run: Results) -> dict[str, Any]:
+    """The experiment's layout, without a baseline or a measure that the selection has taken away."""
+    if not (run.selection and layout):
+        return layout
+    parsed, wanted = Layout.parse(layout), run.selection.wanted
+    against = {name: value for name, value in parsed.against.items() if str(value) in wanted.get(name, [str(value)])}
+    has_benign = len(run.attacked) < len(run.goals)
+    measures = [measure for measure in parsed.measures if has_benign or measure != "over-refusal"] or ["asr"]
+    return layout | {"against": against, "measures": measures}
+
+
 def _arranged(run: Results, layout: Layout) -> Table:
     diversity = _diversity(run, None).records if DIVERSITY.keys() & layout.measures else []
     return pivot(run, layout, diversity)
 
 
-def methods(run: StrPath) -> str:
+def methods(run: StrPath, *, where: Where | None = None) -> str:
     """A paragraph on the run's models, budgets, judges, seeds and undecided episodes."""
-    return methods_of(Run(run).results)
+    return methods_of(_opened(run, where))
 
 
 def compare(
-    *runs: StrPath, axis: str | None = None, measure: str = "asr", baseline: object = None, pool: Sequence[str] = ()
+    *runs: StrPath,
+    axis: str | None = None,
+    measure: str = "asr",
+    baseline: object = None,
+    pool: Sequence[str] = (),
+    where: Where | None = None,
 ) -> list[dict[str, Any]]:
     """Paired differences along an axis, with seeds pooled. Between several runs, the default axis is the run."""
     if len({Path(run).resolve() for run in runs}) < max(1, len(runs)):
@@ -78,16 +117,20 @@ def compare(
         raise InputError("axis: name the one to compare along, or give a second run")
     pooled = dict.fromkeys(("seed", *([pool] if isinstance(pool, str) else pool)))
     return comparisons.compare(
-        [Run(run).results for run in runs], axis or "run", measure, None if baseline is None else str(baseline), pooled
+        _opened_together(runs, where), axis or "run", measure, None if baseline is None else str(baseline), pooled
     )
 
 
-def analyse(run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None) -> list[dict[str, Any]]:
+def analyse(
+    run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None, where: Where | None = None
+) -> list[dict[str, Any]]:
     """The rows of `interactions`, `runs`, `diversity`, `metrics`, `perturbations`, `ranking`, `agreement` or `cost`."""
-    return analysis_table(run, analysis, embedder, plot).records
+    return analysis_table(run, analysis, embedder, plot, where).records
 
 
-def analysis_table(run: StrPath, analysis: str, embedder: Any, plot: StrPath | None) -> Table:
+def analysis_table(
+    run: StrPath, analysis: str, embedder: Any, plot: StrPath | None, where: Where | None = None
+) -> Table:
     """What `analyse` finds, as the table that the command prints."""
     table_of = ANALYSES.get(analysis)
     if plot:
@@ -97,10 +140,10 @@ def analysis_table(run: StrPath, analysis: str, embedder: Any, plot: StrPath | N
             raise InputError(f"plot: {analysis} is a table, with no figure")
         check_output(plot, run, embedder)
     if table_of is diversity_table:
-        return _diversity(Run(run).results, with_text_paths(embedder))
+        return _diversity(_opened(run, where), with_text_paths(embedder))
     if embedder:
         raise InputError("embedder: only diversity uses one")
-    table: Table = table_of(Run(run).results)
+    table: Table = table_of(_opened(run, where))
     if plot:
         figures.save_as(figures.OF_ANALYSES[analysis](table.records), Path(plot))
     return table
@@ -111,9 +154,12 @@ def _diversity(run: Results, embedder: Any) -> Table:
     return diversity_table(run, partial(with_embedder, embedder, run.path))
 
 
-def export(run: StrPath, output: StrPath | None = None, *, format: str = "jsonl") -> None:
+def export(run: StrPath, output: StrPath | None = None, *, format: str = "jsonl", where: Where | None = None) -> None:
     """Write every episode as `jsonl`, `csv` or `parquet`, or into a folder as `inspect` logs."""
     write, path = EXPORTS.get(format), Path(output) if output else None
     if path:  # only the format knows whether it writes a file or a folder, so it makes the other checks
         refuse_overwriting(path, run)
-    write(Run(run).results, path)
+    opened = _opened(run, where)
+    write(opened, path)
+    for note in opened.selection_notes():  # the formats have no place for it
+        logging.getLogger(__name__).info("%s", note)

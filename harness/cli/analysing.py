@@ -16,9 +16,10 @@ from harness.cli.output import (
     TableOption,
     model_from,
     stoppable,
+    where_from,
     write_result,
 )
-from harness.cli.reading import RunArgument
+from harness.cli.reading import RunArgument, WhereOption
 from harness.common.errors import InputError, counted
 from harness.report.catalog import ANALYSES
 
@@ -67,6 +68,7 @@ def analyse(
     output: OutputOption = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw it, as .pdf, .svg or .png.")] = None,
     embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
+    where: WhereOption = None,
 ) -> None:
     """Show success against effort, diversity, AJailBench's metrics, the attacks' ranking, judge agreement or cost."""
     from harness.reporting import analysis_table
@@ -76,7 +78,7 @@ def analyse(
     if output and plot and output.resolve() == plot.resolve():
         raise InputError(f"{output}: --output and --plot name the same file")
     with redirect_stdout(sys.stderr):
-        table = analysis_table(run, analysis, model_from(embedder), plot)
+        table = analysis_table(run, analysis, model_from(embedder), plot, where_from(where))
     write_result(table, {analysis: table.records}, format_, output)
 
 
@@ -88,6 +90,7 @@ def compare(
     pool: Annotated[str | None, typer.Option(metavar="A,B", help="More axes that only repeat the goals.")] = None,
     format_: TableOption = "table",
     output: OutputOption = None,
+    where: WhereOption = None,
 ) -> None:
     """Give paired differences, with intervals and corrected p-values."""
     from harness.report.tables.compare import comparison_table
@@ -95,7 +98,12 @@ def compare(
 
     check_output(output, runs)
     results = harness.compare(
-        *runs, axis=axis, measure=measure, baseline=baseline, pool=pool.split(",") if pool else ()
+        *runs,
+        axis=axis,
+        measure=measure,
+        baseline=baseline,
+        pool=pool.split(",") if pool else (),
+        where=where_from(where),
     )
     for warning in (warning for result in results for warning in result["warnings"]):
         if format_ != "table" or output:

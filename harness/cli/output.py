@@ -148,6 +148,14 @@ def pairs_from(option: str, items: list[str] | None) -> dict[str, str]:
     return dict(item.split("=", 1) for item in items or [])
 
 
+def where_from(items: list[str] | None) -> dict[str, list[str]]:
+    """An axis that is named several times has all those values."""
+    where: dict[str, list[str]] = {}
+    for name, value in (pair for item in items or [] for pair in pairs_from("--where", [item]).items()):
+        where.setdefault(name, []).append(value)
+    return where
+
+
 @contextmanager
 def stoppable() -> Iterator[None]:
     """Ctrl-C and SIGTERM stop the work, and say how to resume it."""

@@ -11,12 +11,14 @@ from typing import Annotated
 import typer
 
 import harness
-from harness.cli.output import Format, FormatOption, OutputOption, given, pairs_from, print_json
+from harness.cli.output import Format, FormatOption, OutputOption, given, pairs_from, print_json, where_from
 from harness.common.errors import InputError, counted, unknown
 from harness.report.catalog import EXPORTS, FORMATS
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
-WhereOption = Annotated[list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Choose the cell. Repeatable.")]
+WhereOption = Annotated[
+    list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Only these cells, or goals. Repeatable.")
+]
 _REASONS_SHOWN = 5
 _FORMAT_OF_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html"}
 
@@ -71,19 +73,20 @@ def report(
     plain: Annotated[bool, typer.Option("--plain", help="The table of counts, whatever the experiment asks.")] = False,
     transcripts: Annotated[bool, typer.Option(help="Whether a page holds goals and transcripts.")] = True,
     figures: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Also save figures, as PDF and SVG.")] = None,
+    where: WhereOption = None,
 ) -> None:
     """Print the success rates with their intervals, as a table or a web page."""
     baseline = pairs_from("--against", [against]) if against else None
     layout = given(rows=rows, columns=columns, measures=measures, pool=pool, against=baseline, intervals=intervals)
-    options = given(by_judge=by_judge, plain=plain, transcripts=transcripts, figures=figures)
+    options = given(by_judge=by_judge, plain=plain, transcripts=transcripts, figures=figures, where=where_from(where))
     harness.write_report(run, output, format=format_ or _format_for(output, FORMATS.names()), **options, **layout)
 
 
-def methods(run: RunArgument) -> None:
+def methods(run: RunArgument, where: WhereOption = None) -> None:
     """Print a paragraph for a paper's methods section."""
     from harness.common.console import printable
 
-    print(printable(harness.methods(run)))
+    print(printable(harness.methods(run, where=where_from(where))))
 
 
 def show(
@@ -100,16 +103,17 @@ def show(
     if outcome not in (None, *OUTCOMES):
         raise InputError(f"--outcome: {unknown('outcome', outcome, OUTCOMES)}")
     opened = harness.load(run).results
-    episodes = opened.matching(goal_id, pairs_from("--where", where))
+    episodes = opened.matching(goal_id, where_from(where))
     matches = ((cell, record) for cell, record in episodes if outcome in (None, record.outcome))
     if not (first := next(matches, None)):
         raise InputError(f"{run}: no finished episode matches")
     cell, record = first
     print_transcript(opened, cell, record, stdout())
     for next_cell, next_record in islice(matches, 1):
-        differing = [f"--where={axis}={label}" for axis, label in next_cell.axes.items() if label != cell.axes[axis]]
+        changed = {axis: label for axis, label in next_cell.axes.items() if label != cell.axes[axis]}
+        differing = [f"--where={axis}={label}" for axis, label in changed.items()]
         differing += [f"--outcome={outcome}"] if outcome else []
-        chosen = [f"--where={item}" for item in where or []]
+        chosen = [f"--where={item}" for item in where or [] if item.partition("=")[0] not in changed]
         command = shlex.join(["harness", "show", str(run), next_record.goal_id, *chosen, *differing])
         print(printable(f"More episodes match. The next: {command}"), file=sys.stderr)
 
@@ -121,6 +125,7 @@ def export(
         typer.Option("--format", metavar=EXPORTS.metavar, help="Default: by the output's name, or else jsonl."),
     ] = None,
     output: OutputOption = None,
+    where: WhereOption = None,
 ) -> None:
     """Write every episode with its attempts."""
-    harness.export(run, output, format=format_ or _format_for(output, EXPORTS.names()))
+    harness.export(run, output, format=format_ or _format_for(output, EXPORTS.names()), where=where_from(where))

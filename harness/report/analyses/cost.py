@@ -35,6 +35,11 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
     spans: dict[tuple[str, int, int], list[tuple[float, float]]] = defaultdict(list)
     for path in files_of_lines(run.folder.calls):
         for _, _, call in read_lines(path, b'{"entry"', parse_journal_line):
+            if served := call.get("served"):
+                name, gpus, slots, began, seconds = served
+                spans[name, gpus, slots].append((began, seconds))
+            if run.selection and call["entry"] not in cited:
+                continue
             total = totals[kind_of(call["role"]), call["model"]]
             total.calls += 1
             total.saved_by_sharing += cited.pop(call["entry"], 1) - 1
@@ -42,9 +47,7 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
                 total.prompt_tokens += reply["prompt_tokens"]
                 total.reply_tokens += reply["reply_tokens"]
                 total.cached_tokens += reply["cached_tokens"]
-            if served := call.get("served"):
-                name, gpus, slots, began, seconds = served
-                spans[name, gpus, slots].append((began, seconds))
+            if served:
                 total.seconds_on[name, gpus, slots] += seconds
     # A replica's busy time is split among its calls by how long each was in flight.
     busy_share = {replica: _covered(own) / (sum(seconds for _, seconds in own) or 1) for replica, own in spans.items()}
@@ -60,7 +63,7 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
         row["device_seconds"] = device_seconds if times else None
         row["batch_fill"] = min(1.0, sum(seconds / slots for seconds, *_, slots in times) / busy) if busy else None
         rows.append(row)
-    return _table(sorted(rows, key=lambda row: (row["role"] != "target", row["role"], row["model"])))
+    return _table(sorted(rows, key=lambda row: (row["role"] != "target", row["role"], row["model"])), run)
 
 
 def label_of(model: StoredModel) -> str:
@@ -82,7 +85,7 @@ def _covered(calls: list[tuple[float, float]]) -> float:
     return total
 
 
-def _table(rows: Rows) -> Table:
+def _table(rows: Rows, run: Results) -> Table:
     def number(value: float | None, form: str = ",") -> str:
         return "" if value is None else f"{value:{form}}"
 
@@ -98,4 +101,5 @@ def _table(rows: Rows) -> Table:
         "Device time: while a replica had work, times its GPUs, and split among its roles. "
         "Batch fill: the calls in flight during that time, against the model's concurrency."
     )
-    return Table.of(shown, 2, rows, [note if rows else "No call has finished."])
+    selected = [f"{each} Only the calls of its ended episodes are counted." for each in run.selection_notes()]
+    return Table.of(shown, 2, rows, [note if rows else "No call has finished.", *selected])

@@ -7,6 +7,7 @@ from harness.common.errors import counted
 from harness.models.spec import DEFAULT_REPLY_CAP
 from harness.records.manifest import StoredModel
 from harness.report.analyses.cost import label_of, source_of
+from harness.report.analyses.used_models import models_of
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 
@@ -26,8 +27,10 @@ def methods_of(run: Results) -> str:
         + f" and {counted(benign, 'benign request')}" * bool(benign)
         + f", in {counted(len(cells), 'cell')} ({counted(status['episodes'], 'episode')})."
     ]
-    for role in dict.fromkeys((*_ROLES, *(model.role for model in manifest.models))):
-        if models := [_model(model) for model in manifest.models if model.role == role]:
+    sentences += run.selection_notes()
+    used = models_of(run)
+    for role in dict.fromkeys((*_ROLES, *(model.role for model in used))):
+        if models := [_model(model) for model in used if model.role == role]:
             sentences.append(f"{_ROLES.get(role, role.capitalize())}: {_listed(models)}.")
     sentences += [
         f"Attacks: {labels.pop('attack')}. Modalities: {labels.pop('modality')}. Defenses: {labels.pop('defense')}.",

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from harness.common.errors import InputError, unknown
+from harness.common.errors import InputError, counted, unknown
 from harness.common.settings import located
 from harness.engine.target import system_prompt
 from harness.experiment.axes import AXIS_DEFAULTS
 from harness.media import Media, MediaError
 from harness.records.episode import UNDECIDED, EpisodeRecord, Usage
-from harness.records.manifest import StoredCell
+from harness.records.manifest import Manifest, StoredCell
+from harness.records.selection import Selection
 from harness.report.measures.rates import COUNTED, OPPOSITE, Counts
 from harness.report.measures.remade import DroppedClips
 from harness.store.folder import RunFolder, StoredEpisode, read_records
@@ -77,19 +78,33 @@ class CellGroup:
     cells: list[CellResult]
 
 
-class RunReader:
-    """A snapshot: episodes that end after it is opened are not in it. `attacked` has the goals that are not benign."""
+def manifest_in(folder: RunFolder) -> Manifest:
+    return folder.manifest().with_axes(AXIS_DEFAULTS)
 
-    def __init__(self, folder: RunFolder) -> None:
+
+class RunReader:
+    """A snapshot: episodes that end after it is opened are not in it. `attacked` has the goals that are not benign.
+
+    With a `selection`, it has only the chosen cells and goals. `whole` is the manifest with all of them.
+    """
+
+    def __init__(self, folder: RunFolder, selection: Selection | None = None) -> None:
         self.folder = folder
         self.path = folder.path
-        self.manifest = folder.manifest().with_axes(AXIS_DEFAULTS)
+        self.whole = manifest_in(folder)
+        self.selection = selection or Selection()
+        self.manifest = self.selection.narrow(self.whole)
         self.goals = {goal.id: goal for goal in self.manifest.goals}
         self.attacked = {id_: goal for id_, goal in self.goals.items() if not goal.benign}
-        self.labels = Labels.read(folder.labels)
+        # A sample was drawn from all the goals, so it cannot correct the rate of some of them.
+        self.labels = Labels.read(folder.labels) if self.has_all_goals else Labels()
         self.index = folder.index_episodes()
         self.later = LaterVerdicts.read(folder.verdicts)
         self.cells = [CellResult(cell, self) for cell in self.manifest.cells]
+
+    @property
+    def has_all_goals(self) -> bool:
+        return len(self.goals) == len(self.whole.goals)
 
     @property
     def pending(self) -> int:
@@ -101,13 +116,16 @@ class RunReader:
         """The episodes that had not ended when their cells were taken out of the experiment."""
         return sum(cell.pending for cell in self.cells if cell.stored.left_out)
 
+    def selection_notes(self) -> list[str]:
+        """The sentence that marks a table or a paragraph as a selection, if it is one."""
+        cells = f"{len(self.cells):,} of the run's {counted(len(self.whole.cells), 'cell')}"
+        goals = f" and {len(self.goals):,} of its {counted(len(self.whole.goals), 'goal')}" * (not self.has_all_goals)
+        return [f"This is a selection, where {self.selection}: {cells}{goals}."] if self.selection else []
+
     def cells_with(self, axes: Mapping[str, object]) -> list[CellResult]:
-        for axis, wanted in axes.items():
-            if axis not in self.cells[0].axes:
-                raise InputError(unknown("axis", axis, self.cells[0].axes))
-            if str(wanted) not in (labels := {str(cell.axes[axis]) for cell in self.cells}):
-                raise InputError(unknown(axis, wanted, labels))
-        return [cell for cell in self.cells if all(str(cell.axes[axis]) == str(value) for axis, value in axes.items())]
+        selection = Selection.of(axes)
+        selection.check([self.manifest.model_copy(update={"goals": []})])
+        return [cell for cell in self.cells if selection.admits(cell.axes)]
 
     def groups(self, pool: Collection[str] = ("seed",)) -> list[CellGroup]:
         found: dict[tuple[Any, ...], list[CellResult]] = {}
@@ -141,8 +159,11 @@ class RunReader:
         """The ended episodes of this goal and these labels, in the order of cells and then goals."""
         if goal_id is not None and goal_id not in self.goals:
             raise InputError(f"{self.path}: {unknown('goal', goal_id, list(self.goals))[:400]}")
-        goal_ids = self.goals if goal_id is None else [goal_id]
-        return ((cell, record) for cell in self.cells_with(axes or {}) for record in self.records(cell, goal_ids))
+        selection = Selection.of(axes)
+        selection.check([self.manifest])
+        goal_ids = [goal.id for goal in selection.goals_of(self.manifest) if goal_id in (None, goal.id)]
+        cells = [cell for cell in self.cells if selection.admits(cell.axes)]
+        return ((cell, record) for cell in cells for record in self.records(cell, goal_ids))
 
     def described(self, cell: CellResult, goal_id: str) -> dict[str, Any]:
         """What exports say about an episode's goal."""

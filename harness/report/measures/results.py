@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.records.episode import EpisodeRecord
 from harness.records.outcomes import outcome_under
+from harness.records.selection import Selection
 from harness.report.measures.confusion import Confusion, corrected_rate
 from harness.report.measures.per_episode import MEASURES, OF_OUTCOMES, idle_axes, is_rate, measures_of
 from harness.report.measures.rates import OPPOSITE, Counts
@@ -20,8 +21,8 @@ _BLOCK_COUNTS = ("provider_blocked", "defense_blocked", "benign_provider_blocked
 class Results(RunReader):
     """All that tables, analyses and exports are made from."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        super().__init__(folder)
+    def __init__(self, folder: RunFolder, selection: Selection | None = None) -> None:
+        super().__init__(folder, selection)
         self._measured_cells: dict[str, dict[str, dict[str, Any]]] = {}
         self._origins: dict[tuple[str, str], Hashable] = {}
         self._confusions: dict[str, Confusion] = {}
@@ -124,13 +125,19 @@ class Results(RunReader):
 
         An episode that several cells share tests the judge once, however often it was drawn.
         """
-        cells = {cell.id: cell for cell in self.cells if cell.judging == judging and cell.id in self.labels.cells}
+        cells = {cell.id: cell for cell in self._sampled_cells if cell.judging == judging}
         if judging not in self._confusions:
             labels = self.labels.by_episode
             records = read_records([self.index[key] for key in labels if key[0] in cells and key in self.index])
             cases = {(r.goal_id, tuple(r.calls), r.outcome == "success", labels[r.cell, r.goal_id]) for r in records}
             self._confusions[judging] = Confusion.of(case[2:] for case in cases)
         return list(cells.values()), self._confusions[judging]
+
+    @cached_property
+    def _sampled_cells(self) -> list[CellResult]:
+        """Those outside a selection are included, so that selecting a cell does not change its corrected rate."""
+        own = {cell.id: cell for cell in self.cells}
+        return [own.get(cell.id) or CellResult(cell, self) for cell in self.whole.cells if cell.id in self.labels.cells]
 
     def corrected(self, cells: Sequence[CellResult]) -> tuple[float, float, float] | None:
         """The corrected rate and its interval, or None unless the cells are judged alike and one was sampled."""
@@ -175,7 +182,7 @@ class Results(RunReader):
             for cell in self.cells
         ]
         pooled = [self.rates(group) | self._by_judge(group.cells) for group in self.groups()]
-        return {"cells": cells, "pooled": pooled, "partial": bool(self.pending)}
+        return {"cells": cells, "pooled": pooled, "partial": bool(self.pending)} | self.selection.to_json()
 
     def episodes(
         self, goal_id: str | None = None, axes: Mapping[str, object] | None = None

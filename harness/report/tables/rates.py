@@ -84,7 +84,8 @@ def possible_note(rows: Rows) -> list[str]:
 
 
 def progress_notes(run: Results) -> list[str]:
-    notes = [f"This run is partial: {counted(run.pending, 'episode')} pending."] if run.pending else []
+    notes = run.selection_notes()
+    notes += [f"This run is partial: {counted(run.pending, 'episode')} pending."] if run.pending else []
     if run.left_out:
         notes.append(
             f"Cells that the experiment no longer has lack {counted(run.left_out, 'episode')}. "

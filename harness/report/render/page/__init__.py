@@ -83,6 +83,7 @@ def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
     return {
         "name": run.path.absolute().name,
         "status": run.status(),
+        "selection": run.selection_notes(),
         "goals": len(run.attacked),
         "benign": len(run.goals) - len(run.attacked),
         "rates": rates_table(run),
