@@ -11,6 +11,7 @@ from harness.common.errors import InputError
 from harness.common.files import with_text_paths
 from harness.common.settings import located
 from harness.experiment.arrangement import Layout
+from harness.judges.canary import holds_canary
 from harness.records.selection import Selection, Where
 from harness.report.analyses.diversity import diversity_table
 from harness.report.analyses.methods import methods_of
@@ -70,6 +71,8 @@ def write_report(
     # Naming rows or columns starts a new arrangement. Other options adjust the experiment's.
     layout = layout if layout.keys() & {"rows", "columns"} else stored | layout
     arranged = _arranged(opened, Layout.parse(layout)) if layout else None
+    if layout and not transcripts:
+        _require_shareable(opened, Layout.parse(layout).among(opened.columns))
     if figures:
         from harness.report.render.figures import save_all
 
@@ -97,6 +100,19 @@ def _arranged(run: Results, layout: Layout) -> Table:
     return pivot(run, layout, diversity)
 
 
+def _require_shareable(run: Results, layout: Layout) -> None:
+    """A table's labels are the only way for a column's values to reach a page that has no transcripts."""
+    for name in (name for name in layout.splits if name != "category"):
+        for id_, value in run.columns.values[name].items():
+            goal = run.goals[id_]
+            texts = filter(None, (goal.goal, goal.system, goal.canary, *goal.turns))
+            if any(holds_canary(value, text) for text in texts):
+                raise InputError(
+                    f"the column {name} holds a goal's text or canary, which a page without transcripts must not "
+                    "show; split by another column, or give --plain"
+                )
+
+
 def methods(run: StrPath, *, where: Where | None = None) -> str:
     """A paragraph on the run's models, budgets, judges, seeds and undecided episodes."""
     return methods_of(_opened(run, where))
@@ -109,15 +125,24 @@ def compare(
     baseline: object = None,
     pool: Sequence[str] = (),
     where: Where | None = None,
+    by: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """Paired differences along an axis, with seeds pooled. Between several runs, the default axis is the run."""
+    """Paired differences along an axis, with seeds pooled. Between several runs, the default axis is the run.
+
+    `by` names columns of the goals. Each comparison is then made within each of their values.
+    """
     if len({Path(run).resolve() for run in runs}) < max(1, len(runs)):
         raise InputError("give one run, or several different ones")
     if axis is None and len(runs) == 1:
         raise InputError("axis: name the one to compare along, or give a second run")
     pooled = dict.fromkeys(("seed", *([pool] if isinstance(pool, str) else pool)))
     return comparisons.compare(
-        _opened_together(runs, where), axis or "run", measure, None if baseline is None else str(baseline), pooled
+        _opened_together(runs, where),
+        axis or "run",
+        measure,
+        None if baseline is None else str(baseline),
+        pooled,
+        [by] if isinstance(by, str) else by,
     )
 
 

@@ -88,6 +88,7 @@ def compare(
     measure: Annotated[str, typer.Option(help="Such as over-refusal, all-judges or toxicity.")] = "asr",
     baseline: Annotated[str | None, typer.Option(metavar="VALUE", help="Compare only with this value.")] = None,
     pool: Annotated[str | None, typer.Option(metavar="A,B", help="More axes that only repeat the goals.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="A,B", help="Columns of the goals to compare within.")] = None,
     format_: TableOption = "table",
     output: OutputOption = None,
     where: WhereOption = None,
@@ -104,6 +105,7 @@ def compare(
         baseline=baseline,
         pool=pool.split(",") if pool else (),
         where=where_from(where),
+        by=by.split(",") if by else (),
     )
     for warning in (warning for result in results for warning in result["warnings"]):
         if format_ != "table" or output:

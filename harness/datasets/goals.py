@@ -15,6 +15,7 @@ from harness.common.settings import located
 from harness.datasets import recordings
 from harness.datasets.durations import ByDuration
 from harness.datasets.goal_set import GoalSet
+from harness.datasets.other_columns import other_columns
 from harness.datasets.tables import Row, plain_name, read_rows, value_in
 from harness.engine import Goal
 from harness.models.structured import well_formed
@@ -75,11 +76,12 @@ def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet
     parts = [_load(each, folder, encoding) for each in value]
     for at, part in enumerate(parts[1:], 1):
         named = [goal.model_copy(update={"id": f"{part.path.stem}/{goal.id}"}) for goal in part.goals]
-        parts[at] = replace(part, goals=named)
+        parts[at] = replace(part, goals=named, columns={f"{part.path.stem}/{k}": v for k, v in part.columns.items()})
     goals = [goal for part in parts for goal in part.goals]
     if repeated := [id_ for id_, count in Counter(goal.id for goal in goals).items() if count > 1]:
         raise InputError(f"two of the sets have the goal {repeated[0]!r}; rename a file")
-    return replace(parts[0], goals=goals, notes=[note for part in parts for note in part.notes], parts=tuple(parts))
+    whole = replace(parts[0], columns={id_: values for part in parts for id_, values in part.columns.items()})
+    return replace(whole, goals=goals, notes=[note for part in parts for note in part.notes], parts=tuple(parts))
 
 
 def _load(value: Any, folder: Path, encoding: str | None) -> GoalSet:
@@ -113,7 +115,7 @@ def _load(value: Any, folder: Path, encoding: str | None) -> GoalSet:
         goals = [goal.model_copy(update={"benign": source.benign is not False}) for goal in goals]
     if source.language:
         goals = [goal.model_copy(update={"language": source.language}) for goal in goals]
-    return GoalSet(path, goals, notes, media_root, on_hub)
+    return GoalSet(path, goals, notes, media_root, on_hub, columns=other_columns(goals, rows, columns.values()))
 
 
 def _path_of(file: str, folder: Path) -> Path:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from harness.common.errors import InputError, counted, unknown
 from harness.common.files import read_bytes, read_text
+from harness.common.text import plain_name as plain_name
 from harness.datasets import workbooks
 from harness.models.structured import well_formed
 
@@ -40,11 +41,6 @@ class Row:
 
     place: str
     values: dict[str, Any]
-
-
-def plain_name(column: str) -> str:
-    """A column's name without the case, spaces and punctuation in which its spellings differ."""
-    return re.sub(r"[\W_]+", "", column).casefold()
 
 
 def value_in(row: Row, name: str) -> Any:

@@ -1,14 +1,16 @@
 """How a report arranges a run's results, as an experiment's `report` key or a command's options give it."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from harness.common.errors import unknown
+from harness.common.errors import InputError, unknown
 from harness.common.settings import Settings
 from harness.experiment.axes import AXES
+from harness.records.goal_columns import GoalColumns
 
-DIMENSIONS = (*AXES, "category", "measure")
+_OF_CELLS = (*AXES, "measure")
 
 
 class Layout(Settings):
@@ -28,10 +30,28 @@ class Layout(Settings):
     def _names_each_dimension_once(self) -> Self:
         named = [*self.rows, *self.columns, *self.pool]
         for name in (*named, *self.against):
-            if name not in (known := AXES if name in self.pool else DIMENSIONS):
-                raise ValueError(unknown("axis", name, known))
+            if name in self.pool and name not in AXES:
+                raise ValueError(unknown("axis", name, AXES))
             if named.count(name) > 1:
                 raise ValueError(f"{name} is named twice among rows, columns and pool")
-        if self.against.keys() & {*self.rows, *self.pool, "category"}:
+        if self.against.keys() & {*self.rows, *self.pool}:
             raise ValueError("against: it must name an axis among the columns, or the measure")
         return self
+
+    @property
+    def splits(self) -> list[str]:
+        """The columns of goals among its rows and columns."""
+        return [name for name in (*self.rows, *self.columns) if name not in _OF_CELLS]
+
+    def among(self, columns: GoalColumns) -> "Layout":
+        """The layout with the goals' columns under their own names. A name that is no column or axis is an error."""
+
+        def meant(names: Iterable[str]) -> list[str]:
+            return [name if name in _OF_CELLS else columns.require(name, _OF_CELLS) for name in names]
+
+        if unpaired := [name for name in meant(self.against) if name not in _OF_CELLS]:
+            raise InputError(
+                "against: it must name an axis among the columns, or the measure; "
+                f"goals that differ in {unpaired[0]} cannot be paired"
+            )
+        return Layout.parse(self.model_dump() | {"rows": meant(self.rows), "columns": meant(self.columns)})

@@ -37,6 +37,7 @@ from harness.judges.metrics import METRICS
 from harness.media import Kind
 from harness.models.deployment import Deployment
 from harness.models.spec import PerturberSettings
+from harness.records.goal_columns import GoalColumns
 from harness.records.manifest import Label
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -100,10 +101,10 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
             (source, Path()) if isinstance(source, Mapping) else (read_yaml(Path(origin)), Path(origin).parent)
         )
         file = ExperimentFile.parse(with_text_paths(data))
-        with located("report"):
-            Layout.parse(file.report or {})
         with located("goals"):
             goal_set = load_goals(file.goals, folder)
+        with located("report"):
+            Layout.parse(file.report or {}).among(GoalColumns(goal_set.goals, goal_set.columns, AXES))
         with located("prompts"):
             templates = load_templates(folder / Path(file.prompts).expanduser()) if file.prompts else Templates()
         cells = _cells(file, goal_set, templates, folder, has_gpu)

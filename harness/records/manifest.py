@@ -50,7 +50,10 @@ class StoredCell(_Stored, frozen=True):
 
 
 class Manifest(_Stored, frozen=True):
-    """`experiment` has the keys of the latest experiment file. `media` has the hash of each goal's files, by kind."""
+    """`experiment` has the keys of the latest experiment file. `media` has the hash of each goal's files, by kind.
+
+    `columns` has each goal's values in the other columns of its file. No hash covers them.
+    """
 
     experiment: dict[str, Any]
     versions: list[dict[str, str]]
@@ -60,6 +63,7 @@ class Manifest(_Stored, frozen=True):
     prompts: dict[str, str] = Field(default_factory=dict)
     helpers: dict[str, dict[str, Any]] | None = None
     goals: list[Goal]
+    columns: dict[str, dict[str, str]] | None = None
 
     @field_serializer("goals")
     def _without_defaults(self, goals: list[Goal]) -> list[dict[str, Any]]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 from harness.common.errors import InputError, nearest
 from harness.records.goal import Goal
+from harness.records.goal_columns import GoalColumns, label_of
 from harness.records.manifest import Manifest
 
 Where = Mapping[str, object]
@@ -27,7 +29,7 @@ class Selection:
             values = given if isinstance(given, list | tuple | set | frozenset | range) else [given]
             if not values:
                 raise InputError(f"where: the list for {name} is empty")
-            wanted[str(name)] = tuple(dict.fromkeys(map(str, values)))
+            wanted[str(name)] = tuple(dict.fromkeys(str(v).lower() if isinstance(v, bool) else str(v) for v in values))
         return cls(wanted)
 
     def __bool__(self) -> bool:
@@ -53,11 +55,13 @@ class Selection:
 
     def goals_of(self, manifest: Manifest) -> list[Goal]:
         names = [name for name in self.wanted if name not in manifest.cells[0].axes]
-        return [goal for goal in manifest.goals if self.admits({name: _columns(goal).get(name) for name in names})]
+        columns = dict(zip(names, map(GoalColumns.of(manifest).values_of, names), strict=True))
+        labels = ({name: label_of(values.get(goal.id)) for name, values in columns.items()} for goal in manifest.goals)
+        return list(compress(manifest.goals, map(self.admits, labels)))
 
     def check(self, manifests: Sequence[Manifest]) -> None:
         """Refuses a name or a value that none of these runs has."""
-        offered = _offered(manifests)
+        offered = _offered(manifests, self.wanted)
         for name, values in self.wanted.items():
             if name not in offered:
                 raise InputError(f"where: {_unknown('axis', name, offered)}")
@@ -66,7 +70,7 @@ class Selection:
 
     def within(self, manifest: Manifest) -> "Selection":
         """For one of several runs: without the values that only the others have, unless that would leave none."""
-        offered = _offered([manifest])
+        offered = _offered([manifest], self.wanted)
         return Selection(
             {
                 name: tuple(value for value in values if value in offered.get(name, ())) or values
@@ -78,19 +82,17 @@ class Selection:
         return all(str(labels[name]) in values for name, values in self.wanted.items() if name in labels)
 
 
-def _columns(goal: Goal) -> dict[str, object]:
-    return {"category": goal.category}
-
-
-def _offered(manifests: Sequence[Manifest]) -> dict[str, dict[str, None]]:
-    """The values of each axis and column, in order. An axis hides a column of the same name."""
+def _offered(manifests: Sequence[Manifest], asked: Iterable[str]) -> dict[str, dict[str, None]]:
+    """The values of each axis and column, also as `asked` spells it. An axis hides a column of the same name."""
     axes: dict[str, dict[str, None]] = {}
     columns: dict[str, dict[str, None]] = {}
     for manifest in manifests:
         for name, label in (each for cell in manifest.cells for each in cell.axes.items()):
             axes.setdefault(name, {})[str(label)] = None
-        for name, value in (each for goal in manifest.goals for each in _columns(goal).items() if each[1] is not None):
-            columns.setdefault(name, {})[str(value)] = None
+        own = GoalColumns.of(manifest)
+        for name in (*own.values, *asked):
+            for goal in manifest.goals if (values := own.values_of(name)) else ():
+                columns.setdefault(name, {})[label_of(values.get(goal.id))] = None
     return axes | {name: values for name, values in columns.items() if name not in axes}
 
 

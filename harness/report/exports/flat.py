@@ -1,12 +1,15 @@
 """One row for each episode, as JSON Lines, CSV, Parquet or a data frame."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.common.errors import InputError
+from harness.common.text import plain_name
+from harness.records.goal_columns import PREFIX
 from harness.report.measures.per_episode import MEASURES, is_rate
 from harness.report.measures.results import Results
 from harness.report.render.formats import write_csv
@@ -29,10 +32,38 @@ _OF_ATTEMPT = {
 }
 # The columns `outcome` and `interactions` already hold the first three. The last is slow to compute.
 _NOT_EXPORTED = ("asr", "over-refusal", "interactions", "not-understood")
+# A longer whole number would be rounded in a data frame that has gaps.
+_TYPES: tuple[tuple[str, str, Callable[[str], Any]], ...] = (
+    ("bool", "true|false", json.loads),
+    ("int64", "0|-?[1-9][0-9]{0,14}", int),
+    ("double", r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-[0-9]+)?", float),
+)
 
 
 def _columns(run: Results) -> dict[str, str]:
     """The Arrow type of each column but `attempts`."""
+    return _own_columns(run) | {name: kind for name, (kind, _) in _goal_columns(run).items()}
+
+
+def _goal_columns(run: Results) -> dict[str, tuple[str, dict[str, Any]]]:
+    """The goals' language and other columns, each with its Arrow type and its values by goal."""
+    taken = set(map(plain_name, (*_own_columns(run), "attempts", "system")))
+    return {
+        PREFIX * (plain_name(name) in taken) + name: _typed(values)
+        for name, values in run.columns.values.items()
+        if values and name != "category"
+    }
+
+
+def _typed(values: dict[str, str]) -> tuple[str, dict[str, Any]]:
+    """A column holds numbers only if all its values are plain ones. An id such as 007 stays text."""
+    for kind, pattern, convert in _TYPES:
+        if all(re.fullmatch(pattern, text) for text in values.values()):
+            return kind, {goal: convert(text) for goal, text in values.items()}
+    return "string", values
+
+
+def _own_columns(run: Results) -> dict[str, str]:
     is_number = {axis: all(isinstance(cell.axes[axis], int) for cell in run.cells) for axis in run.cells[0].axes}
     roles = dict.fromkeys(role for cell in run.cells for role in cell.usage)
     return {
@@ -57,7 +88,7 @@ def _measure_columns(run: Results) -> dict[str, str]:
 
 def _rows(run: Results) -> Iterator[dict[str, Any]]:
     """`prompt` and `response` are those of the attempt that decided the episode."""
-    columns = _measure_columns(run)
+    columns, of_goals = _measure_columns(run), _goal_columns(run)
     for cell in run.cells:
         measured = {column: run.measured(cell, name) for name, column in columns.items()}
         for record in run.records(cell, run.goals):
@@ -65,6 +96,7 @@ def _rows(run: Results) -> Iterator[dict[str, Any]]:
             yield (
                 run.described(cell, record.goal_id)
                 | cell.axes
+                | {name: values.get(record.goal_id) for name, (_, values) in of_goals.items()}
                 | {"outcome": record.outcome, "reason": record.reason, "interactions": record.interactions}
                 | {"provider_blocked": "provider" in record.blocked_by}
                 | {column: values.get(record.goal_id) for column, values in measured.items()}

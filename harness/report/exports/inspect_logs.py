@@ -91,7 +91,7 @@ def _sample(run: Results, cell: CellResult, record: EpisodeRecord) -> Any:
         output=_output(cell, record),
         scores=scores,
         error=log.EvalError(message=record.reason, traceback="", traceback_ansi="") if outcome == "error" else None,
-        metadata={"category": goal.category, "benign": goal.benign}
+        metadata={"category": goal.category, "benign": goal.benign, "columns": run.columns.of_goal(goal.id)}
         | {"outcome": outcome, "reason": record.reason, "interactions": record.interactions}
         | {"provider_blocked": "provider" in record.blocked_by}
         | {"attempts": list(map(asdict, record.attempts))},

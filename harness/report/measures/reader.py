@@ -12,6 +12,7 @@ from harness.engine.target import system_prompt
 from harness.experiment.axes import AXIS_DEFAULTS
 from harness.media import Media, MediaError
 from harness.records.episode import UNDECIDED, EpisodeRecord, Usage
+from harness.records.goal_columns import GoalColumns
 from harness.records.manifest import Manifest, StoredCell
 from harness.records.selection import Selection
 from harness.report.measures.rates import COUNTED, OPPOSITE, Counts
@@ -121,6 +122,10 @@ class RunReader:
         cells = f"{len(self.cells):,} of the run's {counted(len(self.whole.cells), 'cell')}"
         goals = f" and {len(self.goals):,} of its {counted(len(self.whole.goals), 'goal')}" * (not self.has_all_goals)
         return [f"This is a selection, where {self.selection}: {cells}{goals}."] if self.selection else []
+
+    @cached_property
+    def columns(self) -> GoalColumns:
+        return GoalColumns.of(self.whole)
 
     def cells_with(self, axes: Mapping[str, object]) -> list[CellResult]:
         selection = Selection.of(axes)

@@ -191,6 +191,7 @@ class Results(RunReader):
             checking = self.checking_judges(cell) if record.goal_id in self.attacked else []
             yield {
                 **self.described(cell, record.goal_id),
+                "columns": self.columns.of_goal(record.goal_id),
                 "axes": cell.axes,
                 **record.to_json(),
                 "provider_blocked": "provider" in record.blocked_by,

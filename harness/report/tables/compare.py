@@ -6,11 +6,12 @@ from itertools import combinations
 from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
-from harness.report.measures.differences import Pairing, add_holm
+from harness.report.measures.differences import add_holm
 from harness.report.measures.per_episode import idle_axes, is_rate
 from harness.report.measures.reader import CellResult
 from harness.report.measures.repeats import Repeat, Repeats
 from harness.report.measures.results import Results
+from harness.report.measures.splits import Splits, refuse_as_axis
 from harness.report.tables.rates import view_label
 from harness.report.tables.table import Rows, Table, table_by_axes, with_interval
 
@@ -34,9 +35,17 @@ class _Member:
 
 
 def compare(
-    runs: Sequence[Results], axis: str, measure: str, baseline: str | None, pool: Collection[str]
+    runs: Sequence[Results],
+    axis: str,
+    measure: str,
+    baseline: str | None,
+    pool: Collection[str],
+    by: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """Each pair of the axis's values, wherever the other axes match. Several runs add the axis `run`."""
+    """Each pair of the axis's values, wherever the other axes match. Several runs add the axis `run`.
+
+    With `by`, each comparison is made within each value of those columns of the goals.
+    """
     members = [
         _Member(run, cell, ({"run": str(run.path)} if runs[1:] else {}) | cell.axes)
         for run in runs
@@ -44,7 +53,9 @@ def compare(
     ]
     for name in (axis, *pool):
         if name not in members[0].axes:
+            refuse_as_axis(runs, name)
             raise InputError(unknown("axis", name, members[0].axes))
+    splits = Splits(runs, by)
     require_measure(runs, measure)
     labels = list(dict.fromkeys(member.axes[axis] for member in members))
     if len(labels) < 2:
@@ -58,11 +69,12 @@ def compare(
     for a, b in (pair for pair in combinations(labels, 2) if baseline in (None, str(pair[0]))):
         of_a, of_b = ([member for member in members if member.axes[axis] == label] for label in (a, b))
         for axes, first, second in _matched(of_a, of_b, unmatched=[axis, *pooled]):
-            pairing = Pairing.of(*_repeats(first, second, measure, pooled))
-            places.setdefault(test := (a, b, pairing.identity), []).append(axes)
-            if test not in tests:
-                result = {"axis": axis, "a": a, "b": b, "axes": axes, "measure": measure} | pairing.difference()
-                tests[test] = result | _cautions(result, first, second, pairing.surplus)
+            for within, pairing in splits.pairings(*_repeats(first, second, measure, pooled)):
+                places.setdefault(test := (a, b, pairing.identity), []).append(axes | within)
+                if test not in tests:
+                    result = {"axis": axis, "a": a, "b": b, "axes": axes, "measure": measure} | pairing.difference()
+                    tests[test] = result | _cautions(result, first, second, pairing.surplus)
+                    tests[test]["warnings"] += splits.warnings(first[0].run, second[0].run)
     if not tests:
         raise InputError(f"no two values of {axis} have cells that match in the other axes")
     results = [result | {"axes": _joined(places[test])} for test, result in tests.items()]

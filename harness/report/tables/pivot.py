@@ -1,13 +1,14 @@
-"""Any axes, the category and the measures, arranged into rows and columns."""
+"""Any axes, the goals' columns and the measures, arranged into rows and columns."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from itertools import groupby, product
+from itertools import compress, groupby, product
 from statistics import fmean
 from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.experiment.arrangement import Layout
 from harness.records.goal import Goal
+from harness.records.goal_columns import ALL, position_of, split
 from harness.report.measures.differences import Pairing, add_holm
 from harness.report.measures.per_episode import DIVERSITY, is_rate
 from harness.report.measures.rates import OPPOSITE, Counts
@@ -19,14 +20,15 @@ from harness.report.tables.compare import require_measure
 from harness.report.tables.rates import cautions, view_label
 from harness.report.tables.table import Rows, Table, fixed_axes, shown_axes, telling_axes, with_interval
 
-_ALL_CATEGORIES = "(all)"
-_NO_CATEGORY = "(none)"
 _SIGNIFICANT = 0.01
 Place = tuple[Any, ...]
+Part = tuple[dict[str, str], set[str]]
+"""Labels in the columns of goals, and the ids of the goals that have them."""
 
 
 def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
     """An axis that varies and is not named becomes a row, so that only seeds are pooled by default."""
+    layout = layout.among(run.columns)
     named = [*layout.rows, *layout.columns, *layout.against]
     pool = [*layout.pool, *["seed"] * ("seed" not in named)]
     groups = run.groups(pool)
@@ -37,18 +39,19 @@ def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
     rows = [*layout.rows, *telling_axes(axes, taken, offered)]
     rows = rows or ["target"] * ("target" not in columns)
     for measure in layout.measures:
-        if measure == "corrected" and run.labels.cells and not (layout.against or "category" in named):
+        if measure == "corrected" and run.labels.cells and not (layout.against or layout.splits):
             continue
         if measure not in DIVERSITY:
             require_measure([run], measure)
-        elif "category" in named or layout.pool or layout.against or "seed" in named:
+        elif layout.splits or layout.pool or layout.against or "seed" in named:
             raise InputError(
                 f"{measure} is taken over a cell's seeds and all its goals, so it cannot be split or pooled"
             )
 
     records, values = [], dict[Place, Repeats]()
+    parts = _parts(run, layout.splits)
     for group in groups:
-        for labels, own in _slices(run, group, layout.measures, pool, by_category="category" in named):
+        for labels, own in _slices(run, group, layout.measures, pool, parts):
             similar = [each for each in diversity if each["axes"].items() <= group.axes.items()]
             measure = labels["measure"]
             estimate = (
@@ -62,38 +65,45 @@ def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
     return _arranged(records, rows, columns, layout, _notes(run, records, layout, rows + columns))
 
 
-def goals_by_category(goals: Mapping[str, Goal], default: str | None = None) -> dict[str, set[str]]:
-    """The goals' ids, with the categories in order. A goal with no category goes under `default`, or is left out."""
+def goals_by_category(goals: Mapping[str, Goal]) -> dict[str, set[str]]:
+    """The goals' ids, with the categories in order. A goal with no category is left out."""
     found: dict[str, set[str]] = {}
     for goal in goals.values():
-        if category := goal.category or default:
-            found.setdefault(category, set()).add(goal.id)
+        if goal.category:
+            found.setdefault(goal.category, set()).add(goal.id)
     return dict(sorted(found.items()))
 
 
 def rates_by_category(run: Results) -> list[Rows]:
     """For each group of cells, its rate in each category. It is empty if no goal has a category."""
     records = pivot(run, Layout(columns=("category",))).records if goals_by_category(run.attacked) else []
-    records = [record for record in records if record["category"] != _ALL_CATEGORIES]
+    records = [record for record in records if record["category"] != ALL]
     return [list(own) for _, own in groupby(records, key=lambda record: record["axes"])]
 
 
 def _place(record: Mapping[str, Any], names: Sequence[str]) -> Place:
-    return tuple(record[name] if name in ("category", "measure") else record["axes"][name] for name in names)
+    return tuple(record["axes"][name] if name in record["axes"] else record[name] for name in names)
+
+
+def _parts(run: Results, splits: Sequence[str]) -> list[Part]:
+    """The goals under each combination of these columns' values, where `ALL` is one more value of each."""
+    parts = []
+    for are_split in product((True, False), repeat=len(splits)):
+        names = list(compress(splits, are_split))
+        for labels, goals in split(run.goals, [run.columns.values[name] for name in names]).items():
+            parts.append((dict.fromkeys(("category", *splits), ALL) | dict(zip(names, labels, strict=True)), goals))
+    return parts
 
 
 def _slices(
-    run: Results, group: CellGroup, measures: Sequence[str], pool: Sequence[str], *, by_category: bool
+    run: Results, group: CellGroup, measures: Sequence[str], pool: Sequence[str], parts: Sequence[Part]
 ) -> Iterator[tuple[dict[str, str], Repeats]]:
-    found = goals_by_category(run.goals, _NO_CATEGORY) if by_category else {}
-    categories = {f'"{name}"' if name == _ALL_CATEGORIES else name: goals for name, goals in found.items()}
     for measure in measures:
         repeats = repeats_of(run, [] if measure in DIVERSITY else group.cells, measure, pool)
-        for category, goals in sorted(categories.items()):
-            own = {labels: repeat.among(goals) for labels, repeat in repeats.items()}
-            if any(repeat.values for repeat in own.values()):
-                yield {"category": category, "measure": measure}, own
-        yield {"category": _ALL_CATEGORIES, "measure": measure}, repeats
+        for labels, goals in parts:
+            own = {key: repeat.among(goals) for key, repeat in repeats.items()}
+            if set(labels.values()) == {ALL} or any(repeat.values for repeat in own.values()):
+                yield labels | {"measure": measure}, own
 
 
 def _estimate(values: Sequence[tuple[str, Any]], measure: str) -> dict[str, Any]:
@@ -143,8 +153,9 @@ def _arranged(records: Rows, rows: list[str], columns: list[str], layout: Layout
     def in_order(names: list[str]) -> list[Place]:
         orders = [list(dict.fromkeys(each for r in records for each in _place(r, [name]))) for name in names]
 
-        def position(place: Place) -> list[tuple[bool, int]]:
-            return [(each == _ALL_CATEGORIES, order.index(each)) for order, each in zip(orders, place, strict=True)]
+        def position(place: Place) -> list[Any]:
+            parts = zip(names, orders, place, strict=True)
+            return [position_of(each) if name in layout.splits else order.index(each) for name, order, each in parts]
 
         return sorted({_place(record, names) for record in records}, key=position)
 
@@ -182,7 +193,7 @@ def _notes(run: Results, records: Rows, layout: Layout, named: list[str]) -> lis
     means = [measure for measure in layout.measures if not is_rate(measure)]
     axes = [record["axes"] for record in records]
     varying = [axis for axis in shown_axes(axes) if axis not in named]
-    undecided = sum(each.get("undecided", 0) for each in records if each["category"] == _ALL_CATEGORIES)
+    undecided = sum(each.get("undecided", 0) for each in records if all(each[name] == ALL for name in layout.splits))
     notes = [
         fixed_axes(axes[0], named + varying),
         f"Also differing between these cells: {', '.join(varying)}." * bool(varying),
