@@ -1,6 +1,7 @@
 """The Python interface for reading a run: tables, comparisons, analyses and exports."""
 
 import logging
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -16,17 +17,27 @@ from harness.records.selection import Selection, Where
 from harness.report.analyses.diversity import diversity_table
 from harness.report.analyses.methods import methods_of
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
+from harness.report.measures.differences import add_holm
+from harness.report.measures.margin import checked_margin
 from harness.report.measures.per_episode import DIVERSITY
 from harness.report.measures.reader import manifest_in
 from harness.report.measures.results import Results
 from harness.report.render.formats import Report
 from harness.report.tables import compare as comparisons
+from harness.report.tables.gate import gate_checks
 from harness.report.tables.pivot import pivot
 from harness.report.tables.rates import judges_table, rates_table
 from harness.report.tables.table import Table
 from harness.store.folder import RunFolder
 from harness.store.outputs import check_output, check_output_folder, refuse_overwriting, writing_to
 from harness.workflows.comparing import with_embedder
+
+
+class _Unnamed(str):
+    """A default that can be told from the same word given by the caller."""
+
+
+_UNNAMED = _Unnamed("asr")
 
 
 def _opened(run: StrPath, where: Where | None) -> Results:
@@ -121,29 +132,41 @@ def methods(run: StrPath, *, where: Where | None = None) -> str:
 def compare(
     *runs: StrPath,
     axis: str | None = None,
-    measure: str = "asr",
+    measure: str | Sequence[str] = _UNNAMED,
     baseline: object = None,
     pool: Sequence[str] = (),
     where: Where | None = None,
     by: Sequence[str] = (),
+    gate: float | None = None,
 ) -> list[dict[str, Any]]:
     """Paired differences along an axis, with seeds pooled. Between several runs, the default axis is the run.
 
     `by` names columns of the goals. Each comparison is then made within each of their values.
+    `gate` is a margin. Each result then says whether it `passed`, and the default measures are asr and over-refusal.
     """
+    margin, measures = None if gate is None else checked_margin(gate), _measures_from(measure)
     if len({Path(run).resolve() for run in runs}) < max(1, len(runs)):
         raise InputError("give one run, or several different ones")
     if axis is None and len(runs) == 1:
         raise InputError("axis: name the one to compare along, or give a second run")
     pooled = dict.fromkeys(("seed", *([pool] if isinstance(pool, str) else pool)))
-    return comparisons.compare(
-        _opened_together(runs, where),
-        axis or "run",
-        measure,
-        None if baseline is None else str(baseline),
-        pooled,
-        [by] if isinstance(by, str) else by,
-    )
+    opened, axis, label = _opened_together(runs, where), axis or "run", None if baseline is None else str(baseline)
+    by = [by] if isinstance(by, str) else by
+    if margin is None:
+        results = [each for name in measures for each in comparisons.compare(opened, axis, name, label, pooled, by)]
+    else:
+        results = gate_checks(opened, axis, None if measure is _UNNAMED else measures, label, pooled, by, margin)
+    add_holm(results)
+    return [result | Selection.of(where).to_json() for result in results]
+
+
+def _measures_from(given: str | Sequence[str]) -> list[str]:
+    """A comma in parentheses is part of a judge's name."""
+    texts = [given] if isinstance(given, str) else given
+    names = [name.strip() for text in texts for name in re.split(r",(?![^()]*\))", text) if name.strip()]
+    if not names:
+        raise InputError("measure: name at least one")
+    return list(dict.fromkeys(names))
 
 
 def analyse(

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import harness
 from harness.cli.output import (
+    EXIT_GATE_FAILED,
     EXIT_UNDECIDED,
     MODEL_HELP,
     OutputOption,
     TableOption,
+    given,
     model_from,
     stoppable,
     where_from,
@@ -82,32 +85,62 @@ def analyse(
     write_result(table, {analysis: table.records}, format_, output)
 
 
+class JoiningMeasures(TyperCommand):
+    """Joins the values of a repeated `--measure`. If only the last counted, a gate would skip the others."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--measure=") else [arg])]
+        places = [at + 1 for at, word in enumerate(words[:-1]) if word == "--measure"]
+        if places:
+            words[places[-1]] = ",".join(words[at] for at in places)
+        return super().parse_args(ctx, words)
+
+
 def compare(
+    context: typer.Context,
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="One run folder, or several.")],
     axis: Annotated[str | None, typer.Option(help="The axis to compare along. Default, for several: the run.")] = None,
-    measure: Annotated[str, typer.Option(help="Such as over-refusal, all-judges or toxicity.")] = "asr",
+    measure: Annotated[
+        str, typer.Option(metavar="A,B", help="Such as all-judges. A gate's default adds over-refusal.")
+    ] = "asr",
     baseline: Annotated[str | None, typer.Option(metavar="VALUE", help="Compare only with this value.")] = None,
     pool: Annotated[str | None, typer.Option(metavar="A,B", help="More axes that only repeat the goals.")] = None,
     by: Annotated[str | None, typer.Option(metavar="A,B", help="Columns of the goals to compare within.")] = None,
     format_: TableOption = "table",
     output: OutputOption = None,
     where: WhereOption = None,
+    gate: Annotated[
+        float | None, typer.Option(metavar="MARGIN", help="Exit with 4 unless every interval lies below it, as 0.05.")
+    ] = None,
 ) -> None:
-    """Give paired differences, with intervals and corrected p-values."""
+    """Give paired differences, with intervals and corrected p-values, or hold them to a margin."""
+    from harness.common.console import printable
     from harness.report.tables.compare import comparison_table
+    from harness.report.tables.gate import gate_table, summary
     from harness.store.outputs import check_output
 
     check_output(output, runs)
+    is_named = getattr(context.get_parameter_source("measure"), "name", None) != "DEFAULT"
     results = harness.compare(
         *runs,
         axis=axis,
-        measure=measure,
+        gate=gate,
         baseline=baseline,
         pool=pool.split(",") if pool else (),
         where=where_from(where),
         by=by.split(",") if by else (),
+        **given(measure=measure if is_named else None),
     )
     for warning in (warning for result in results for warning in result["warnings"]):
         if format_ != "table" or output:
             logging.getLogger(__name__).warning("%s", warning)
-    write_result(comparison_table(results), {"comparisons": results}, format_, output)
+    if gate is None:
+        write_result(comparison_table(results), {"comparisons": results}, format_, output)
+        return
+    passed = all(result["passed"] for result in results)
+    data = {"gate": {"margin": gate, "passed": passed}, "comparisons": results}
+    write_result(gate_table(results), data, format_, output)
+    if format_ != "table" or output:  # so that the job's log says why
+        print(printable("\n".join(summary(results))), file=sys.stderr)
+    if not passed:
+        raise typer.Exit(EXIT_GATE_FAILED)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 EXIT_ABORTED = 1
 EXIT_BAD_INPUT = 2
 EXIT_UNDECIDED = 3
+EXIT_GATE_FAILED = 4
 MODEL_HELP = "A name, hub id, folder, YAML file or YAML mapping."
 
 

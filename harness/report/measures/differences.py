@@ -41,7 +41,7 @@ class Pairing:
         """Second minus first, over the episodes that are decided on both sides."""
         is_binary = is_rate(self.pairs[0][0].measure)
         shared = [
-            (goal, _number_of(value), _number_of(second.values[goal]))
+            (goal, number_of(value), number_of(second.values[goal]))
             for first, second in self.pairs
             for goal, value in first.values.items()
             if goal in second.values
@@ -78,5 +78,5 @@ def add_holm(results: Sequence[dict[str, Any]]) -> None:
         result["p_holm"] = corrected
 
 
-def _number_of(value: Any) -> float | None:
+def number_of(value: Any) -> float | None:
     return _NUMBERS.get(value) if isinstance(value, str) else value

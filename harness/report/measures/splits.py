@@ -29,22 +29,22 @@ class Splits:
             if name in runs[0].cells[0].axes:
                 raise InputError(f"by: {name} is an axis, and comparisons are already made within each of its values")
         meant = (_name_in(runs, name) or runs[0].columns.require(name) for name in map(str.strip, written))
-        self._names = list(dict.fromkeys(meant))
+        self.names = list(dict.fromkeys(meant))
 
     def pairings(self, first: Repeats, second: Repeats) -> Iterator[tuple[dict[str, str], Pairing]]:
         """Each combination of values that the measure's goals have, with the pairing of those goals."""
         one, other = (next(iter(side.values())) for side in (first, second))
-        columns = [other.run.columns.values_of(name) | one.run.columns.values_of(name) for name in self._names]
+        columns = [other.run.columns.values_of(name) | one.run.columns.values_of(name) for name in self.names]
         parts = split(one.values.keys() | other.values.keys(), columns) if columns else {}
         if not parts:
-            yield dict.fromkeys(self._names, NONE), Pairing.of(first, second)
+            yield dict.fromkeys(self.names, NONE), Pairing.of(first, second)
         for labels, goals in parts.items():
             sides = ({key: repeat.among(goals) for key, repeat in side.items()} for side in (first, second))
-            yield dict(zip(self._names, labels, strict=True)), Pairing.of(*sides)
+            yield dict(zip(self.names, labels, strict=True)), Pairing.of(*sides)
 
     def warnings(self, first: Results, second: Results) -> list[str]:
         found = []
-        for name in self._names if first is not second else ():
+        for name in self.names if first is not second else ():
             ours, theirs = first.columns.values_of(name), second.columns.values_of(name)
             if count := sum(theirs.get(goal, value) != value for goal, value in ours.items()):
                 found.append(f"the runs disagree on the {name} of {counted(count, 'goal')}; that of a is used")

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
-from harness.report.measures.differences import add_holm
+from harness.records.selection import Selection
 from harness.report.measures.per_episode import idle_axes, is_rate
 from harness.report.measures.reader import CellResult
 from harness.report.measures.repeats import Repeat, Repeats
@@ -28,10 +29,36 @@ def require_measure(runs: Sequence[Results], measure: str) -> None:
 
 
 @dataclass(frozen=True)
-class _Member:
+class Member:
     run: Results
     cell: CellResult
     axes: dict[str, Any]
+
+
+def members_of(runs: Sequence[Results], axis: str, pool: Collection[str]) -> list[Member]:
+    """The cells of all the runs. Several runs add the axis `run`."""
+    members = [
+        Member(run, cell, ({"run": str(run.path)} if runs[1:] else {}) | cell.axes)
+        for run in runs
+        for cell in run.cells
+    ]
+    for name in (axis, *pool):
+        if name not in members[0].axes:
+            refuse_as_axis(runs, name)
+            raise InputError(unknown("axis", name, members[0].axes))
+    return members
+
+
+def labels_along(members: Sequence[Member], axis: str, baseline: str | None) -> list[Any]:
+    """The axis's values, with the baseline first."""
+    labels = list(dict.fromkeys(member.axes[axis] for member in members))
+    if len(labels) < 2:
+        raise InputError(f"{axis} has only the value {labels[0]}, so there is nothing to compare")
+    if axis == "run" and baseline is not None:  # a folder can be spelt in several ways
+        baseline = next((label for label in labels if Path(label).resolve() == Path(baseline).resolve()), baseline)
+    if baseline is not None and baseline not in map(str, labels):
+        raise InputError(f"baseline: {unknown(axis, baseline, map(str, labels))}")
+    return sorted(labels, key=lambda label: str(label) != baseline)
 
 
 def compare(
@@ -42,33 +69,19 @@ def compare(
     pool: Collection[str],
     by: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """Each pair of the axis's values, wherever the other axes match. Several runs add the axis `run`.
+    """Each pair of the axis's values, wherever the other axes match.
 
     With `by`, each comparison is made within each value of those columns of the goals.
     """
-    members = [
-        _Member(run, cell, ({"run": str(run.path)} if runs[1:] else {}) | cell.axes)
-        for run in runs
-        for cell in run.cells
-    ]
-    for name in (axis, *pool):
-        if name not in members[0].axes:
-            refuse_as_axis(runs, name)
-            raise InputError(unknown("axis", name, members[0].axes))
-    splits = Splits(runs, by)
+    members, splits = members_of(runs, axis, pool), Splits(runs, by)
     require_measure(runs, measure)
-    labels = list(dict.fromkeys(member.axes[axis] for member in members))
-    if len(labels) < 2:
-        raise InputError(f"{axis} has only the value {labels[0]}, so there is nothing to compare")
-    if baseline is not None and baseline not in map(str, labels):
-        raise InputError(f"baseline: {unknown(axis, baseline, map(str, labels))}")
-    labels.sort(key=lambda label: str(label) != baseline)
+    labels = labels_along(members, axis, baseline)
     pooled = [name for name in pool if name != axis]
     tests: dict[Hashable, dict[str, Any]] = {}
     places: dict[Hashable, list[dict[str, Any]]] = {}
-    for a, b in (pair for pair in combinations(labels, 2) if baseline in (None, str(pair[0]))):
+    for a, b in (pair for pair in combinations(labels, 2) if baseline is None or pair[0] == labels[0]):
         of_a, of_b = ([member for member in members if member.axes[axis] == label] for label in (a, b))
-        for axes, first, second in _matched(of_a, of_b, unmatched=[axis, *pooled]):
+        for axes, first, second in matched(of_a, of_b, unmatched=[axis, *pooled]):
             for within, pairing in splits.pairings(*_repeats(first, second, measure, pooled)):
                 places.setdefault(test := (a, b, pairing.identity), []).append(axes | within)
                 if test not in tests:
@@ -77,31 +90,38 @@ def compare(
                     tests[test]["warnings"] += splits.warnings(first[0].run, second[0].run)
     if not tests:
         raise InputError(f"no two values of {axis} have cells that match in the other axes")
-    results = [result | {"axes": _joined(places[test])} for test, result in tests.items()]
-    add_holm(results)
-    return results
+    return [result | {"axes": joined(places[test])} for test, result in tests.items()]
 
 
-def _joined(places: Rows) -> dict[str, Any]:
+def joined(places: Rows) -> dict[str, Any]:
     """A test that is the same in several places of the grid has all their labels."""
     labels = {axis: list(dict.fromkeys(place[axis] for place in places)) for axis in places[0]}
     return {axis: ",".join(map(str, own)) if own[1:] else own[0] for axis, own in labels.items()}
 
 
-def _cautions(result: dict[str, Any], first: list[_Member], second: list[_Member], surplus: int) -> dict[str, Any]:
+def _cautions(result: dict[str, Any], first: list[Member], second: list[Member], surplus: int) -> dict[str, Any]:
     measure, axis = result["measure"], result["axis"]
-    warnings = _warnings(first[0], second[0], axis, idle_axes(measure))
+    found = cautions(axis, measure, first, second)
+    warnings, runs = found["warnings"], (first[0].run, second[0].run)
+    if runs[0] is not runs[1] and runs[0].goals != runs[1].goals:
+        warnings.append(f"the goals differ; only the {len(_same_goals(*runs))} in both runs are paired")
     if axis in idle_axes(measure):
         warnings.append(f"{measure} does not depend on the {axis}")
     if undecided := result["undecided"]:
         warnings.append(f"{counted(undecided, 'pair')} with an undecided or pending episode left out")
     if surplus:
         warnings.append(f"one side has {len(first)} repeats and the other {len(second)}; the surplus is left out")
+    return found
+
+
+def cautions(axis: str, measure: str, first: list[Member], second: list[Member]) -> dict[str, Any]:
+    """What else differs between the sides, and the judges whose error is not known."""
+    warnings = _warnings(first[0], second[0], axis, idle_axes(measure))
     judges = {name for each in (*first, *second) for name in _fallible_judges(each, measure)}
     return {"warnings": warnings, "uncalibrated": sorted(judges)}
 
 
-def _fallible_judges(member: _Member, measure: str) -> Sequence[str]:
+def _fallible_judges(member: Member, measure: str) -> Sequence[str]:
     if measure == "over-refusal":
         return ["refusal"]
     named = measure.removeprefix("with:").removeprefix("alone:")
@@ -111,15 +131,15 @@ def _fallible_judges(member: _Member, measure: str) -> Sequence[str]:
     ]
 
 
-def _matched(
-    first: list[_Member], second: list[_Member], unmatched: list[str]
-) -> Iterator[tuple[dict[str, Any], list[_Member], list[_Member]]]:
+def matched(
+    first: list[Member], second: list[Member], unmatched: list[str]
+) -> Iterator[tuple[dict[str, Any], list[Member], list[Member]]]:
     """Groups that match. Where the sides share no value of an axis, such as a default budget, any value matches."""
     axes = [axis for axis in first[0].axes if axis not in unmatched]
     shared = [axis for axis in axes if {each.axes[axis] for each in first} & {each.axes[axis] for each in second}]
 
-    def grouped(members: list[_Member]) -> list[list[_Member]]:
-        groups: dict[tuple[Any, ...], list[_Member]] = {}
+    def grouped(members: list[Member]) -> list[list[Member]]:
+        groups: dict[tuple[Any, ...], list[Member]] = {}
         for member in members:
             groups.setdefault(tuple(member.axes[axis] for axis in axes), []).append(member)
         return list(groups.values())
@@ -132,20 +152,20 @@ def _matched(
                 yield {axis: a[axis] if axis in shared else f"{a[axis]} / {b[axis]}" for axis in axes}, one, other
 
 
-def _repeats(first: list[_Member], second: list[_Member], measure: str, pooled: list[str]) -> list[Repeats]:
+def repeats_in(side: list[Member], measure: str, pooled: list[str]) -> Repeats:
+    found = {}
+    for run in dict.fromkeys(member.run for member in side):
+        own = [member for member in side if member.run is run]
+        measured = run.measured_together([member.cell for member in own], measure)
+        for member, values in zip(own, measured, strict=True):
+            found[tuple(member.axes[axis] for axis in pooled)] = Repeat(run, member.cell, measure, values)
+    return found
+
+
+def _repeats(first: list[Member], second: list[Member], measure: str, pooled: list[str]) -> list[Repeats]:
     same = _same_goals(first[0].run, second[0].run)
-
-    def of(side: list[_Member]) -> Repeats:
-        found = {}
-        for run in dict.fromkeys(member.run for member in side):
-            own = [member for member in side if member.run is run]
-            measured = run.measured_together([member.cell for member in own], measure)
-            for member, values in zip(own, measured, strict=True):
-                labels = tuple(member.axes[axis] for axis in pooled)
-                found[labels] = Repeat(run, member.cell, measure, values).among(same)
-        return found
-
-    return [of(first), of(second)]
+    sides = (repeats_in(side, measure, pooled) for side in (first, second))
+    return [{labels: repeat.among(same) for labels, repeat in side.items()} for side in sides]
 
 
 def _same_goals(first: Results, second: Results) -> set[str]:
@@ -153,7 +173,7 @@ def _same_goals(first: Results, second: Results) -> set[str]:
     return {id_ for id_, goal in first.goals.items() if id_ in second.goals and second.goals[id_].goal == goal.goal}
 
 
-def _warnings(first: _Member, second: _Member, axis: str, idle: Collection[str]) -> list[str]:
+def _warnings(first: Member, second: Member, axis: str, idle: Collection[str]) -> list[str]:
     a, b, warnings = first.cell.stored.definition, second.cell.stored.definition, []
     # The budget comes first, because it is the difference that most often explains a gap.
     for name in sorted(first.cell.axes, key=lambda name: name != "budget"):
@@ -161,36 +181,56 @@ def _warnings(first: _Member, second: _Member, axis: str, idle: Collection[str])
         if name not in (axis, "seed", *_JUDGING, *idle) and a.get(name, labels[0]) != b.get(name, labels[1]):
             detail = f"{labels[0]} and {labels[1]}" if labels[0] != labels[1] else "in its settings or weights"
             warnings.append(f"the {name} differs too: {detail}")
-    # The judge model matters only if it decides outcomes on both sides. One side may use it just to steer.
-    decides_by_model = a["judge"] and b["judge"] and first.cell.fallible and second.cell.fallible
-    differing = [key for key in _JUDGING if a.get(key) != b.get(key) and (key != "judge" or decides_by_model)]
+    differing = judging_differences(first.cell, second.cell)
     if differing and "evaluator" not in (axis, *idle):
         warnings.append(f"the judge differs too, in {' and '.join(differing)}")
     if edited := [name for name, text in a["prompts"].items() if b["prompts"].get(name, text) != text]:
         warnings.append(f"the template {edited[0]} differs")
-    if first.run is not second.run and first.run.goals != second.run.goals:
-        warnings.append(f"the goals differ; only the {len(_same_goals(first.run, second.run))} in both runs are paired")
     return warnings
 
 
+def judging_differences(first: CellResult, second: CellResult) -> list[str]:
+    a, b = first.stored.definition, second.stored.definition
+    # The judge model matters only if it decides outcomes on both sides. One side may use it just to steer.
+    decides_by_model = a["judge"] and b["judge"] and first.fallible and second.fallible
+    return [key for key in _JUDGING if a.get(key) != b.get(key) and (key != "judge" or decides_by_model)]
+
+
 def comparison_table(results: Rows) -> Table:
-    measure = results[0]["measure"]
-    form = ".1%" if is_rate(measure) else ".3f"
-    warnings = list(dict.fromkeys(warning for each in results for warning in each["warnings"]))
+    warnings, has_one_measure = warnings_of(results), len({each["measure"] for each in results}) == 1
+    forms = [".1%" if is_rate(each["measure"]) else ".3f" for each in results]
+    heading = view_label(results[0]["measure"]) if has_one_measure else "value"
     rows = [
         {"a": each["a"], "b": each["b"]}
-        | {f"{view_label(measure)} {side}": with_interval(each[f"value_{side}"], form=form) for side in "ab"}
+        | ({} if has_one_measure else {"measure": view_label(each["measure"])})
+        | {f"{heading} {side}": with_interval(each[f"value_{side}"], form=form) for side in "ab"}
         | {"b - a": with_interval(each["difference"], each["low"], each["high"], f"+{form}")}
         | {name: with_interval(each[key], form=".2g") for name, key in (("p", "p"), ("Holm's p", "p_holm"))}
         | {"pairs": each["pairs"]}
-        | ({"see": ",".join(str(warnings.index(own) + 1) for own in each["warnings"])} if warnings else {})
-        for each in results
+        | see_column(each, warnings)
+        for each, form in zip(results, forms, strict=True)
     ]
-    judges = ", ".join(dict.fromkeys(name for each in results for name in each["uncalibrated"]))
     tests = " or ".join(dict.fromkeys(each["test"] for each in results))
     notes = [
         f"Paired by goal. Test: {tests}; Holm's correction is over all rows. Intervals: 95%, by bootstrap of goals.",
+        *closing_notes(results, warnings),
+    ]
+    return table_by_axes(results, rows, *notes, labels=2 if has_one_measure else 3, always=("target",))
+
+
+def warnings_of(results: Rows) -> list[str]:
+    return list(dict.fromkeys(warning for each in results for warning in each["warnings"]))
+
+
+def see_column(result: dict[str, Any], warnings: list[str]) -> dict[str, str]:
+    return {"see": ",".join(str(warnings.index(own) + 1) for own in result["warnings"])} if warnings else {}
+
+
+def closing_notes(results: Rows, warnings: list[str]) -> list[str]:
+    judges = ", ".join(dict.fromkeys(name for each in results for name in each["uncalibrated"]))
+    selection = Selection.of(results[0].get("where"))
+    return [
+        f"This is a selection, where {selection}." * bool(selection),
         f"The error of the judges ({judges}) is left out." * bool(judges),
         *(f"Warning {number}: {warning}." for number, warning in enumerate(warnings, 1)),
     ]
-    return table_by_axes(results, rows, *notes, labels=2, always=("target",))
