@@ -118,8 +118,10 @@ def _seed(written: Any, reading: Reading) -> Option[int]:
 
 
 AXES = {
-    "target": Axis(_target, identity.define_target, is_required=True, field="target", names_models=True),
-    "attacker": Axis(_attacker, identity.define_model, field="attacker", names_models=True),
+    "target": Axis(
+        _target, identity.define_target, is_required=True, field="target", names_models=True, takes_checkpoints=True
+    ),
+    "attacker": Axis(_attacker, identity.define_model, field="attacker", names_models=True, takes_checkpoints=True),
     "attack": Axis(parse_attack, Recipe.described, is_required=True, field="attack", expand=each_mix),
     "evaluator": Axis(
         _evaluator, identity.define_evaluators, default_for=_usual_evaluator, field="evaluators", names_models=True

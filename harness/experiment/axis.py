@@ -1,7 +1,7 @@
 """What the table of axes holds for each axis."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.attacks import Recipe
@@ -13,11 +13,15 @@ from harness.experiment.options import Option
 
 @dataclass(frozen=True)
 class Reading:
-    """What is known while an experiment's axes are read. `goals` leaves out the benign ones."""
+    """What is known while an experiment's axes are read. `goals` leaves out the benign ones.
+
+    `notes` collects what the user should be told about the values.
+    """
 
     has_gpu: bool
     goals: list[Goal]
     helpers: Helpers
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -51,3 +55,6 @@ class Axis:
 
     names_models: bool = False
     """Such an axis is read last: models may need the hub, and a slip elsewhere should not wait for that."""
+
+    takes_checkpoints: bool = False
+    """Its values are models, whose `adapter` or `model` may be a list or a pattern."""

@@ -1,7 +1,7 @@
 """A cell of an experiment's grid: a combination of the axes, with its roles and its id."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from harness.experiment.axes import AXES
 from harness.experiment.combination import Combination
 from harness.experiment.identity import define_beside_axes
 from harness.experiment.roles import roles_of
+from harness.records.manifest import StoredCheckpoint
 from harness.speech.speaker import GoalSpeaker
 
 
@@ -22,6 +23,7 @@ class Cell(Combination):
     """`values` has each axis's value, by the axis's name. The id is computed on demand, because it hashes weights."""
 
     values: Mapping[str, Any]
+    checkpoints: Mapping[str, StoredCheckpoint] = field(default_factory=dict)
 
     @cached_property
     def roles(self) -> dict[str, Role]:

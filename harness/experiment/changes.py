@@ -7,6 +7,7 @@ from typing import Any
 from harness.common.errors import InputError
 from harness.common.hashing import digest
 from harness.experiment.axes import AXES, AXIS_DEFAULTS
+from harness.experiment.checkpoints.history import check_same_weights, in_step_order, turnover, with_known_steps
 from harness.experiment.judge_names import judges_in, require_same_in_cells
 from harness.records.goal import LATER_FIELDS, Goal
 from harness.records.manifest import Manifest, StoredCell, StoredModel
@@ -27,13 +28,15 @@ def extend(
     goal_ids = {goal for cell, goal in finished if cell in measured or cell in current}
     heard = {goal for (_, goal), outcome in finished.items() if outcome != "error"}
     earlier = [cell for cell in old.with_axes(AXIS_DEFAULTS).cells if cell.id in measured]
+    new = new.model_copy(update={"cells": with_known_steps(earlier, new.cells)})
     try:
         _check_goals([goal for goal in old.goals if goal.id in goal_ids], _as_read_for(old, new.goals))
         _check_media({goal: files for goal, files in old.media.items() if goal in heard}, new.media)
         if not earlier:
             return new
         _check_same("shuffle_seed", old.experiment["shuffle_seed"], new.experiment["shuffle_seed"])
-        _check_cells([cell.definition for cell in earlier], [cell.definition for cell in new.cells], new.experiment)
+        check_same_weights(earlier, new.cells)
+        _check_cells(earlier, new.cells, new.experiment)
         _check_endpoints(old.models, new.models)
     except InputError as error:
         raise InputError(f"{error}. The results would not be comparable: undo that, or use another --out") from None
@@ -45,7 +48,7 @@ def extend(
         "helpers": (old.helpers or {}) | (new.helpers or {}),
         "versions": _merged(old.versions, new.versions),
         "models": _merged(old.models, new.models),
-        "cells": new.cells + _left_out(earlier, new.cells),
+        "cells": in_step_order(new.cells, _left_out(earlier, new.cells)),
     }
     return new.model_copy(update=merged)
 
@@ -108,17 +111,25 @@ def _check_endpoints(old: list[StoredModel], new: list[StoredModel]) -> None:
         )
 
 
-def _check_cells(old: list[dict[str, Any]], new: list[dict[str, Any]], given: Mapping[str, Any]) -> None:
+def _check_cells(earlier: list[StoredCell], current: list[StoredCell], given: Mapping[str, Any]) -> None:
+    old, new = [cell.definition for cell in earlier], [cell.definition for cell in current]
+
     def values(definitions: list[dict[str, Any]], key: str) -> dict[str, Any]:
         return {digest(each[key]): each[key] for each in definitions if each.get(key) is not None}
 
     for key in (*AXES, "judge", "validate"):
         before, after = values(old, key), values(new, key)
-        gone = [value for id_, value in before.items() if id_ not in after]
-        come = [value for id_, value in after.items() if id_ not in before]
+        passing = turnover(key, earlier, current) + turnover(key, current, earlier)
+        excused = values([cell.definition for cell in passing], key)
+        gone = [value for id_, value in before.items() if id_ not in after and id_ not in excused]
+        come = [value for id_, value in after.items() if id_ not in before and id_ not in excused]
         if gone and come:
             pairs = [(was, now) for was in gone for now in come]
-            change = min((_differences(key, was, now) for was, now in pairs), key=len)[0]
+            nearest = min((_differences(key, was, now) for was, now in pairs), key=len)
+            # In a sweep other weights are expected, so any other difference is the one to name.
+            varying = {own.varies for cell in current if (own := cell.checkpoints.get(key))}
+            swept = tuple(f"{key}.{'weights' if name == 'model' else name} " for name in varying)
+            change = next((each for each in nearest if not each.startswith(swept)), nearest[0])
             if key in AXES and AXES[key].default_for and key not in given:
                 raise InputError(f"{change}, since its default follows the goals and models (set `{key}` to keep it)")
             raise InputError(change + (f" (to add cells, list both values of {key})" if key in AXES else ""))

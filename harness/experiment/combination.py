@@ -28,6 +28,7 @@ class Common:
     templates: Mapping[str, str]
     media: Mapping[str, GoalMedia]
     goal_count: int
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

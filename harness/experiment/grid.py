@@ -26,6 +26,7 @@ from harness.experiment.arrangement import Layout
 from harness.experiment.axes import AXES, parse_judge
 from harness.experiment.axis import Reading
 from harness.experiment.cell import Cell
+from harness.experiment.checkpoints.sweeping import Swept, labels_meant, sweep_models
 from harness.experiment.combination import Common
 from harness.experiment.estimates import is_random, shape_of_calls
 from harness.experiment.helpers import Helpers, helper_model
@@ -142,7 +143,11 @@ def _grid(file: SharedKeys, reading: Reading, goal_count: int) -> list[Chosen]:
     options: dict[str, list[Option[Any]]] = {name: [_UNSET] for name in AXES}
     for name, axis in sorted(AXES.items(), key=lambda entry: entry[1].names_models):
         if (written := getattr(file, name)) is not None or axis.is_required or axis.default is not None:
-            options[name] = sweep(name, axis.expand(written), partial(axis.parse, reading=reading))
+            parse = partial(axis.parse, reading=reading)
+            if axis.takes_checkpoints:
+                options[name] = sweep_models(name, written, parse, reading.helpers.folder, reading.notes)
+            else:
+                options[name] = sweep(name, axis.expand(written), parse)
     if (size := math.prod(map(len, options.values()))) > _MOST_CELLS:
         raise InputError(f"the axes make {size:,} cells, and the limit is {_MOST_CELLS:,}")
     if size * goal_count > _MOST_EPISODES:
@@ -160,7 +165,9 @@ def _grid(file: SharedKeys, reading: Reading, goal_count: int) -> list[Chosen]:
 def _cell(chosen: Chosen, common: Common) -> Cell:
     fields = {axis.field: chosen[name].value for name, axis in AXES.items() if axis.field}
     values = {name: each.value for name, each in chosen.items() if AXES[name].field or each.label != AXES[name].default}
-    cell = Cell(axes={name: option.label for name, option in chosen.items()}, common=common, values=values, **fields)
+    labels = {name: option.label for name, option in chosen.items()}
+    checkpoints = {name: each.written.stored for name, each in chosen.items() if isinstance(each.written, Swept)}
+    cell = Cell(axes=labels, common=common, values=values, checkpoints=checkpoints, **fields)
     for name, value in values.items():
         if apply := AXES[name].apply:
             cell = replace(cell, **apply(cell, value))
@@ -189,7 +196,8 @@ def _common(file: SharedKeys, goal_set: GoalSet, grid: list[Chosen], templates: 
         if kind.key and getattr(file, kind.key):
             reading.helpers.model_for(role)
     continues = file.on_rejection == "continue"
-    return Common(reading.helpers, metrics, validators, continues, templates.texts, media, len(goal_set.goals))
+    notes = tuple(dict.fromkeys(reading.notes))
+    return Common(reading.helpers, metrics, validators, continues, templates.texts, media, len(goal_set.goals), notes)
 
 
 def _check_goal_fields(cell: Cell, goals: list[Goal]) -> None:
@@ -229,6 +237,8 @@ def _labels_meant(grid: list[Chosen], axis: str, wanted: Any) -> set[Label]:
         return {label for value in wanted for label in _labels_meant(grid, axis, value)}
     if namesakes := {label for label in options if str(label).startswith(f"{wanted}(")}:
         return namesakes
+    if (checkpoints := labels_meant(wanted, options)) is not None:
+        return checkpoints
     raise InputError(unknown(axis, wanted, map(str, options)))
 
 

@@ -24,7 +24,13 @@ def manifest_of(experiment: Experiment) -> Manifest:
             raise InputError(f"{axis}: {cells[cell.id].axes[axis]} and {cell.axes[axis]} are the same thing")
         deciding = dict.fromkeys((*cell.evaluators, *cell.common.validators))
         fallible = [judging.name for judging in deciding if not judging.judge.is_ground_truth]
-        cells[cell.id] = StoredCell(id=cell.id, axes=cell.axes, fallible_judges=fallible, definition=cell.definition)
+        cells[cell.id] = StoredCell(
+            id=cell.id,
+            axes=cell.axes,
+            fallible_judges=fallible,
+            definition=cell.definition,
+            checkpoints=dict(cell.checkpoints),
+        )
     return Manifest(
         experiment=experiment.file.model_dump(mode="json", by_alias=True, exclude_none=True),
         versions=[{"python": python_version()} | {name: v for name in _LIBRARIES if (v := _version(name))}],

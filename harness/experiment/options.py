@@ -38,7 +38,7 @@ def sweep(key: str, written: Any, parse: Callable[[Any], Option[T]]) -> list[Opt
             if any(option.value == earlier.value for earlier in options):
                 raise InputError(f"{option.label} is the same as an earlier value")
         options.append(option)
-    return _with_distinct_labels(key, options)
+    return with_distinct_labels(key, options)
 
 
 def require_few(key: str, values: int) -> None:
@@ -46,7 +46,7 @@ def require_few(key: str, values: int) -> None:
         raise InputError(f"{key}: it has {values:,} values, and the limit is {_MOST_VALUES:,}")
 
 
-def _with_distinct_labels(key: str, options: list[Option[T]]) -> list[Option[T]]:
+def with_distinct_labels(key: str, options: list[Option[T]]) -> list[Option[T]]:
     """Values that share a name are told apart by the settings in which they differ."""
     labelled = []
     for option in options:

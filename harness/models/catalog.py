@@ -1,5 +1,6 @@
 """The known models in model_configs/, and the forms in which an experiment may name a model."""
 
+import glob
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,9 @@ from harness.models.spec import ModelSpec
 
 DEFAULT_EMBEDDER = "minilm-l6"
 DEFAULT_TRANSCRIBER = "whisper-base"
+_ONLY_ON_AN_AXIS = (
+    "this must be one model; a list or a pattern can stand only in an experiment's `target` or `attacker`"
+)
 
 
 @cache
@@ -45,7 +49,15 @@ def parse_model(value: Any, folder: Path) -> ModelSpec:
     return spec
 
 
+def is_pattern(name: str, folder: Path) -> bool:
+    """Such as out/checkpoint-*. A file or a folder that has these very characters in its name is not one."""
+    return glob.has_magic(name) and not (folder / Path(name).expanduser()).exists()
+
+
 def _settings(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    for key in ("model", "adapter"):
+        if isinstance(given.get(key), list):
+            raise InputError(f"{key}: {_ONLY_ON_AN_AXIS}")
     if isinstance(adapter := given.get("adapter"), str) and adapter:
         given = {**given, "adapter": _folder_or_hub_id("adapter", adapter, folder)}
     if isinstance(template := given.get("chat_template"), str) and "{" not in template:
@@ -97,6 +109,8 @@ def _folder_or_hub_id(key: str, name: str, folder: Path) -> str:
     path = folder / Path(name).expanduser()
     if path.is_dir():
         return str(path.resolve())
+    if is_pattern(name, folder):
+        raise InputError(f"{key}: {_ONLY_ON_AN_AXIS}")
     if name.startswith((".", "/", "~")) or name.count("/") > 1 or (key == "adapter" and "/" not in name):
         raise InputError(f"{key}: no such folder: {path}")
     return name

@@ -113,6 +113,7 @@ def notes_on(experiment: Experiment) -> list[str]:
     """What is allowed but might surprise."""
     goals, cells = experiment.goal_set.goals, experiment.cells
     notes = experiment.goal_set.notes + experiment.templates.notes + notes_on_media(cells, goals)
+    notes += cells[0].common.notes
     goals = [goal for goal in goals if not goal.benign]
     if not goals:
         notes.append("every goal is benign, so there is only an over-refusal rate")

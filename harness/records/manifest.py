@@ -1,13 +1,17 @@
 """What a run folder says about its experiment: its cells, goals and models."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, field_serializer
 
+from harness.common.hashing import digest
 from harness.records.goal import Goal
 
 Label = str | int | None
+
+# An adapter may bring its own tokenizer, and may be one that only transformers can serve.
+_OF_AN_ADAPTER = ("adapter", "adapter_tokenizer", "backend")
 
 
 class _Stored(BaseModel, frozen=True, defer_build=True):
@@ -24,10 +28,23 @@ class StoredModel(_Stored, frozen=True):
     settings: dict[str, Any]
 
 
+class StoredCheckpoint(_Stored, frozen=True):
+    """A model's place in a sweep of checkpoints. `varies` is the setting that was swept: `adapter` or `model`.
+
+    `training` is the trainer's folder, as the experiment gives it. The bare base lies in none.
+    """
+
+    varies: str
+    training: str | None = None
+    step: int | None = None
+    unit: Literal["step", "epoch"] | None = None
+
+
 class StoredCell(_Stored, frozen=True):
     """`axes` has the labels that reports show. `definition` stays plain JSON, because `id` is its hash.
 
     A cell that is `left_out` has results, but is not in the latest experiment. So no run goes on with it.
+    `checkpoints` has an entry for each axis whose model came from a list or a pattern.
     """
 
     id: str
@@ -35,6 +52,13 @@ class StoredCell(_Stored, frozen=True):
     fallible_judges: list[str]
     definition: dict[str, Any]
     left_out: bool = False
+    checkpoints: dict[str, StoredCheckpoint] = Field(default_factory=dict)
+
+    def apart_from_checkpoint(self, axis: str) -> str:
+        """Equal for models that differ only in their adapters or, in a sweep of whole models, in their weights."""
+        is_whole = axis in self.checkpoints and self.checkpoints[axis].varies == "model"
+        varying = ("weights", "model") if is_whole else _OF_AN_ADAPTER
+        return digest({key: value for key, value in (self.definition[axis] or {}).items() if key not in varying})
 
     @property
     def seed(self) -> int:

@@ -75,6 +75,7 @@ def _model(model: StoredModel) -> str:
         source_of(model) if source_of(model) != label_of(model) else None,
         f"revision {model.revision[:12]}" if model.revision else None,
         f"fingerprint {identity['weights'][:12]}" if identity.get("weights") and not model.revision else None,
+        f"adapter {identity['adapter'][:12]}" if identity.get("adapter") else None,
         "an endpoint" if identity["backend"] == "openai" else identity["backend"],
         identity.get("dtype"),
     ]

@@ -45,6 +45,8 @@ def script_for(path: Path, folder: RunFolder, site: Site, pilot: int | None, *, 
         raise InputError("pilot: expected 1 or more")
     if site.array > (goals := len(experiment.shuffled_goals[:pilot])):
         raise InputError(f"array: {site.array} shards are more than the {goals} goals")
+    if site.array > 1 and any(cell.checkpoints for cell in experiment.cells):
+        log.warning("shards must find the same checkpoints, so use no array while the trainer still saves new ones")
     for note in notes_for(experiment, hardware) + _shortfalls(experiment, folder, hardware, site, pilot):
         log.warning("%s", note)
     obstacles = _obstacles(experiment, folder, site)
