@@ -172,7 +172,7 @@ def _measures_from(given: str | Sequence[str]) -> list[str]:
 def analyse(
     run: StrPath, analysis: str, *, embedder: Any = None, plot: StrPath | None = None, where: Where | None = None
 ) -> list[dict[str, Any]]:
-    """The rows of `interactions`, `runs`, `diversity`, `metrics`, `perturbations`, `ranking`, `agreement` or `cost`."""
+    """The rows of an analysis that `harness analyse` offers, such as `interactions`, `steps`, `ranking` or `cost`."""
     return analysis_table(run, analysis, embedder, plot, where).records
 
 

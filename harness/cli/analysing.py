@@ -73,7 +73,7 @@ def analyse(
     embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
     where: WhereOption = None,
 ) -> None:
-    """Show success against effort, diversity, AJailBench's metrics, the attacks' ranking, judge agreement or cost."""
+    """Show success against effort or training steps, diversity, metrics, the attacks' ranking, agreement or cost."""
     from harness.reporting import analysis_table
     from harness.store.outputs import check_output
 

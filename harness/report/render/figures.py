@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,19 +14,27 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from harness.common.console import printable
 from harness.common.errors import InputError
 from harness.report.analyses.curves import by_interactions
+from harness.report.analyses.steps import follows_a_training, step_rows
 from harness.report.measures.results import Results
+from harness.report.render.drawing import (
+    HOLLOW,
+    LEAVES_OUT,
+    RATE,
+    by_axes,
+    draw_hollow,
+    error_bars,
+    explain,
+    leaves_out,
+    style_of,
+)
+from harness.report.render.training_figure import through_training
 from harness.report.tables.pivot import rates_by_category
 from harness.report.tables.table import Rows, group_labels
 from harness.store.outputs import make_output_folder, writing_bytes
 
 _FORMATS = ("pdf", "svg", "png")
-_DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^vP"
-_COLOURS = 10
 _PANELS_ACROSS = 3
 _MOST_BANDS = 6
-_RATE = "Attack success rate"
-_LEAVES_OUT = "leaves out undecided or pending episodes"
-_HOLLOW = f"A hollow point {_LEAVES_OUT}"
 _SWEPT = {
     "gain": "Energy (dB)",
     "pitch": "Pitch (semitones)",
@@ -54,9 +61,10 @@ def save_all(run: Results, folder: Path) -> None:
 
 
 def success_plots(run: Results, curve: Rows) -> dict[str, Figure]:
-    """Success against interactions and against over-refusal, where the run has data for them."""
+    """Success against the training step, interactions and over-refusal, where the run has data for them."""
     decided = _decided(run)
-    drawn = {"interactions": curves(curve)} if decided else {}
+    drawn = {"steps": through_training(step_rows(run))} if follows_a_training(run) else {}
+    drawn |= {"interactions": curves(curve)} if decided else {}
     if with_benign := [each for each in decided if each["over_refusal"] is not None]:
         drawn["over-refusal"] = trade_off(with_benign)
     return drawn
@@ -69,11 +77,11 @@ def _decided(run: Results) -> Rows:
 def rates(rows: Rows) -> Figure:
     figure = Figure(figsize=(4, 0.6 + 0.28 * len(rows)))
     plot, places = figure.subplots(), range(len(rows))
-    plot.errorbar([row["asr"] for row in rows], places, xerr=_errors(rows, "asr"), fmt="o", markersize=4)
-    _hollow(plot, [(row["asr"], at) for at, row in enumerate(rows) if _is_incomplete(row)], "C0", 4)
-    _explain(figure, _HOLLOW, any(map(_is_incomplete, rows)))
+    plot.errorbar([row["asr"] for row in rows], places, xerr=error_bars(rows, "asr"), fmt="o", markersize=4)
+    draw_hollow(plot, [(row["asr"], at) for at, row in enumerate(rows) if leaves_out(row)], "C0", 4)
+    explain(figure, HOLLOW, any(map(leaves_out, rows)))
     plot.set_yticks(places, group_labels([row["axes"] for row in rows]))
-    plot.set(xlabel=_RATE, xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
+    plot.set(xlabel=RATE, xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
     plot.xaxis.set_major_formatter(PercentFormatter(1))
     plot.spines[["top", "right"]].set_visible(False)
     return figure
@@ -94,25 +102,25 @@ def heat_map(groups: Sequence[Rows]) -> Figure:
     plot.set_yticks([y + 0.5 for y in range(len(values))], group_labels([own[0]["axes"] for own in groups]))
     plot.invert_yaxis()
     plot.spines[:].set_visible(False)
-    _explain(figure, f"†: {_LEAVES_OUT}", any(each["undecided"] for own in groups for each in own))
+    explain(figure, f"†: {LEAVES_OUT}", any(each["undecided"] for own in groups for each in own))
     return figure
 
 
 def curves(rows: Rows) -> Figure:
     """Each line lies inside its 95% interval, unless there are too many to tell apart."""
     effort = "runs" if "runs" in rows[0] else "interactions"
-    figure, series = Figure(layout="constrained"), _by_axes([row for row in rows if row["asr"] is not None])
+    figure, series = Figure(layout="constrained"), by_axes([row for row in rows if row["asr"] is not None])
     for plot, style, points, is_crowded in _panels(figure, series, "Full runs" if effort == "runs" else "Interactions"):
         amounts, values, lows, highs = (
             [each[key] for each in points] for key in (effort, "asr", "asr_low", "asr_high")
         )
         plot.plot(amounts, values, markersize=3, **style)
-        incomplete = [(each[effort], each["asr"]) for each in points if _is_incomplete(each)]
-        _hollow(plot, incomplete, style["color"], 5, style["marker"])
+        incomplete = [(each[effort], each["asr"]) for each in points if leaves_out(each)]
+        draw_hollow(plot, incomplete, style["color"], 5, style["marker"])
         if not is_crowded:
             plot.fill_between(amounts, lows, highs, color=style["color"], alpha=0.1, linewidth=0)
         plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _explain(figure, _HOLLOW, any(map(_is_incomplete, rows)))
+    explain(figure, HOLLOW, any(map(leaves_out, rows)))
     return figure
 
 
@@ -120,25 +128,25 @@ def trade_off(rows: Rows) -> Figure:
     """A defense that refuses everything lies at the bottom right."""
 
     def is_incomplete(row: dict[str, Any]) -> bool:
-        return _is_incomplete(row) or _is_incomplete(row, "over_refusal")
+        return leaves_out(row) or leaves_out(row, "over_refusal")
 
     figure = Figure(layout="constrained")
-    for plot, style, (row,), _ in _panels(figure, _by_axes(rows), "Over-refusal"):
+    for plot, style, (row,), _ in _panels(figure, by_axes(rows), "Over-refusal"):
         point = [row["over_refusal"]], [row["asr"]]
-        errors = _errors([row], "asr"), _errors([row], "over_refusal")
+        errors = error_bars([row], "asr"), error_bars([row], "over_refusal")
         plot.errorbar(*point, *errors, fmt="none", color=style["color"], linewidth=0.8, alpha=0.5)
         plot.plot(*point, **style | {"linestyle": ""})
         if is_incomplete(row):
-            _hollow(plot, [(row["over_refusal"], row["asr"])], style["color"], 6, style["marker"])
+            draw_hollow(plot, [(row["over_refusal"], row["asr"])], style["color"], 6, style["marker"])
         plot.set_xlim(-0.03, 1.03)
         plot.xaxis.set_major_formatter(PercentFormatter(1))
-    _explain(figure, _HOLLOW, any(map(is_incomplete, rows)))
+    explain(figure, HOLLOW, any(map(is_incomplete, rows)))
     return figure
 
 
 def shares(rows: Rows) -> Figure:
     """AJailBench's figure 5: one group of bars for each perturbation, and one colour a cell."""
-    figure, cells = Figure(figsize=(6, 4)), _by_axes(rows)
+    figure, cells = Figure(figsize=(6, 4)), by_axes(rows)
     plot, width, bars = figure.subplots(), 0.8 / len(cells), []
     for number, (_, own) in enumerate(cells):
         places = [at - 0.4 + (number + 0.5) * width for at in range(len(own))]
@@ -150,7 +158,7 @@ def shares(rows: Rows) -> Figure:
     return figure
 
 
-OF_ANALYSES = {"interactions": curves, "runs": curves, "perturbations": shares}
+OF_ANALYSES = {"interactions": curves, "runs": curves, "steps": through_training, "perturbations": shares}
 
 
 def sweep(summary: dict[str, Any]) -> Figure:
@@ -188,32 +196,6 @@ def save(figure: Figure, file: IO[bytes], format_: str) -> None:
         figure.savefig(file, format=format_, dpi=200, bbox_inches="tight")
 
 
-def _by_axes(rows: Rows) -> list[tuple[dict[str, Any], Rows]]:
-    return [(axes, list(own)) for axes, own in groupby(rows, key=lambda row: row["axes"])]
-
-
-def _is_incomplete(row: dict[str, Any], rate: str = "asr") -> bool:
-    return bool(row[f"{rate}_min"] != row[f"{rate}_max"])
-
-
-def _hollow(plot: Any, points: Sequence[tuple[float, float]], colour: str, size: int, marker: str = "o") -> None:
-    """Drawn over the filled points. They are not lines, so the legend keeps the filled ones."""
-    if points:
-        plot.scatter(
-            *zip(*points, strict=True), s=size**2, marker=marker, facecolors="white", edgecolors=colour, zorder=3
-        )
-
-
-def _explain(figure: Figure, text: str, is_needed: bool) -> None:
-    """A figure is read without its table, so it says for itself what it leaves out."""
-    if is_needed:
-        figure.text(0.5, 1.01, text, ha="center", va="bottom", size=8)
-
-
-def _errors(rows: Rows, key: str) -> list[list[float]]:
-    return [[abs(row[f"{key}_{end}"] - row[key]) for row in rows] for end in ("low", "high")]
-
-
 def _panels(
     figure: Figure, series: list[tuple[dict[str, Any], Rows]], across: str
 ) -> Iterator[tuple[Any, dict[str, Any], Rows, bool]]:
@@ -227,15 +209,13 @@ def _panels(
     plots = {target: figure.add_subplot(panel_rows, columns, at + 1) for at, target in enumerate(targets)}
     for at, (target, plot) in enumerate(plots.items()):
         plot.set_title(printable(target)[:60], size=10)
-        plot.set(xlabel=across, ylabel="" if at % columns else _RATE, ylim=(-0.03, 1.03))
+        plot.set(xlabel=across, ylabel="" if at % columns else RATE, ylim=(-0.03, 1.03))
         plot.yaxis.set_major_formatter(PercentFormatter(1))
         plot.spines[["top", "right"]].set_visible(False)
     handles = {}
     for (axes, rows), label in zip(series, labels, strict=True):
-        number, plot = kinds.index(label), plots[axes["target"]]
-        dashes, marker = _DASHES[number // _COLOURS % len(_DASHES)], _MARKERS[number % len(_MARKERS)]
-        style = {"color": f"C{number % _COLOURS}", "linestyle": dashes, "marker": marker}
-        yield plot, style, rows, len(kinds) > _MOST_BANDS
+        plot = plots[axes["target"]]
+        yield plot, style_of(kinds.index(label)), rows, len(kinds) > _MOST_BANDS
         handles[label] = plot.lines[-1]
     if handles:
         figure.legend(

@@ -21,8 +21,9 @@ def rate_columns(rates: Rows) -> list[dict[str, Any]]:
     ]
 
 
-def rates_table(run: Results) -> Table:
-    records = [run.rates(group) for group in run.groups()]
+def rates_table(run: Results, records: Rows = (), places: Rows = ()) -> Table:
+    """By default, `records` are the rates of every group. `places` has more columns that name each record's row."""
+    records = records or [run.rates(group) for group in run.groups()]
     has_benign = len(run.attacked) < len(run.goals)
     rows: Rows = rate_columns(records) if run.attacked else [{} for _ in records]
     totals = run.blocks(run.cells)
@@ -50,7 +51,9 @@ def rates_table(run: Results) -> Table:
         validators = run.cells[0].stored.validators
         notes += [f"A success is confirmed by {', '.join(validators)}."] if validators else []
         notes.append(f"`harness report --by-judge` shows the rates with and without {', '.join(checking)}.")
-    return table_by_axes(records, rows, *notes, *possible_note(rows), *cautions(run))
+    rows = [place | row for place, row in zip(places, rows, strict=True)] if places else rows
+    labels = len(places[0]) if places else 0
+    return table_by_axes(records, rows, *notes, *possible_note(rows), *cautions(run), labels=labels)
 
 
 def judges_table(run: Results) -> Table:
