@@ -50,12 +50,12 @@ def check(pairs: Sequence[Pair], margin: float) -> dict[str, Any]:
     worst, best = _tally(pairs, worst_difference), _tally(pairs, _best_difference)
     low, high = best.end(-1), worst.end(1)
     undecided = sum(None in pair[1:] for pair in pairs)
-    if high < margin:
+    if worst.lies_below(margin):
         ruling = Ruling("pass", "the interval lies below the margin")
     elif low > 0:
         extent = "by more than the margin" if low > margin else "and perhaps by more than the margin"
         ruling = Ruling("worse", f"it is shown to be worse, {extent}")
-    elif undecided and (best.end(1) < margin or worst.mean >= margin > best.mean):
+    elif undecided and (best.lies_below(margin) or worst.mean >= margin > best.mean):
         reason = f"too few goals are decided to tell: an episode is undecided, pending or missing in {undecided:,}"
         ruling = Ruling("undecided", f"{reason} of {counted(len(pairs), 'pair')}, which counts against passing")
     else:

@@ -24,7 +24,7 @@ MOST_GOALS = 1_000_000
 class Tally:
     """For each kind of goal: the total of its differences, its number of pairs, and the count of such goals.
 
-    `counts` may have a row for each of many samples, and `rejects` then answers for them all.
+    `counts` may have a row for each of many samples, and `lies_below` then answers for them all.
     """
 
     totals: Any
@@ -58,6 +58,9 @@ class Tally:
         needed = bisect_left(range(MOST_GOALS + 1), True, lo=min(goals, MOST_GOALS), key=is_enough)
         return needed if needed <= MOST_GOALS else None
 
+    def lies_below(self, margin: float) -> Any:
+        return (self.mean < margin) & self.rejects(margin)
+
     def end(self, side: int) -> float:
         """The interval's low end for the side -1, and its high end for 1."""
         from scipy import optimize
@@ -71,16 +74,17 @@ class Tally:
         """The smaller of the two test statistics, less the critical value."""
         from scipy import stats
 
-        excess, most = self.totals - difference * self.sizes, self.sizes.max()
+        is_seen = self.counts > 0
+        excess, most = is_seen * (self.totals - difference * self.sizes), (is_seen * self.sizes).max(-1)
         # If `difference` is true, a kind's likeliest share is its observed one over 1 + tilt * excess. At the tilt's
         # limits, the share that is left goes to goals on which every pair differs.
-        low = np.full(self.counts.shape[:-1], -1 / (most * (1 - difference)))
-        high = np.full(self.counts.shape[:-1], 1 / (most * (1 + difference)))
+        low, high = -1 / (most * (1 - difference)), 1 / (most * (1 + difference))
+        weighted = self.counts * excess
         for _ in range(_HALVINGS):
             tilt = (low + high) / 2
-            is_rising = (self.counts * excess / (1 + tilt[..., None] * excess)).sum(-1) > 0
+            is_rising = (weighted / (1 + tilt[..., None] * excess)).sum(-1) > 0
             low, high = np.where(is_rising, tilt, low), np.where(is_rising, high, tilt)
-        score = tilt * (self.counts @ excess)
+        score = tilt * weighted.sum(-1)
         likelihood_ratio = 2 * (self.counts * np.log1p(tilt[..., None] * excess)).sum(-1)
         critical = stats.t.ppf(0.975, self.goals - 1) ** 2 if self.goals > 1 else math.inf
         return np.minimum(score, likelihood_ratio) - critical
