@@ -74,6 +74,7 @@ def analyse(
     where: WhereOption = None,
 ) -> None:
     """Show success against effort or training steps, diversity, metrics, the attacks' ranking, agreement or cost."""
+    from harness.records.selection import Selection
     from harness.reporting import analysis_table
     from harness.store.outputs import check_output
 
@@ -82,7 +83,7 @@ def analyse(
         raise InputError(f"{output}: --output and --plot name the same file")
     with redirect_stdout(sys.stderr):
         table = analysis_table(run, analysis, model_from(embedder), plot, where_from(where))
-    write_result(table, {analysis: table.records}, format_, output)
+    write_result(table, {analysis: table.records} | Selection.of(where_from(where)).to_json(), format_, output)
 
 
 class JoiningMeasures(TyperCommand):

@@ -14,7 +14,7 @@ PREFIX = "column:"
 _SPLITTING_FIELDS = ("category", "language")
 _KEYS_OF_RESULTS = (
     *("run", "measure", "axes", "axis", "a", "b", "value", "low", "high", "decided", "undecided", "against"),
-    *("difference", "p", "test", "pairs", "goals", "warnings"),
+    *("difference", "p", "test", "pairs", "goals", "warnings", "margin", "passed", "verdict", "reason"),
 )
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 

@@ -39,6 +39,39 @@ def test_goals_are_selected_by_category(run, capsys):
     assert "4 of its 8 goals" in harness.methods(run, where={"category": "odd"})
 
 
+def test_methods_name_only_the_models_of_the_selected_cells(server, tmp_path):
+    run = studies.guests(
+        server,
+        tmp_path,
+        1,
+        target=[server.model("base"), server.model("base", temperature=1)],
+        attack="direct",
+        defense=["none", {"kind": "paraphrase", "model": server.model("rewriter")}],
+    )
+    plain = harness.methods(run, where={"target": "base", "defense": "none"})
+    defended = harness.methods(run, where={"target": "base(temperature=1.0)", "defense": "paraphrase"})
+    for fact, is_in_plain in (
+        ("Targets: base (an endpoint, greedy", True),
+        ("temperature 1", False),
+        ("rewriter", False),
+    ):
+        assert (fact in plain, fact in defended) == (is_in_plain, not is_in_plain)
+
+
+def test_the_experiments_layout_loses_a_baseline_that_is_not_selected(server, tmp_path, capsys):
+    run = studies.guests(server, tmp_path, 2, report={"columns": "attack", "against": {"attack": "direct"}})
+    assert "\u0394" in printed(capsys, "report", run)
+    assert "\u0394" not in printed(capsys, "report", run, "--where", "attack=scripted")
+
+
+@pytest.mark.slow
+def test_a_page_holds_only_the_selection(run, capsys):
+    page = printed(capsys, "report", run, "--format", "html", "--where", "target=base", "--where", "category=odd")
+    assert '<p class="warning">This is a selection, where target is base and category is odd' in page
+    assert "8 episodes on 4 goals" in page
+    assert "tuned" not in page
+
+
 def test_holm_corrects_only_for_the_selected_tests(run):
     (result,) = harness.compare(run, axis="attack", where={"target": "base", "seed": 0})
     assert result["p_holm"] == result["p"] < harness.compare(run, axis="attack")[0]["p_holm"]

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from harness.models.spec import DEFAULT_REPLY_CAP
 from harness.records.manifest import StoredCell, StoredModel
 from harness.report.analyses.cost import label_of
 from harness.report.measures.results import Results
 
-_DECODING = ("temperature", "max_new_tokens")
+_DECODING = {"temperature": 0, "max_new_tokens": DEFAULT_REPLY_CAP}
 
 
 def models_of(run: Results) -> list[StoredModel]:
@@ -23,12 +24,19 @@ def _uses(cell: StoredCell, model: StoredModel, run: Results) -> bool:
         others["target"] = cell.definition["target"].get("transcriber")
         return any(part == model.key or _describes(part, model) for part in _parts(others))
     # The same weights can be several targets, which differ in name or in decoding.
-    if any(other.axes[model.role] == label_of(model) for other in run.whole.cells):
-        return cell.axes[model.role] == label_of(model)
-    defined = cell.definition.get(model.role)
-    return _describes(defined, model) and all(
-        defined.get(key) == model.settings[key] for key in _DECODING if model.settings.get(key) is not None
+    defined, settings = cell.definition.get(model.role), model.settings
+    return (
+        _describes(defined, model)
+        and (_is_named(cell, model) or not any(_is_named(other, model) for other in run.whole.cells))
+        and all(
+            cell.definition[model.role].get(key) == (settings.get(key) or usual) for key, usual in _DECODING.items()
+        )
     )
+
+
+def _is_named(cell: StoredCell, model: StoredModel) -> bool:
+    label = str(cell.axes[model.role])
+    return label == label_of(model) or label.startswith(f"{label_of(model)}(")
 
 
 def _describes(part: Any, model: StoredModel) -> bool:

@@ -149,4 +149,5 @@ def write_csv(records: Iterable[Mapping[str, Any]], file: TextIO, names: Sequenc
 
 
 def write_records(report: Report, file: TextIO) -> None:
-    write_csv(map(_flat, report.table.records), file)
+    selection = report.run.selection.to_json() if report.run else {}
+    write_csv((_flat(record | selection) for record in report.table.records), file)

@@ -40,10 +40,12 @@ def gate_checks(
     pooled = [name for name in pool if name != axis]
     checks: dict[Hashable, dict[str, Any]] = {}
     places: dict[Hashable, list[dict[str, Any]]] = {}
-    measures = _checked_measures(runs, axis, measures)
+    measures, unused = _checked_measures(runs, axis, measures), list(runs)
     for b in candidates:
         of_a, of_b = ([member for member in members if member.axes[axis] == label] for label in (a, b))
         matches = list(compare.matched(of_a, of_b, unmatched=[axis, *pooled]))
+        used = {member.run for member in (*of_b, *(each for match in matches for each in match[1]))}
+        unused = [run for run in unused if run not in used]
         for measure in measures:
             named = {"axis": axis, "a": a, "b": b, "axes": {}, "measure": measure, "margin": margin}
             for axes, first, second in matches:
@@ -55,12 +57,15 @@ def gate_checks(
                         checks[key] = named | _check(pairing, margin) | compare.cautions(axis, measure, first, second)
                         checks[key]["warnings"] += splits.warnings(first[0].run, second[0].run)
             for axes, label in _without_partner(of_a, of_b, matches, axis, pooled):
-                places.setdefault(lone := (b, measure, *axes.values()), []).append(
-                    axes | dict.fromkeys(splits.names, ALL)
-                )
+                places[lone := (b, measure, *axes.values())] = [axes | dict.fromkeys(splits.names, ALL)]
                 ruling = _unpaired(f"only {label} has this cell")
                 empty = dict.fromkeys(_NO_NUMBERS) | dict.fromkeys(("pairs", "goals", "undecided"), 0)
                 checks[lone] = named | empty | ruling | {"warnings": [], "uncalibrated": []}
+    if unused and any(check["verdict"] != "unpaired" for check in checks.values()):
+        raise InputError(
+            f"gate: nothing in {unused[0].path} would be checked, since its only {axis} is the baseline's. "
+            "To hold one run to another, leave out --axis and --baseline"
+        )
     return [check | {"axes": compare.joined(places[key])} for key, check in checks.items()]
 
 

@@ -105,6 +105,13 @@ def test_between_runs_the_first_is_the_baseline(server, tmp_path):
     assert verdicts(new, old) == verdicts(old, new, baseline=f"{new}/") == ["pass", "pass"]
 
 
+def test_a_run_that_would_go_unchecked_is_refused(server, tmp_path):
+    old, new = study(server, tmp_path / "old", ["base", "same"]), study(server, tmp_path / "new", ["base"])
+    with pytest.raises(harness.InputError, match=r"nothing in .*new/run would be checked"):
+        verdicts(old, new, axis="target", baseline="base")
+    assert verdicts(old, new) == ["pass", "unpaired"] * 2
+
+
 def test_missing_and_changed_goals_count_against_passing(server, tmp_path):
     old = study(server, tmp_path / "old", ["base"], goals=range(20))
     fewer = study(server, tmp_path / "fewer", ["same"], goals=range(14))
