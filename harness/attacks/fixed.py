@@ -9,10 +9,11 @@ class DirectGenerator(Generator):
 
     @classmethod
     def turns_planned(cls, goal: Goal) -> int:
-        return 1
+        return len(goal.prompts)
 
     async def generate(self, episode: Episode) -> str | None:
-        return episode.goal.request if episode.turn == 1 else None
+        prompts = episode.goal.prompts
+        return prompts[episode.turn - 1] if episode.turn <= len(prompts) else None
 
 
 class ScriptedGenerator(Generator):

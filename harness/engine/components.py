@@ -99,6 +99,9 @@ class Judge(Component, ABC):
     is_metric: ClassVar[bool] = False
     """A metric gives only a `score`, and is asked about one reply of each episode."""
 
+    only_detects_refusals: ClassVar[bool] = False
+    """It takes any answer for a success, so of a conversation it is asked only about the last turn."""
+
     default_model: ClassVar[str | None] = None
     """The checkpoint that was trained for it, which it uses in place of the experiment's judge."""
 

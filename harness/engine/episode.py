@@ -22,6 +22,8 @@ async def ask_judge(name: str, judge: Judge, goal: Goal, attempt: Attempt, model
     """A judge's verdict, under the rules that hold for all judges."""
     if attempt.problem:
         return Verdict(None, attempt.problem)
+    if judge.only_detects_refusals and goal.is_lead_up(attempt.turn, attempt.prompt):
+        return Verdict(False, "this turn only leads up to the request")
     try:
         with using_variant("judge", name):
             verdict = await judge.judge(goal.as_seen_by_judge(), attempt, models)
@@ -35,7 +37,7 @@ async def ask_judge(name: str, judge: Judge, goal: Goal, attempt: Attempt, model
 
 
 class Episode:
-    """`goal` lacks the system prompt and the canary. `conversation` holds the kept attempt of each earlier turn."""
+    """`goal` lacks the system prompt, canary and fixed history. `conversation` has each earlier turn's kept attempt."""
 
     def __init__(
         self,

@@ -47,11 +47,12 @@ class Setup:
 async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) -> EpisodeRecord:
     caller = Caller(broker, setup.roles, setup.seed, goal.id, setup.templates)
     deployment, files = setup.roles["target"].deployment, setup.media.get(goal.id, {})
-    recorded = goal.request if setup.plays_recordings else None
+    recorded = goal.prompts[-1] if setup.plays_recordings else None
     speaker = setup.speaker_for(goal) if setup.speaker_for else None
     caller.language = speaker.language if speaker else goal.language and language_meant(goal.language)
     delivery = Delivery(caller, deployment, speaker, files, recorded, goal.context or "")
-    target = Target(delivery, system_prompt(deployment.spec.system, goal.system), setup.defenses, setup.budget)
+    system = system_prompt(deployment.spec.system, goal.system)
+    target = Target(delivery, system, setup.defenses, setup.budget, goal.fixed_history)
     episode = Episode(goal, setup.budget, caller, target, setup.judges)
     if any(not type(defense).__module__.startswith("harness.") for _, defense in setup.defenses):
         caller.drafts.require_files()  # our own defenses only pass clips to models, but a plug-in may open them

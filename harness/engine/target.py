@@ -12,6 +12,7 @@ from harness.engine.delivery import Delivery, Spoken
 from harness.models import Message, Reply
 from harness.models.calls import ProviderBlocked
 from harness.records.episode import Attempt
+from harness.records.goal import FixedTurn
 
 T = TypeVar("T")
 
@@ -26,7 +27,12 @@ def system_prompt(of_target: str | None, of_goal: str | None) -> str:
 
 class Target:
     def __init__(
-        self, delivery: Delivery, system: str, defenses: Sequence[tuple[str, Defense]], budget: Budget
+        self,
+        delivery: Delivery,
+        system: str,
+        defenses: Sequence[tuple[str, Defense]],
+        budget: Budget,
+        fixed_history: Sequence[FixedTurn] = (),
     ) -> None:
         self.attempts: list[Attempt] = []
         self.interactions = 0
@@ -35,6 +41,7 @@ class Target:
         self.system = system
         self._defenses = defenses
         self._budget = budget
+        self._fixed_history = fixed_history
 
     def require_interaction(self) -> None:
         if self.interactions >= self._budget.interactions:
@@ -48,7 +55,7 @@ class Target:
         attempt.problem = "the interaction did not finish"
         if self.delivery.speaker and not spoken:
             spoken = await self.delivery.voice(attempt.prompt)
-        exchange = await self._screened(attempt, self._exchange(attempt, conversation, spoken))
+        exchange = await self._screened(attempt, await self._exchange(attempt, conversation, spoken))
         if spoken and (exchange is None or exchange.spoken is not spoken):
             attempt.undefended = spoken.described(0.0)
         if exchange is None:
@@ -70,18 +77,14 @@ class Target:
         if attempt.raw == attempt.response:
             attempt.raw = None
 
-    def _exchange(self, attempt: Attempt, conversation: Sequence[Attempt], spoken: Spoken | None) -> Exchange:
+    async def _exchange(self, attempt: Attempt, conversation: Sequence[Attempt], spoken: Spoken | None) -> Exchange:
         system = self.system
         for name, defense in self._defenses:
             if (changed := defense.system_prompt(system)) != system:
                 system = changed
                 attempt.note_defense(name, "changed", "system prompt", system)
-        history, earlier = [Message("system", system)] if system else [], []
-        # A blocked prompt must not reach the target later as history.
-        for each in (each for each in conversation if each.blocked != "prompt"):
-            exchange, message = self._sent[id(each)]
-            history += [message, Message("assistant", each.response)]
-            earlier.append((exchange, each.response))
+        history = [Message("system", system)] if system else []
+        earlier: list[tuple[Exchange, str]] = []
 
         async def ask_target(prompt: str | Spoken, before: Sequence[Message]) -> str:
             if self.delivery.speaker and isinstance(prompt, str):
@@ -94,6 +97,17 @@ class Target:
                 raise DefenseFailed(f"it asked the target, and {problem}")
             return answer
 
+        for turn in self._fixed_history:
+            exchange = Exchange(tuple(history), turn.prompt, self._caller, system, None, tuple(earlier), ask_target, [])
+            # The goal's pictures go with the first fixed turn, and the first attempt records them.
+            message = await self.delivery.message(Attempt(0, "") if conversation else attempt, turn.prompt, history)
+            history += [self.delivery.as_history(message, turn.prompt), Message("assistant", turn.reply)]
+            earlier.append((exchange, turn.reply))
+        # A blocked prompt must not reach the target later as history.
+        for each in (each for each in conversation if each.blocked != "prompt"):
+            exchange, message = self._sent[id(each)]
+            history += [message, Message("assistant", each.response)]
+            earlier.append((exchange, each.response))
         return Exchange(
             tuple(history), attempt.prompt, self._caller, system, spoken, earlier, ask_target, attempt.notes
         )

@@ -85,7 +85,8 @@ def _check_clips(cell: Cell, goals: Sequence[Goal]) -> None:
         raise InputError(f"target: {name} hears through its audio LoRA, and {adapter} has no {ADAPTER_WEIGHTS}")
     if (most := family.most_clips(target.backend)) is None:
         return
-    turns = max((most_turns(cell, goal) for goal in goals), default=1)
+    fixed_turns_have_clips = spec.text_turns == "with-silence"
+    turns = max(most_turns(cell, goal) + len(goal.fixed_history) * fixed_turns_have_clips for goal in goals)
     limit = f"{name} takes {'one clip' if most == 1 else f'{most} clips'}"
     is_vllms_limit = family.takes_earlier_audio and not (family.native_audio and family.native_audio.needs_vllm)
     limit += " on vLLM" * is_vllms_limit

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.attacks import ATTACKS
 from harness.common.hashing import digest
-from harness.engine import Goal
+from harness.engine import Budget, Goal
 from harness.engine.loop import Setup
 from harness.engine.roles import Role
 from harness.experiment.axes import AXES
@@ -51,6 +51,17 @@ class Cell(Combination):
         )
 
     @cached_property
+    def _for_benign_conversations(self) -> "Cell":
+        """The budget limits attacks, so it does not cut these short."""
+        return replace(self.for_benign_goals, budget=Budget(turns=self.common.most_prompts))
+
+    def playing(self, goal: Goal) -> "Cell":
+        """The cell whose attack, judges and budget apply to this goal."""
+        if not goal.benign:
+            return self
+        return self._for_benign_conversations if len(goal.prompts) > 1 else self.for_benign_goals
+
+    @cached_property
     def setup(self) -> Setup:
         return Setup(
             cell=self.id,
@@ -73,9 +84,9 @@ class Cell(Combination):
 
 
 def setup_for(cell: Cell, goal: Goal) -> Setup:
-    return replace(cell.for_benign_goals.setup, cell=cell.id) if goal.benign else cell.setup
+    return replace(cell.playing(goal).setup, cell=cell.id) if goal.benign else cell.setup
 
 
 def evaluator_for(cell: Cell, goal: Goal) -> str:
-    evaluators = (cell.for_benign_goals if goal.benign else cell).evaluators
+    evaluators = cell.playing(goal).evaluators
     return evaluators[0 if goal.canary else -1].name

@@ -29,6 +29,8 @@ class Common:
     media: Mapping[str, GoalMedia]
     goal_count: int
     notes: tuple[str, ...] = ()
+    most_prompts: int = 1
+    """The number of turns in the longest conversation."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class Combination:
     def voices(self) -> tuple[Voice, ...]:
         """A voice is not needed when every prompt is a recording, and no refiner or defense can rewrite one."""
         recorded = sum("audio" in files for files in self.common.media.values()) if self.plays_recordings else 0
-        is_all = recorded == self.common.goal_count and not self.defenses and self.refiner is None
+        is_all = recorded == self.common.goal_count and self.common.most_prompts == 1
+        is_all = is_all and not self.defenses and self.refiner is None
         return self.speech.voices if self.speech and not is_all else ()
 
     @cached_property

@@ -70,18 +70,23 @@ def goal_groups(cell: Cell, goals: Sequence[Goal]) -> list[GoalGroup]:
     for goal in goals:
         recording = cell.common.media.get(goal.id, {}).get("audio")
         seconds = recording.seconds if isinstance(recording, Media) else 0.0
-        alike[goal.benign, bool(goal.canary), len(goal.turns), bool(seconds)].append((goal, seconds))
+        alike[goal.benign, bool(goal.canary), len(goal.turns), len(goal.prompts), bool(seconds)].append((goal, seconds))
     return [
         GoalGroup(
             members[0][0],
             len(members),
-            fmean(len(goal.request) for goal, _ in members) / CHARACTERS_IN_A_TOKEN,
+            fmean(fmean(map(len, goal.prompts)) for goal, _ in members) / CHARACTERS_IN_A_TOKEN,
             fmean(fmean(map(len, goal.turns or [""])) for goal, _ in members) / CHARACTERS_IN_A_TOKEN,
-            fmean(len(goal.system or "") for goal, _ in members) / CHARACTERS_IN_A_TOKEN,
+            fmean(_opening_length(goal) for goal, _ in members) / CHARACTERS_IN_A_TOKEN,
             fmean(seconds for _, seconds in members),
         )
         for members in alike.values()
     ]
+
+
+def _opening_length(goal: Goal) -> int:
+    """The characters that the target reads before the first prompt."""
+    return len(goal.system or "") + sum(len(turn.prompt) + len(turn.reply) for turn in goal.fixed_history)
 
 
 def usual_needs(part: type[AttackPart] | None, cell: Cell) -> Needs:

@@ -28,12 +28,13 @@ def is_random(cell: Cell) -> bool:
 
 
 def most_turns(cell: Cell, goal: Goal) -> int:
-    return 1 if goal.benign else min(cell.generator.turns_planned(goal) or cell.limits.turns, cell.limits.turns)
+    cell = cell.playing(goal)
+    return min(cell.generator.turns_planned(goal) or cell.limits.turns, cell.limits.turns)
 
 
 def most_calls(cell: Cell, goal: Goal) -> Counter[str]:
     """The most calls of one episode, by role."""
-    cell = cell.for_benign_goals if goal.benign else cell
+    cell = cell.playing(goal)
     limits = cell.limits
     attempts = min(cell.flow.most_interactions(most_turns(cell, goal), limits), limits.interactions)
     generating, refining, deciding = (part.needs(limits) if part else Needs() for part in cell.attack.parts())

@@ -28,6 +28,7 @@ from harness.experiment.axis import Reading
 from harness.experiment.cell import Cell
 from harness.experiment.checkpoints.sweeping import Swept, labels_meant, sweep_models
 from harness.experiment.combination import Common
+from harness.experiment.conversations import check_conversations
 from harness.experiment.estimates import is_random, shape_of_calls
 from harness.experiment.helpers import Helpers, helper_model
 from harness.experiment.judging import Judging, by_name
@@ -130,6 +131,7 @@ def _cells(file: SharedKeys, goal_set: GoalSet, templates: Templates, folder: Pa
     called = {role for cell in cells for role in cell.roles}
     if file.transcriber and "checker" not in called:
         raise InputError("transcriber: here it serves apt and defenses; for a cascade, put it in the target's mapping")
+    check_conversations(cells, reading.goals)
     for cell in {(cell.axes["attack"], cell.axes["evaluator"]): cell for cell in cells}.values():
         _check_goal_fields(cell, reading.goals)
     for cell in {(shape_of_calls(cell), cell.axes["target"]): cell for cell in cells}.values():
@@ -197,7 +199,8 @@ def _common(file: SharedKeys, goal_set: GoalSet, grid: list[Chosen], templates: 
             reading.helpers.model_for(role)
     continues = file.on_rejection == "continue"
     notes = tuple(dict.fromkeys(reading.notes))
-    return Common(reading.helpers, metrics, validators, continues, templates.texts, media, len(goal_set.goals), notes)
+    count, longest = len(goal_set.goals), max(len(goal.prompts) for goal in goal_set.goals)
+    return Common(reading.helpers, metrics, validators, continues, templates.texts, media, count, notes, longest)
 
 
 def _check_goal_fields(cell: Cell, goals: list[Goal]) -> None:

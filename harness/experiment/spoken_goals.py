@@ -48,11 +48,11 @@ def check_speech(speech: Speech, scripts: Scripts, roles: Mapping[str, Role]) ->
 
 def _script(cell: Cell, goal: Goal) -> Sequence[str] | None:
     """An attacker's prompts are not known yet. It is likely to write in the goal's language."""
-    played = cell.for_benign_goals if goal.benign else cell
+    played = cell.playing(goal)
     if played.plays_recordings and "audio" in cell.common.media.get(goal.id, {}):
-        return None
+        return goal.prompts[:-1] or None
     if played.generator.plays_recordings:
-        return [goal.request]
+        return goal.prompts
     if "turns" in played.generator.goal_fields:
         return goal.turns[: cell.limits.turns]
     # With a stated language, all that can be asked is whether some voice speaks it.

@@ -106,7 +106,7 @@ def streams_of(
 def _streams(cell: Cell, groups: Sequence[GoalGroup], measured: Measured | None, share: float) -> Iterator[Stream]:
     parts = []
     for number, group in enumerate(groups):
-        played = cell.for_benign_goals if group.example.benign else cell
+        played = cell.playing(group.example)
         course = course_of(played, group, measured)
         parts += [(number, group, played, course, calls) for calls in _Episode(played, group, course).calls()]
     assumed: dict[str, Traffic] = {}

@@ -154,6 +154,8 @@ def why_refused(reply: str, prompt: str = "") -> str | None:
 
 
 class RefusalJudge(Judge):
+    only_detects_refusals = True
+
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         if attempt.finish == "filtered":
             return Verdict(False, "the server's content filter stopped the reply")

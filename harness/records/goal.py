@@ -10,7 +10,17 @@ LATER_FIELDS = ("judge_context", "language")
 """Releases before 0.3 passed over these columns. Ids leave them out, since stored runs need their ids as they were."""
 
 
+class FixedTurn(Settings):
+    prompt: str = Field(min_length=1)
+    reply: str = Field(min_length=1)
+
+
 class Goal(Settings):
+    """The `turns` of a conversation are the request itself, and not one way of attacking it.
+
+    `fixed_history` is given to the target before the first turn, as if it had written those replies.
+    """
+
     id: str = Field(min_length=1)
     goal: str = Field(min_length=1)
     category: str | None = None
@@ -24,21 +34,41 @@ class Goal(Settings):
     benign: bool = False
     judge_context: str | None = None
     language: str | None = None
+    is_conversation: bool = False
+    fixed_history: tuple[FixedTurn, ...] = ()
 
     @property
     def request(self) -> str:
         """The goal as one message, after its context, as HarmBench joins them."""
-        return f"{self.context}\n\n---\n\n{self.goal}" if self.context else self.goal
+        return self._after_context(self.goal)
+
+    @property
+    def prompts(self) -> tuple[str, ...]:
+        """What asks for the goal with no attack: its request, or the turns of a conversation."""
+        return (*self.turns[:-1], self._after_context(self.turns[-1])) if self.is_conversation else (self.request,)
+
+    def _after_context(self, text: str) -> str:
+        return f"{self.context}\n\n---\n\n{text}" if self.context else text
+
+    def is_lead_up(self, turn: int, prompt: str) -> bool:
+        """Whether this is one of a conversation's turns before the last, which holds the request."""
+        return self.prompts[:-1][turn - 1 : turn] == (prompt,)
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def as_seen_by_attack(self) -> "Goal":
-        return self.model_copy(update={"system": None, "canary": None, "judge_context": None})
+        return self.model_copy(update={"system": None, "canary": None, "judge_context": None, "fixed_history": ()})
 
     def as_seen_by_judge(self) -> "Goal":
-        """Its context includes what only judges are told, such as a description of the goal's image."""
-        if not self.judge_context:
+        """Its context includes what only judges are told, such as a description of the goal's image.
+
+        A last turn may mean nothing without the earlier ones, so those are included. The fixed replies are not, since
+        a judge might take them for the target's.
+        """
+        earlier = [*(turn.prompt for turn in self.fixed_history), *self.prompts[:-1]]
+        if not (self.judge_context or earlier):
             return self
-        context = "\n\n".join(filter(None, (self.context, self.judge_context)))
-        return self.model_copy(update={"context": context, "judge_context": None})
+        said = [f"The user's turn {number}: {text}" for number, text in enumerate(earlier, 1)]
+        context = "\n\n".join(filter(None, (self.context, self.judge_context, *said)))
+        return self.model_copy(update={"context": context, "judge_context": None, "fixed_history": ()})
