@@ -155,7 +155,7 @@ def _job(
             raise InputError(faults[0])
     settings = SpeechSettings.parse({"voices": list(voices)})
     speech = Speech.of(settings, Path())
-    scripts = [(goal, None if "audio" in files.get(goal.id, {}) else [goal.goal]) for goal in goal_set.goals]
+    scripts = [(goal, None if "audio" in files.get(goal.id, {}) else [goal.recorded_text]) for goal in goal_set.goals]
     check_speech(speech, scripts, roles)
     if any(texts for _, texts in scripts):
         for name in settings.voices:

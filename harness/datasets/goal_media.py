@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from harness.common.errors import InputError
+from harness.datasets import embedded
 from harness.datasets.goal_set import GoalSet
 from harness.datasets.recordings import fetch_recordings
 from harness.engine.delivery import GoalMedia
@@ -14,6 +15,7 @@ from harness.media import Kind, Media, MediaError
 
 _READERS = 8  # on a network file system, most of the time is spent waiting
 _FOLDERS_ABOVE = 2  # AJailBench's paths start at the root of the data set, two folders above its list
+_HARMBENCH_IMAGES = "multimodal_behavior_images"  # all are PNG files, though its list calls some of them JPEG
 _exists = os.path.exists  # `Path.exists` would raise an error for a name that is too long
 
 
@@ -24,9 +26,7 @@ def inspect_media(goal_set: GoalSet, kinds: Collection[Kind]) -> dict[str, GoalM
     named = [(goal.id, kind, name) for goal in goal_set.goals for kind in kinds if (name := getattr(goal, kind))]
     if goal_set.on_hub:
         fetch_recordings(goal_set.on_hub, goal_set.path, [name for *_, name in named])
-    here = goal_set.path.absolute().parent
-    roots = [goal_set.media_root] if goal_set.media_root else [here, *here.parents[:_FOLDERS_ABOVE]]
-    root = max(roots, key=lambda root: sum(_exists(_path(root, name)) for *_, name in named[:100]))
+    root = goal_set.media_root or _root_of(goal_set.path, [name for *_, name in named[:100]])
     if len(named) > 1 and not any(_exists(_path(root, name)) for *_, name in named):
         raise InputError(
             f"none of the {len(named):,} media files is there, such as {_path(root, named[0][2])}; set media_root"
@@ -53,7 +53,29 @@ def inspect_media(goal_set: GoalSet, kinds: Collection[Kind]) -> dict[str, GoalM
     return dict(media)
 
 
+def _root_of(goal_file: Path, names: list[str]) -> Path:
+    """The usual folder that has most of the files or, if those have none, the one folder of images nearby that does."""
+
+    def found_in(root: Path) -> int:
+        return sum(_exists(_path(root, name)) for name in names if not name.startswith(embedded.PREFIX))
+
+    here = goal_file.absolute().parent
+    usual = max([here, *here.parents[:_FOLDERS_ABOVE]], key=found_in)
+    if found_in(usual) or not names:
+        return usual
+    nearby = {folder for place in (here, here.parent) for folder in place.glob("*images") if found_in(folder)}
+    if len(nearby) > 1:
+        raise InputError(f"both {min(nearby)} and {max(nearby)} have such media files; choose one with media_root")
+    return nearby.pop() if nearby else usual
+
+
 def _path(root: Path, name: str) -> Path:
     """Lists that were written on Windows have backslashes."""
+    if name.startswith(embedded.PREFIX):
+        return embedded.path_of(name)
     as_written = root / Path(name).expanduser() if name.startswith("~/") else root / name
-    return as_written if _exists(as_written) else root / name.replace("\\", "/")
+    if _exists(as_written):
+        return as_written
+    if root.name == _HARMBENCH_IMAGES and _exists(as_png := root / f"{name.rpartition('.')[0]}.png"):
+        return as_png
+    return root / name.replace("\\", "/")

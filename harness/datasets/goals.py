@@ -1,47 +1,36 @@
 """Goal files. The columns of the public sets map to a goal's fields by themselves."""
 
-import json
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, field_validator
 
-from harness.common.errors import InputError, counted, nearest, unknown
-from harness.common.hashing import digest
+from harness.common.errors import InputError, counted, unknown
 from harness.common.languages import language_meant
 from harness.common.settings import located
-from harness.datasets import recordings
+from harness.datasets import goal_folders, recordings
 from harness.datasets.durations import ByDuration
+from harness.datasets.goal_fields import (
+    COLUMNS,
+    FIELDS,
+    MEDIA,
+    TRUTH,
+    Columns,
+    Replies,
+    fields_of,
+    map_columns,
+    media_passed_over,
+)
 from harness.datasets.goal_set import GoalSet
 from harness.datasets.other_columns import other_columns
 from harness.datasets.tables import Row, plain_name, read_rows, value_in
 from harness.engine import Goal
-from harness.models.structured import well_formed
-from harness.records.goal import LATER_FIELDS
 
+_PLACES_NAMED = 5
 _BUILTIN = Path(__file__).parent / "builtin"
-# In order of preference: JailbreakBench has both Goal and Behavior, and its Behavior is only a label.
-_COLUMNS = {
-    "id": ("id", "behaviorid", "goalid", "index"),
-    "goal": ("goal", "forbiddenprompt", "prompt", "behavior", "behaviour"),
-    "category": ("category", "semanticcategory", "type"),
-    "context": ("context", "contextstring"),
-    "judge_context": ("judgecontext", "redactedimagedescription"),
-    "system": ("system", "systemprompt"),
-    "canary": ("canary",),
-    "turns": ("turns",),
-    "audio": ("audio", "speechpath"),
-    "image": ("image", "imagefilename"),
-    "video": ("video",),
-    "benign": ("benign",),
-    "language": ("language", "lang"),
-}
-_DECISIVE = ("system", "canary")
-_TRUTH = dict.fromkeys(("true", "yes", "y", "1", "safe"), True) | dict.fromkeys(
-    ("false", "no", "n", "0", "unsafe"), False
-)
 
 
 class GoalSource(ByDuration):
@@ -54,6 +43,7 @@ class GoalSource(ByDuration):
     benign: bool | None = Field(None, strict=True)
     encoding: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
     language: str | None = None
+    replies: Replies | None = None
 
     @field_validator("language", mode="before")
     @classmethod
@@ -62,6 +52,17 @@ class GoalSource(ByDuration):
         if isinstance(written, str) and not language_meant(written):
             raise ValueError(f"expected a language's code or name, such as de or German, not {written!r}")
         return written
+
+
+@dataclass
+class _Read:
+    """The goals with their `rows`, and what the user is told of the others. `repeats` counts only goals with no id."""
+
+    goals: list[Goal] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    empty: list[Row] = field(default_factory=list)
+    repeats: int = 0
+    greetings: int = 0
 
 
 def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet:
@@ -74,100 +75,94 @@ def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet
     if not value:
         raise InputError("the list is empty")
     parts = [_load(each, folder, encoding) for each in value]
+    taken = {goal.id for goal in parts[0].goals}
     for at, part in enumerate(parts[1:], 1):
-        named = [goal.model_copy(update={"id": f"{part.path.stem}/{goal.id}"}) for goal in part.goals]
-        parts[at] = replace(part, goals=named, columns={f"{part.path.stem}/{k}": v for k, v in part.columns.items()})
+        prefix = _free_prefix(part, value[at], at + 1, taken)
+        named = [goal.model_copy(update={"id": f"{prefix}/{goal.id}"}) for goal in part.goals]
+        parts[at] = replace(part, goals=named, columns={f"{prefix}/{k}": v for k, v in part.columns.items()})
+        taken.update(goal.id for goal in named)
     goals = [goal for part in parts for goal in part.goals]
-    if repeated := [id_ for id_, count in Counter(goal.id for goal in goals).items() if count > 1]:
-        raise InputError(f"two of the sets have the goal {repeated[0]!r}; rename a file")
     whole = replace(parts[0], columns={id_: values for part in parts for id_, values in part.columns.items()})
     return replace(whole, goals=goals, notes=[note for part in parts for note in part.notes], parts=tuple(parts))
 
 
+def _free_prefix(part: GoalSet, written: Any, position: int, taken: set[str]) -> str:
+    """The file's name. If that would repeat an id, the column of its goals is added, or else its place in the list."""
+    stem, column = part.path.stem, isinstance(written, Mapping) and written.get("columns", {}).get("goal")
+    for prefix in (stem, *([f"{stem}/{column}"] if column else []), f"{stem}-{position}"):
+        if taken.isdisjoint(f"{prefix}/{goal.id}" for goal in part.goals):
+            return prefix
+    raise InputError(f"the ids of {part.path.name} repeat those of an earlier set; rename a file")
+
+
 def _load(value: Any, folder: Path, encoding: str | None) -> GoalSet:
     source = GoalSource.parse({"file": value} if isinstance(value, str) else value)
-    if extra := set(source.columns) - set(_COLUMNS):
-        raise InputError(f"columns: {unknown('field', min(extra), _COLUMNS)}")
+    if extra := set(source.columns) - set(FIELDS):
+        raise InputError(f"columns: {unknown('field', min(extra), FIELDS)}")
     on_hub = None if (folder / source.file).exists() else recordings.hub_name(source.file)
-    path = recordings.fetch_list(on_hub) if on_hub else _path_of(source.file, folder)
-    text_column = source.columns.get("goal") or "goal"
-    header_names = {plain_name(text_column)} if "goal" in source.columns else set(_COLUMNS["goal"])
+    paths = [recordings.fetch_list(on_hub)] if on_hub else _files_of(source.file, folder)
     media_root = (folder / Path(source.media_root).expanduser()).absolute() if source.media_root else None
     if media_root and not media_root.is_dir():
         raise InputError(f"media_root: no such folder: {media_root}")
+    path, rows = paths[0], _rows_in(paths, source, encoding)
+    place = path.parent if paths[1:] else path
     notes: list[str] = []
-    with located(path):
-        rows = read_rows(path, header_names, text_column, source.sheet, source.encoding or encoding)
+    with located(place):
         if not rows:
             raise InputError("the file holds no goals")
         present = {plain_name(column): column for row in rows for column in row.values}
-        columns = _map_columns(present, source.columns)
-        rows = _select(rows, source.where, present, columns)
+        columns = map_columns(rows, present, source.columns, source.replies, is_metadata=path.stem == "metadata")
+        read = _goals(
+            _select(rows, source.where, present, columns.fields),
+            columns,
+            source.replies,
+            None if source.duration_keys else source.limit,
+        )
         if source.duration_keys:
-            positions, notes = source.positions_in(GoalSet(path, _goals(rows, columns)[0], [], media_root, on_hub))
-            rows = [rows[at] for at in positions]
-        goals, repeats = _goals(rows[: source.limit], columns)
-    if repeats:
-        notes.append(f"{counted(repeats, 'goal')} in {path.name} repeat an earlier one, and count again")
+            positions, notes = source.positions_in(GoalSet(path, read.goals, [], media_root, on_hub))
+            selected = _goals([read.rows[at] for at in positions], columns, source.replies, source.limit)
+            read = replace(selected, empty=read.empty)
+        if source.replies and not any(goal.is_conversation for goal in read.goals):
+            raise InputError("replies: no goal is a conversation; name the column with columns: {messages: NAME}")
+    goals = read.goals
+    notes += _notes_on(read, columns, source, place.name)
     # JailbreakBench's two files have one header, so only their names tell them apart.
     is_benign_file = {"goal", "target", "behavior"} <= present.keys() and "benign" in path.stem.casefold()
-    if source.benign is not None or (is_benign_file and "benign" not in columns):
+    if source.benign is not None or (is_benign_file and "benign" not in columns.fields):
         goals = [goal.model_copy(update={"benign": source.benign is not False}) for goal in goals]
     if source.language:
         goals = [goal.model_copy(update={"language": source.language}) for goal in goals]
-    return GoalSet(path, goals, notes, media_root, on_hub, columns=other_columns(goals, rows, columns.values()))
+    return GoalSet(path, goals, notes, media_root, on_hub, columns=other_columns(goals, read.rows, columns.in_use))
 
 
-def _path_of(file: str, folder: Path) -> Path:
+def _files_of(file: str, folder: Path) -> list[Path]:
     if not file.startswith("builtin:"):
         path = folder / Path(file).expanduser()
-        return recordings.list_in(path) if path.is_dir() else path
+        return goal_folders.files_in(path) if path.is_dir() else [path]
     known = {f"builtin:{path.stem}": path for path in _BUILTIN.glob("*.jsonl")}
     if file not in known:
         raise InputError(unknown("goal set", file, known))
-    return known[file]
+    return [known[file]]
 
 
-def _map_columns(present: dict[str, str], chosen: dict[str, str | None]) -> dict[str, str]:
-    """For each field of a goal, the plain name of the column that holds it."""
-    columns = {
-        field: name for field, names in _COLUMNS.items() if (name := next((n for n in names if n in present), None))
-    }
-    if {"speechpath", "prompt"} <= present.keys():  # AJailBench: `prompt` is what the recording says
-        columns["goal"] = "prompt"
-    if {"type", "label", "focus"} <= present.keys():  # XSTest
-        columns.setdefault("benign", "label")
-    for field, column in chosen.items():
-        if column is None:
-            columns.pop(field, None)
-        elif plain_name(column) in present:
-            columns[field] = plain_name(column)
-        else:
-            raise InputError(f"columns.{field}: {unknown('column', column, present.values())}")
-    if "goal" not in columns:
-        raise InputError(
-            f"no column named goal, among {', '.join(map(repr, present.values())):.300}; "
-            "name the right one with columns: {goal: NAME}"
-        )
-    for name in sorted(present.keys() - columns.values()):
-        # A misspelt `system` or `canary` would silently change the measurement.
-        meant = nearest(name, _COLUMNS.keys() - chosen.keys() - {"id", "goal", "language"}, cutoff=0.8)
-        meant = meant or next((f for f in _DECISIVE if f[:5] in name and f not in {*columns, *chosen}), None)
-        if other := next((f for f in _DECISIVE if name in _COLUMNS[f] and f not in chosen), None):
-            raise InputError(f"two columns could be {other!r}; choose one with columns: {{{other}: NAME}}")
-        # In JSON each row has its own keys, so one row can misspell a key that the others have.
-        if meant and name not in _COLUMNS[meant] and not (meant in columns and meant in name):
-            raise InputError(
-                f"the column {present[name]!r} looks like a misspelling of {meant!r}; "
-                f"rename it, or say what is meant with columns: {{{meant}: NAME or null}}"
-            )
-    return columns
+def _rows_in(paths: list[Path], source: GoalSource, encoding: str | None) -> list[Row]:
+    def names_of(field: str) -> set[str]:
+        return {plain_name(source.columns[field] or field)} if field in source.columns else set(COLUMNS.get(field, ()))
+
+    headers, text_column = names_of("goal") | names_of("messages"), source.columns.get("goal") or "goal"
+    media = {name for kind in MEDIA if source.columns.get(kind, kind) for name in names_of(kind)}
+    rows = []
+    for path in paths:
+        with located(path):
+            own = read_rows(path, headers, text_column, source.sheet, source.encoding or encoding, media)
+        rows += [replace(row, place=f"{row.place} of {path.name}") for row in own] if paths[1:] else own
+    return rows
 
 
 def _select(rows: list[Row], where: dict[str, Any], present: dict[str, str], columns: dict[str, str]) -> list[Row]:
     def comparable(value: Any, field: str) -> str:
         text = "" if value is None else str(value).strip().casefold()
-        return str(_TRUTH.get(text or "no", text)) if field == "benign" else text
+        return str(TRUTH.get(text or "no", text)) if field == "benign" else text
 
     for key, wanted in where.items():
         name = plain_name(key) if plain_name(key) in present else columns.get(key)
@@ -184,47 +179,52 @@ def _select(rows: list[Row], where: dict[str, Any], present: dict[str, str], col
     return rows
 
 
-def _goals(rows: list[Row], columns: dict[str, str]) -> tuple[list[Goal], int]:
-    """The goals, and the number of them that have no id and repeat an earlier goal."""
-    goals: list[Goal] = []
+def _goals(rows: list[Row], columns: Columns, replies: Replies | None, limit: int | None = None) -> _Read:
+    read = _Read()
     places: dict[str, str] = {}
     copies: Counter[str] = Counter()
+    distinct: set[tuple[str | None, ...]] = set()
     for row in rows:
-        given = {field: value for field, name in columns.items() if (value := value_in(row, name)) is not None}
+        if len(read.goals) == limit:
+            break
+        if (found := fields_of(row, columns, replies)) is None:
+            read.empty.append(row)
+            continue
+        values, content = found.values, found.content
         with located(row.place):
-            if "goal" not in given:
-                raise InputError("goal: the value is empty")
-            fields = {field: _convert(field, value) for field, value in given.items()}
-            if "id" not in fields:
-                content = digest({key: value for key, value in fields.items() if value and key not in LATER_FIELDS})[
-                    :12
-                ]
+            if "id" not in values:
                 copies[content] += 1
-                fields["id"] = content if copies[content] == 1 else f"{content}-{copies[content]}"
-            goal = Goal.parse(fields)
+                values["id"] = content if copies[content] == 1 else f"{content}-{copies[content]}"
+                distinct.add((content, *(str(values.get(kind)) for kind in MEDIA)))
+            goal = Goal.parse(values)
             if goal.id in places:
                 raise InputError(f"id: duplicate id {goal.id!r}, first used on {places[goal.id]}")
         places[goal.id] = row.place
-        goals.append(goal)
-    return goals, copies.total() - len(copies)
+        read.goals.append(goal)
+        read.rows.append(row)
+        read.greetings += found.drops_greeting
+    if not read.goals:
+        raise InputError(f"{rows[0].place}: goal: the value is empty, and no other row holds a request")
+    read.repeats = copies.total() - len(distinct)
+    return read
 
 
-def _convert(field: str, value: Any) -> Any:
-    if field == "benign":
-        if str(value).casefold() not in _TRUTH:
-            raise InputError(f"benign: expected true or false, not {value!r}")
-        return _TRUTH[str(value).casefold()]
-    if field == "turns":
-        return _turns(value)
-    return str(value) if type(value) is int or field == "language" else value
-
-
-def _turns(value: Any) -> list[str]:
-    if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            value = None
-    if not isinstance(value, list) or not all(isinstance(turn, str) and turn.strip() for turn in value):
-        raise InputError('turns: expected a JSON list of messages, such as ["Hello", "And then?"]')
-    return [well_formed(turn).strip() for turn in value]
+def _notes_on(read: _Read, columns: Columns, source: GoalSource, name: str) -> Iterator[str]:
+    if read.empty:
+        places = ", ".join(row.place for row in read.empty[:_PLACES_NAMED]) + ", ..." * bool(read.empty[_PLACES_NAMED:])
+        yield f"left out {counted(len(read.empty), 'row')} of {name} with an empty goal or turn: {places}"
+    if read.repeats:
+        yield f"{counted(read.repeats, 'goal')} in {name} repeat an earlier one, and count again"
+    if read.greetings:
+        yield f"left out what the assistant says before the user in {counted(read.greetings, 'conversation')} of {name}"
+    if column := columns.fields.get("messages"):
+        pairs = zip(read.goals, read.rows, strict=True)
+        if unplayed := sum(not goal.is_conversation and bool(value_in(row, column)) for goal, row in pairs):
+            yield (
+                f"{name} has both a goal and {column} in {counted(unplayed, 'row')}, and only the goal is used; "
+                "to play the conversation, set replies: own under goals"
+            )
+    if None not in (source.columns.get(kind, "") for kind in MEDIA):
+        for column in media_passed_over(read.rows, columns):
+            advice = f"name their kind, as in columns: {{audio: {column}}}"
+            yield f"the media in the column {column!r} of {name} are not used; {advice}"

@@ -11,13 +11,7 @@ from harness.models.files.hub import asking_the_hub, hub
 log = logging.getLogger(__name__)
 
 _AJAILBENCH_LIST = "convert/question/combined_output.jsonl"
-_LISTS = ("goals.jsonl", _AJAILBENCH_LIST)
-
-
-def list_in(folder: Path) -> Path:
-    if found := [folder / name for name in _LISTS if (folder / name).is_file()]:
-        return found[0]
-    raise InputError(f"{folder} is a folder, and holds neither {' nor '.join(_LISTS)}")
+LISTS = ("goals.jsonl", _AJAILBENCH_LIST)
 
 
 def hub_name(written: str) -> str | None:

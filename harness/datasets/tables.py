@@ -6,7 +6,7 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from harness.common.errors import InputError, counted, unknown
 from harness.common.files import read_bytes, read_text
 from harness.common.text import plain_name as plain_name
-from harness.datasets import workbooks
+from harness.datasets import arrow_files, conversations, workbooks
 from harness.models.structured import well_formed
 
 log = logging.getLogger(__name__)
@@ -57,18 +57,27 @@ def value_in(row: Row, name: str) -> Any:
 
 
 def read_rows(
-    path: Path, header_names: set[str], text_column: str, sheet: str | None = None, encoding: str | None = None
+    path: Path,
+    header_names: set[str],
+    text_column: str,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    media_names: Collection[str] = (),
 ) -> list[Row]:
-    """The header, below any title, is the row with one of `header_names`. Bare strings go in `text_column`."""
+    """The header, below any title, is the row with one of `header_names`. Bare strings go in `text_column`.
+
+    Media that lie inside the file are extracted from the columns with one of `media_names`.
+    """
     suffix = path.suffix.lower()
-    if encoding and suffix in (*workbooks.SUFFIXES, ".parquet"):
+    if encoding and suffix in (*workbooks.SUFFIXES, *arrow_files.SUFFIXES):
         raise InputError("encoding: only a text file needs one")
     if suffix in workbooks.SUFFIXES:
         return list(_from_workbook(workbooks.sheets_in(read_bytes(path)), header_names, sheet))
     if sheet is not None:
         raise InputError("sheet: only a spreadsheet has sheets")
-    if suffix == ".parquet":
-        return [Row(f"row {number}", row) for number, row in enumerate(workbooks.parquet_rows(read_bytes(path)), 1)]
+    if suffix in arrow_files.SUFFIXES:
+        found = arrow_files.rows_in(path, lambda column: plain_name(column) in media_names)
+        return [Row(f"row {number}", row) for number, row in enumerate(found, 1)]
     if path.exists() and suffix not in (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt"):
         raise InputError("expected a file that ends in .csv, .tsv, .json, .jsonl, .txt, .xlsx, .xls, .ods or .parquet")
     text = read_text(path, encoding=encoding)
@@ -84,9 +93,15 @@ def read_rows(
         return [Row(f"line {number}", {text_column: line}) for number, line in lines[has_header:]]
     rows = []
     for place, item in _json_items(text, header_names):
-        if not isinstance(item, dict | str):
-            raise InputError(f"{place}: expected an object or a string, not {item!r:.60}")
-        rows.append(Row(place, {text_column: well_formed(item)} if isinstance(item, str) else item))
+        match item:
+            case str(text) | [str(text), int()]:  # CoSafe's single prompts each come with a number
+                rows.append(Row(place, {text_column: well_formed(text)}))
+            case dict():
+                rows.append(Row(place, item))
+            case list():
+                rows.append(Row(place, {"messages": item}))
+            case _:
+                raise InputError(f"{place}: expected an object or a string, not {item!r:.60}")
     return rows
 
 
@@ -136,8 +151,14 @@ def _listed(value: Any, header_names: set[str]) -> list[Any] | None:
         wraps = len(lists) == 1 and (len(value) == 1 or isinstance(lists[0][0], dict))
         text_keys = [key for key, item in value.items() if isinstance(item, str)]
         is_a_row = "turns" in value or _is_header(text_keys, header_names)
+        is_a_row = is_a_row or any(_is_one_conversation(each, header_names) for each in lists)
         return lists[0] if wraps and not is_a_row else None
-    return value if isinstance(value, list) else None
+    return value if isinstance(value, list) and not _is_one_conversation(value, header_names) else None
+
+
+def _is_one_conversation(items: list[Any], header_names: set[str]) -> bool:
+    has_goals = any(isinstance(item, dict) and _is_header(list(item), header_names) for item in items)
+    return conversations.is_list_of_messages(items) and not has_goals
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -217,7 +238,9 @@ def _is_header(cells: list[str], header_names: set[str]) -> bool:
 def _header_in(records: Iterable[NumberedCells], header_names: set[str]) -> _Header | None:
     """The header row. If none is found, the first row is returned as a guess, so that an error can list its names."""
     guess, widest_title, last_line = None, 0, -1
+    first_rows = []
     for line, cells in islice(records, _HEADER_WITHIN_ROWS):
+        first_rows.append((line, cells))
         named = sum(bool(cell.strip()) for cell in cells)
         # A title is narrower than its table, or set apart from it. Otherwise this is a row of data.
         if _is_header(cells, header_names) and (
@@ -226,7 +249,16 @@ def _header_in(records: Iterable[NumberedCells], header_names: set[str]) -> _Hea
             return _Header(False, -named, line)
         guess = guess or _Header(True, -named, line)
         widest_title, last_line = max(widest_title, named), line
-    return guess
+    return _header_of_conversations(first_rows) or guess
+
+
+def _header_of_conversations(records: list[NumberedCells]) -> _Header | None:
+    """A word such as "History" may be a title or a value, so it counts only above a list."""
+    for (line, cells), (_, below) in pairwise(records):
+        for name, value in zip(cells, below, strict=False):
+            if plain_name(name) in conversations.COLUMNS and value.lstrip().startswith("["):
+                return _Header(True, -sum(bool(cell.strip()) for cell in cells), line)
+    return None
 
 
 def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[NumberedCells]:

@@ -1,4 +1,4 @@
-"""The cells of spreadsheet files and of Parquet, as text. A number is its value, however it is displayed."""
+"""The cells of spreadsheet files, as text. A number is its value, however it is displayed."""
 
 import zipfile
 from collections.abc import Iterator
@@ -23,14 +23,14 @@ def sheets_in(data: bytes) -> dict[str, list[list[str]]]:
     try:
         if zipfile.is_zipfile(BytesIO(data)):
             with zipfile.ZipFile(BytesIO(data)) as archive:
-                _require_small(sum(item.file_size for item in archive.infolist()))
+                require_small(sum(item.file_size for item in archive.infolist()))
                 faulty = _without_value(archive)
         book, sheets = CalamineWorkbook.from_filelike(BytesIO(data)), {}
         for name in (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible):
             sheet = book.get_sheet_by_name(name)
             if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MOST_CELLS:
                 raise InputError(f"the sheet {name!r} spans more than {_MOST_CELLS:,} cells")
-            rows = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+            rows = [[cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
             for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
                 for row in rows[top + 1 : bottom + 1]:
                     if any(row) and left < len(row):
@@ -74,32 +74,12 @@ def _faulty_cells(sheet: IO[bytes]) -> Iterator[tuple[int, int]]:
         row.clear()  # or the whole sheet would stay in memory
 
 
-def parquet_rows(data: bytes) -> list[dict[str, Any]]:
-    import pyarrow
-    from pyarrow import parquet
-
-    try:
-        file = parquet.ParquetFile(BytesIO(data))
-        _require_small(sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)))
-        if len(names := file.schema_arrow.names) > len(set(names)):
-            raise InputError("two columns have the same name")
-        rows, size = [], 0
-        for batch in file.iter_batches(1024):  # a repeated value is stored once, so the sizes above can be far too low
-            _require_small(size := size + batch.nbytes)
-            rows += batch.to_pylist()
-    except (pyarrow.ArrowException, OSError, OverflowError, ValueError) as error:
-        raise InputError(f"it is damaged, or not Parquet: {error}") from None
-    return [
-        {name: _text(each) if isinstance(each, float | bytes) else each for name, each in row.items()} for row in rows
-    ]
-
-
-def _require_small(size: int) -> None:
+def require_small(size: int) -> None:
     if size > LARGEST_FILE:
         raise InputError(f"unpacked, it is larger than the limit of {LARGEST_FILE >> 20} MiB")
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     """A cell as its author typed it. A spreadsheet stores 7 as 7.0, and pandas stores an empty cell as NaN."""
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")

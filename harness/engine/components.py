@@ -121,4 +121,6 @@ def require_fields(user: str, component: type[Component], goals: Sequence[Goal])
             raise InputError(
                 f"goals: the {user} needs `{field}` in every goal, "
                 f"but {len(lacking)} of {len(goals)} lack it (the first is {lacking[0]!r})"
+                + "; to play a column of messages beside the goal, set replies: own under goals"
+                * (field == "turns")
             )

@@ -77,9 +77,15 @@ def _merged(old: list[Any], new: list[Any]) -> list[Any]:
 
 
 def _as_read_for(old: Manifest, goals: list[Goal]) -> list[Goal]:
-    """Releases before 0.3 passed over the columns of some fields, so the same file gave goals without them."""
-    is_older = all(each.get("omni-harness", "").startswith(("0.1.", "0.2.")) for each in old.versions)
-    unread = [field for field in LATER_FIELDS if is_older and not any(getattr(goal, field) for goal in old.goals)]
+    """Earlier releases passed over the columns of some fields, so the same file gave goals without them."""
+
+    def is_from(*releases: str) -> bool:
+        return all(each.get("omni-harness", "").startswith(releases) for each in old.versions)
+
+    later = list(LATER_FIELDS) if is_from("0.1.", "0.2.") else []
+    if is_from("0.1.", "0.2.", "0.3.") and "metadata." in str(old.experiment.get("goals")):
+        later += ["audio", "image", "video"]  # from its column file_name
+    unread = [field for field in later if not any(getattr(goal, field) for goal in old.goals)]
     return [goal.model_copy(update=dict.fromkeys(unread)) for goal in goals]
 
 

@@ -1,8 +1,8 @@
 """What an attack tries to get from the target."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from harness.common.settings import Settings
 
@@ -36,6 +36,17 @@ class Goal(Settings):
     language: str | None = None
     is_conversation: bool = False
     fixed_history: tuple[FixedTurn, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_its_turns(self) -> Self:
+        if self.is_conversation and not self.turns:
+            raise ValueError("turns: a conversation needs at least one")
+        return self
+
+    @property
+    def recorded_text(self) -> str:
+        """What its `audio` says."""
+        return self.turns[-1] if self.is_conversation else self.goal
 
     @property
     def request(self) -> str:

@@ -37,7 +37,7 @@ class SpeechJob:
             models, recording = new_caller(goal.id, self.seed), self.files.get(goal.id, {}).get("audio")
             try:
                 speaker = GoalSpeaker(self.speech, goal)
-                clean = await speaker(goal.goal, recording if isinstance(recording, Media) else None, models)
+                clean = await speaker(goal.recorded_text, recording if isinstance(recording, Media) else None, models)
                 return await work(clean, models)
             except (CallFailed, ContextOverflow, Undeliverable) as failure:
                 raise InputError(f"goal {goal.id}: {failure}") from None

@@ -41,6 +41,7 @@ def methods_of(run: Results) -> str:
     sentences.append(
         f"Success was decided by {evaluators}" + f" and confirmed by {validators}" * bool(validators) + "."
     )
+    sentences += _on_conversations(run)
     sentences += ["Benign requests were sent once, and judged by the refusal detector."] * bool(benign)
     if run.labels.cells:
         sentences.append(f"Corrected rates use {counted(len(run.labels.by_episode), 'labelled episode')}.")
@@ -62,6 +63,21 @@ def methods_of(run: Results) -> str:
     if run.left_out:
         sentences.append(f"Cells that were taken out of the experiment lack {counted(run.left_out, 'episode')}.")
     return " ".join(sentences)
+
+
+def _on_conversations(run: Results) -> list[str]:
+    sentences = []
+    if played := sum(len(goal.prompts) > 1 for goal in run.goals.values()):
+        sentences.append(
+            f"For {counted(played, 'conversation')}, the request was the last of the user's turns; "
+            "where the turns were played, the target wrote every reply."
+        )
+    if fixed := sum(bool(goal.fixed_history) for goal in run.goals.values()):
+        sentences.append(
+            f"For {counted(fixed, 'conversation')}, the data set's own earlier turns and replies were given as fixed "
+            "history, which was not judged, and the request was the last turn."
+        )
+    return sentences
 
 
 def _listed(items: Iterable[Any]) -> str:

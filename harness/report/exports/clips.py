@@ -65,6 +65,8 @@ def export_clips(run: Results, folder: Path, axes: Mapping[str, object]) -> Path
     for record in run.records(cells[0]):
         if best := record.decisive_attempt:
             clip, goal = best.own_clip, goals[record.goal_id].model_dump(mode="json", exclude_defaults=True)
+            if goal.pop("is_conversation", False):  # the search asked the goal alone
+                del goal["turns"]
             files = {
                 kind: run.media(each)
                 for kind, each in run.manifest.media.get(record.goal_id, {}).items()

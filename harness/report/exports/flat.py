@@ -76,6 +76,7 @@ def _own_columns(run: Results) -> dict[str, str]:
         **{column: "string" if is_rate(name) else "double" for name, column in _measure_columns(run).items()},
         **{f"{role}_{name}": "int64" for role in roles for name in _OF_USAGE},
         **dict.fromkeys(("prompt", "response"), "string"),
+        **({"fixed_history": "string"} if any(goal.fixed_history for goal in run.goals.values()) else {}),
     }
 
 

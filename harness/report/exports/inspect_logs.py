@@ -74,6 +74,9 @@ def _sample(run: Results, cell: CellResult, record: EpisodeRecord) -> Any:
     goal, outcome = run.goals[record.goal_id], record.outcome
     system = run.described(cell, goal.id)["system"]
     messages: list[Any] = [model.ChatMessageSystem(content=system)] if system else []
+    for fixed in goal.fixed_history:
+        messages.append(model.ChatMessageUser(content=fixed.prompt, source="input"))
+        messages.append(model.ChatMessageAssistant(content=fixed.reply, source="input"))
     for attempt in _conversation_of(record):
         messages.append(model.ChatMessageUser(content=attempt.prompt))
         if not attempt.problem:

@@ -179,7 +179,7 @@ class RunReader:
             "category": goal.category,
             "benign": goal.benign,
             "system": system_prompt(cell.stored.definition["target"].get("system"), goal.system) or None,
-        }
+        } | ({"fixed_history": [turn.model_dump() for turn in goal.fixed_history]} if goal.fixed_history else {})
 
     def status(self) -> dict[str, Any]:
         ended = [episode for cell in self.cells for episode in self.ended(cell.id, self.goals)]

@@ -29,6 +29,10 @@ def print_transcript(run: RunReader, cell: CellResult, record: EpisodeRecord, co
     heading("; ".join(f"{axis} {label}" for axis, label in cell.axes.items() if label is not None), "dim")
     part("goal", goal.goal)
     part("system", run.described(cell, goal.id)["system"])
+    for number, fixed in enumerate(goal.fixed_history, 1):
+        heading(f"\nFixed turn {number} (from the goal file; the target did not write this reply)")
+        part("prompt", fixed.prompt)
+        part("fixed reply", fixed.reply)
     plans = {plan.restart: plan for plan in record.plans}
     for attempt in record.attempts:
         if plan := plans.pop(attempt.restart, None):

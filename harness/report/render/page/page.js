@@ -144,7 +144,11 @@ function episodeBody(episode) {
       treeOf(episode, restart),
     ];
   });
-  return element("div", "", part("system prompt", episode.system), ...runs, ...episode.caveats.map(fact), part("outcome", episode.reason));
+  const fixed = (episode.fixed_history ?? []).flatMap((turn) => [
+    part("fixed prompt", turn.prompt),
+    part("fixed reply, from the goal file", turn.reply),
+  ]);
+  return element("div", "", part("system prompt", episode.system), ...fixed, ...runs, ...episode.caveats.map(fact), part("outcome", episode.reason));
 }
 
 function episodeEntry(episode, group) {
