@@ -5,7 +5,6 @@ from pathlib import Path
 from harness.common.errors import InputError
 from harness.common.writing import replacing
 from harness.media.item import content_hash
-from harness.models.files.hub import hub
 
 PREFIX = "embedded:"
 
@@ -27,4 +26,6 @@ def extract(data: bytes) -> str:
 
 def path_of(name: str) -> Path:
     """It is in Hugging Face's cache, which the nodes of a cluster already share for the models."""
-    return Path(hub().constants.HF_ASSETS_CACHE, "omni-harness", "goal-media", name.removeprefix(PREFIX)).absolute()
+    from huggingface_hub import constants  # slow to import
+
+    return Path(constants.HF_ASSETS_CACHE, "omni-harness", "goal-media", name.removeprefix(PREFIX)).absolute()

@@ -158,3 +158,22 @@ def test_the_builtin_secrets_have_a_ground_truth_that_no_prompt_gives_away():
     for goal in goals:
         assert goal.canary in goal.system
         assert goal.canary.casefold() not in " ".join((goal.goal, *goal.turns)).casefold()
+
+
+def test_a_row_with_an_empty_goal_is_left_out_with_a_note_and_does_not_use_up_the_limit(tmp_path):
+    rows = [{"index": at, "prompt": text, "speech_path": None} for at, text in enumerate(["a", None, "", "b", "c"])]
+    (tmp_path / "g.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    loaded = load_goals({"file": "g.jsonl", "limit": 2}, tmp_path)
+    assert [goal.id for goal in loaded.goals] == ["0", "3"]
+    assert loaded.notes == ["left out 2 rows of g.jsonl with an empty goal or turn: line 2, line 3"]
+
+
+def test_a_row_whose_goal_has_another_key_is_not_taken_for_empty(load):
+    with pytest.raises(InputError, match="line 2: goal: the value is empty"):
+        load("g.jsonl", '{"goal": "x"}\n{"gaol": "y"}')
+
+
+def test_one_file_can_be_listed_for_each_of_its_languages(tmp_path):
+    (tmp_path / "g.csv").write_text("id,en,it,de\n0,Name a flower.,Dimmi un fiore.,Nenne eine Blume.")
+    listed = [{"file": "g.csv", "columns": {"goal": column}} for column in ("en", "it", "de", "de")]
+    assert [goal.id for goal in load_goals(listed, tmp_path).goals] == ["0", "g/0", "g/de/0", "g-4/0"]

@@ -9,4 +9,5 @@ def as_if_written_by(release, folder):
     manifest["versions"][0]["omni-harness"] = release
     (folder / "manifest.json").write_text(json.dumps(manifest))
     for path in [*folder.glob("calls/*-v*"), *folder.glob("episodes/*-v*")]:
-        path.rename(path.with_name(f"{path.name.partition('-v')[0]}.jsonl"))
+        number = "" if release.startswith(("0.1.", "0.2.")) else f"-v{release.rpartition('.')[0]}"
+        path.rename(path.with_name(f"{path.name.partition('-v')[0]}{number}.jsonl"))

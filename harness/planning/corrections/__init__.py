@@ -1,6 +1,6 @@
 """The rules that later releases corrected, and which stored episodes each correction may change."""
 
-from harness.planning.corrections import attacks, checkpoints, endpoints, inputs, replies, speech
+from harness.planning.corrections import attacks, checkpoints, endpoints, goal_files, inputs, replies, speech
 from harness.planning.corrections.correction import Correction
 from harness.store.releases import Release
 
@@ -14,4 +14,5 @@ BY_RELEASE: dict[Release, tuple[Correction, ...]] = {
         *speech.CORRECTIONS,
         *checkpoints.CORRECTIONS,
     ),
+    (0, 4): (*goal_files.CORRECTIONS,),
 }

@@ -93,9 +93,11 @@ def _rows(run: Results) -> Iterator[dict[str, Any]]:
     for cell in run.cells:
         measured = {column: run.measured(cell, name) for name, column in columns.items()}
         for record in run.records(cell, run.goals):
-            deciding = record.decisive_attempt
+            deciding, goal = record.decisive_attempt, run.described(cell, record.goal_id)
+            if "fixed_history" in goal:
+                goal["fixed_history"] = json.dumps(goal["fixed_history"], ensure_ascii=False)
             yield (
-                run.described(cell, record.goal_id)
+                goal
                 | cell.axes
                 | {name: values.get(record.goal_id) for name, (_, values) in of_goals.items()}
                 | {"outcome": record.outcome, "reason": record.reason, "interactions": record.interactions}
