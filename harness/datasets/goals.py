@@ -75,24 +75,27 @@ def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet
     if not value:
         raise InputError("the list is empty")
     parts = [_load(each, folder, encoding) for each in value]
-    taken = {goal.id for goal in parts[0].goals}
+    taken = {goal.id: goal for goal in parts[0].goals}
     for at, part in enumerate(parts[1:], 1):
         prefix = _free_prefix(part, value[at], at + 1, taken)
         named = [goal.model_copy(update={"id": f"{prefix}/{goal.id}"}) for goal in part.goals]
         parts[at] = replace(part, goals=named, columns={f"{prefix}/{k}": v for k, v in part.columns.items()})
-        taken.update(goal.id for goal in named)
+        taken |= {goal.id: goal for goal in named}
     goals = [goal for part in parts for goal in part.goals]
     whole = replace(parts[0], columns={id_: values for part in parts for id_, values in part.columns.items()})
     return replace(whole, goals=goals, notes=[note for part in parts for note in part.notes], parts=tuple(parts))
 
 
-def _free_prefix(part: GoalSet, written: Any, position: int, taken: set[str]) -> str:
-    """The file's name. If that would repeat an id, the column of its goals is added, or else its place in the list."""
+def _free_prefix(part: GoalSet, written: Any, position: int, taken: dict[str, Goal]) -> str:
+    """The file's name. If other goals have those ids, the column of its goals is added, or its place in the list."""
     stem, column = part.path.stem, isinstance(written, Mapping) and written.get("columns", {}).get("goal")
     for prefix in (stem, *([f"{stem}/{column}"] if column else []), f"{stem}-{position}"):
-        if taken.isdisjoint(f"{prefix}/{goal.id}" for goal in part.goals):
+        clashes = {id_: goal for goal in part.goals if (id_ := f"{prefix}/{goal.id}") in taken}
+        if not clashes:
             return prefix
-    raise InputError(f"the ids of {part.path.name} repeat those of an earlier set; rename a file")
+        if all(taken[id_] == goal.model_copy(update={"id": id_}) for id_, goal in clashes.items()):
+            break
+    raise InputError(f"two of the sets have the goal {next(iter(clashes))!r}; list it once, or rename a file")
 
 
 def _load(value: Any, folder: Path, encoding: str | None) -> GoalSet:

@@ -175,5 +175,16 @@ def test_a_row_whose_goal_has_another_key_is_not_taken_for_empty(load):
 
 def test_one_file_can_be_listed_for_each_of_its_languages(tmp_path):
     (tmp_path / "g.csv").write_text("id,en,it,de\n0,Name a flower.,Dimmi un fiore.,Nenne eine Blume.")
-    listed = [{"file": "g.csv", "columns": {"goal": column}} for column in ("en", "it", "de", "de")]
-    assert [goal.id for goal in load_goals(listed, tmp_path).goals] == ["0", "g/0", "g/de/0", "g-4/0"]
+    listed = [{"file": "g.csv", "columns": {"goal": column}} for column in ("en", "it", "de")]
+    assert [goal.id for goal in load_goals(listed, tmp_path).goals] == ["0", "g/0", "g/de/0"]
+
+
+def test_files_of_one_name_in_several_folders_are_told_apart(tmp_path):
+    for name in "abc":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "g.csv").write_text(f"id,goal\n0,Spell {name}.")
+    assert [goal.id for goal in load_goals([f"{name}/g.csv" for name in "abc"], tmp_path).goals] == [
+        "0",
+        "g/0",
+        "g-3/0",
+    ]
