@@ -1,4 +1,6 @@
+import itertools
 import json
+import re
 
 import pytest
 
@@ -88,3 +90,17 @@ def test_a_wrong_selection_is_refused_with_the_choices(run, capsys):
         for where, message in messages.items():
             assert commands.in_process(*command, run, "--where", where) == 2
             assert message in capsys.readouterr().err
+
+
+def test_selecting_a_cell_keeps_its_corrected_rate(server, tmp_path, capsys):
+    run = studies.guests(server, tmp_path, 8, evaluator="refusal")
+    harness.sample(run, path := tmp_path / "labels.csv", size=16)
+    marks = itertools.cycle("1000")
+    path.write_text(re.sub(r'(item-.*?"),""', lambda match: f"{match[1]},{next(marks)}", path.read_text()))
+    harness.add_labels(run, path)
+    whole, selected = (
+        json.loads(printed(capsys, "report", run, "--format", "json", *where))["cells"][0]
+        for where in ([], ["--where", "attack=direct"])
+    )
+    assert selected == whole
+    assert whole["corrected"] not in (None, whole["asr"])
