@@ -47,7 +47,7 @@ def _course(members: list[CellGroup], groups: list[CellGroup]) -> list[tuple[Cel
         stored = group.cells[0].stored
         own = stored.checkpoints.get("target")
         if first.varies == "adapter" and "adapter" not in stored.definition["target"]:
-            bases.append((group, None if 0 in steps or first.step is None else 0))
+            bases.append((group, None if 0 in steps or (first.step is None and members[1:]) else 0))
         elif own and (group in members or (own.step is None and own.training in (None, first.training))):
             others.append((group, own.step))
     return [(group, {"training": name, "step": step, "unit": first.unit}) for group, step in bases + others]
