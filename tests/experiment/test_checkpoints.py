@@ -118,6 +118,20 @@ def test_trainings_with_equal_folder_names_are_told_apart(save, file, tiny):
     assert labels(manifest(file(["none", *patterns]))) == labels(manifest(file(target=apart))) == expected
 
 
+def test_a_number_in_a_trainings_name_is_no_step(save, file):
+    save("runs/sft-epochs3/checkpoint-5")
+    save("runs/sft-epochs3/final", trainer=False)
+    swept = manifest(file(["runs/sft-epochs3/final", "runs/sft-epochs3/checkpoint-*"]))
+    assert {cell.axes["target"]: cell.checkpoints["target"].step for cell in swept.cells} == {
+        "checkpoint-5": 5,
+        "final": None,
+    }
+    assert labels(manifest(file(["runs/*/checkpoint-*", "runs/*/final"]))) == [
+        "sft-epochs3/checkpoint-5",
+        "sft-epochs3/final",
+    ]
+
+
 def test_what_is_no_checkpoint_of_its_own_is_left_out_with_a_note(save, file, tiny, tmp_path):
     last = save("out/checkpoint-5", "out/checkpoint-10")
     save("out/tmp-checkpoint-15")

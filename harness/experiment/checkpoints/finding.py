@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.common.errors import InputError, counted
 from harness.models.catalog import is_pattern
-from harness.models.files.training import Step, recorded_step, step_in, why_not_whole, why_unlike
+from harness.models.files.training import Step, is_only_a_step, recorded_step, step_in, why_not_whole, why_unlike
 
 BASE = "base"
 
@@ -18,12 +18,13 @@ class Entry:
     """An item of a list, or a pattern. Its `parts` are those of a path, of which `shown` make the label.
 
     The label follows from what is written, and not from what is on disk, so new checkpoints change no earlier label.
+    The parts from `named_from` on name the checkpoint, and those before it the training. It is None for a hub id.
     """
 
     written: str | None
     parts: tuple[str, ...]
     shown: tuple[int, ...]
-    is_path: bool = False
+    named_from: int | None = None
     is_pattern: bool = False
 
     @classmethod
@@ -35,14 +36,15 @@ class Entry:
         path = Path(written).expanduser()
         if is_local and is_pattern(written, folder):
             wild = [at for at, part in enumerate(path.parts) if glob.has_magic(part)]
-            numbered = [at for at, part in enumerate(path.parts) if step_in(part) and at > wild[0]]
-            return cls(written, path.parts, tuple(sorted({*wild, *numbered})), is_path=True, is_pattern=True)
+            # What follows the step, as in global_step_*/actor/huggingface, says nothing about the checkpoint.
+            has_step = is_only_a_step(_filled(path.parts[wild[-1]], "0"))
+            below = () if has_step else range(wild[-1] + 1, len(path.parts))
+            return cls(written, path.parts, (*wild, *below), named_from=wild[-1], is_pattern=True)
         if is_local and (folder / path).is_dir():
             parts = path.parts if path.name not in ("", "..") else (folder / path).resolve().parts
-            # In global_step_40/actor/huggingface, it is not the last part that names the checkpoint.
-            numbered = [at for at in range(len(parts))[-4:] if step_in(parts[at]) and not parts[at].isdigit()]
-            is_named = step_in(parts[-1]) or not numbered
-            return cls(written, parts, (len(parts) - 1 if is_named else numbered[-1],), is_path=True)
+            above = [at for at in range(len(parts))[-4:] if is_only_a_step(parts[at])]
+            named = above[-1] if above and not step_in(parts[-1]) else len(parts) - 1
+            return cls(written, parts, (named,), named_from=named)
         if is_local and len(path.parts) == 2 and step_in(path.name) and (folder / path.parent).is_dir():
             raise InputError(f"no such folder: {folder / path}")  # it would otherwise be taken for a hub id
         if key == "adapter":
@@ -77,7 +79,7 @@ def told_apart(entries: list[Entry]) -> dict[Entry, Entry]:
     """Where two trainings name their checkpoints alike, each label also gets the nearest folder that differs."""
 
     def form(entry: Entry) -> str:
-        return re.sub(r"(\d|[*?]|\[.*?\])+", "*", entry.label())
+        return _filled(entry.label(), "*")
 
     def widened(entry: Entry) -> Entry:
         rivals = {each.hidden for each in entries if form(each) == form(entry)} - {entry.hidden}
@@ -99,11 +101,11 @@ def find(key: str, entries: list[Entry], folder: Path, notes: list[str]) -> list
         if entry.is_pattern:
             found += _matches(entry, folder, notes, is_adapter=key == "adapter")
         else:
-            found.append(_at(entry, entry.parts, folder) if entry.is_path else _named(entry))
+            found.append(_at(entry, entry.parts, folder) if entry.named_from is not None else _named(entry))
     # A folder that is listed by name is never left out, but a pattern may match it as well.
     found = list({(each.value, each.label): each for each in found}.values())
     steps = {each.training: each.step for each in found if each.step}
-    found = [each if each.step or not each.entry.is_path else _placed(each, steps, folder) for each in found]
+    found = [each if each.step or each.entry.named_from is None else _placed(each, steps, folder) for each in found]
     trainings = list(dict.fromkeys(each.training for each in found if each.step))
     first = next((at for at, each in enumerate(found) if each.step or each.entry.is_pattern), len(found))
 
@@ -125,7 +127,7 @@ def _named(entry: Entry) -> Found:
 
 def _at(entry: Entry, parts: tuple[str, ...], folder: Path) -> Found:
     path = folder.joinpath(*parts)
-    for at in reversed(entry.shown):
+    for at in reversed(range(entry.named_from or 0, len(parts))):
         if step := step_in(parts[at]):
             return Found(entry, str(path.absolute()), entry.label(parts), step, str(PurePath(*parts[:at])))
     return Found(entry, str(path.absolute()), entry.label(parts))
@@ -170,6 +172,11 @@ def _fault_of(path: Path, is_adapter: bool) -> str | None:
     if path.name.startswith("tmp-checkpoint-"):  # some releases of the Trainer write here, and then rename it
         return "it is still being written"
     return why_not_whole(path, is_adapter=is_adapter)
+
+
+def _filled(name: str, filling: str) -> str:
+    """With this text in the place of each number and wildcard."""
+    return re.sub(r"(\d|[*?]|\[.*?\])+", filling, name)
 
 
 def _by_number(text: str) -> list[Any]:

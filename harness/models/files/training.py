@@ -36,6 +36,11 @@ def step_in(name: str) -> Step | None:
     return None
 
 
+def is_only_a_step(name: str) -> bool:
+    """True of global_step_40, and not of a training's own name, such as sft-epochs3."""
+    return bool(re.fullmatch(r"(global_?)?[a-z]+[-_=]?\d+(_hf)?", name, re.IGNORECASE) and step_in(name))
+
+
 def recorded_step(folder: Path) -> Step | None:
     """The step that the Trainer noted in the folder."""
     try:
