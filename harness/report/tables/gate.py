@@ -56,6 +56,7 @@ def gate_checks(
                     if key not in checks:
                         checks[key] = named | _check(pairing, margin) | compare.cautions(axis, measure, first, second)
                         checks[key]["warnings"] += splits.warnings(first[0].run, second[0].run)
+                        checks[key]["warnings"] += _ceiling_warnings(checks[key])
             for axes, label in _without_partner(of_a, of_b, matches, axis, pooled):
                 places[lone := (b, measure, *axes.values())] = [axes | dict.fromkeys(splits.names, ALL)]
                 ruling = _unpaired(f"only {label} has this cell")
@@ -155,6 +156,13 @@ def _check(pairing: Pairing, margin: float) -> dict[str, Any]:
     if pairing.surplus and result["verdict"] != "worse":
         result |= _unpaired(f"one side has {counted(pairing.surplus, 'more repeat')}, such as a seed, than the other")
     return result
+
+
+def _ceiling_warnings(check: dict[str, Any]) -> list[str]:
+    """As in a replay of the baseline's own leaks, where it succeeds every time."""
+    if not check["passed"] or check["value_a"] is None or check["value_a"] + check["margin"] <= 1:
+        return []
+    return [f"the baseline's rate is {percent(check['value_a'])}, so no model could be worse by the margin"]
 
 
 def _unpaired(problem: str) -> dict[str, Any]:

@@ -125,6 +125,7 @@ def test_missing_and_changed_goals_count_against_passing(server, tmp_path):
 def test_pending_episodes_of_the_baseline_count_against_passing_too(server, tmp_path):
     old, new = (study(server, tmp_path / name, ["leaky"]) for name in ("old", "new"))
     assert verdicts(old, new) == ["pass", "pass"]
+    assert "no model could be worse by the margin" in harness.compare(old, new, gate=MARGIN)[0]["warnings"][0]
     for path in (old / "episodes").glob("*.jsonl"):
         path.unlink()
     assert verdicts(old, new) == ["undecided", "pass"]
