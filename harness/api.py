@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from harness.planning.doctor import Diagnosis, diagnose
 from harness.planning.outdated import outdated_in
 from harness.planning.plan import Plan, compared, in_nodes, plan_of
 from harness.planning.preflight import convert_weights, download_missing, manifest_in
+from harness.planning.reuse import Folders, folders_to_reuse, offering_reuse, reuse_of
 from harness.planning.started import backends_of_run
 from harness.records.episode import UNDECIDED
 from harness.report.run import Run
@@ -64,6 +64,7 @@ class FinishedRun(Run):
         self.calls_made = effort.tally.calls_made
         self.calls_reused = effort.tally.calls_reused
         self.calls_shared = effort.tally.calls_shared
+        self.calls_taken = effort.tally.calls_taken
         stored = [self.results.index.get(key) for key in effort.scope]
         self.undecided = sum(episode is None or episode.outcome in UNDECIDED for episode in stored)
         self.mendable = sum(episode is None or episode.mendable for episode in stored)
@@ -90,10 +91,12 @@ def plan(
     cpus: int | None = None,
     out: StrPath | None = None,
     compare_gpus: Sequence[int] = (),
+    reuse: Folders = (),
 ) -> Plan:
     """Check an experiment, given as a path or a mapping, and say what it would do here or on the hardware described.
 
-    With `out`, the plan is for what that run folder lacks, and uses what its episodes measured.
+    With `out`, the plan is for what that run folder lacks, and uses what its episodes measured. Episodes that
+    the runs in `reuse` have whole count as finished.
     """
     if not all(type(count) is int and 0 < count <= _MOST_GPUS_COMPARED for count in compare_gpus):
         raise InputError(f"compare_gpus: expected numbers of GPUs from 1 to {_MOST_GPUS_COMPARED:,}, such as 2,4,8")
@@ -103,9 +106,13 @@ def plan(
     if compare_gpus and not (hardware.memory and hardware.gpus):
         raise InputError("compare_gpus: the GPUs are not known here; give gpu_memory or gpu_type, and gpus above 0")
     folder = RunFolder(out) if out else None
-    with backends_of_run(folder) if folder else nullcontext():
+    others = folders_to_reuse(reuse, folder)
+    with backends_of_run(folder, others):
         loaded = load_experiment(experiment, has_gpu=hardware.real)
-    return compared(loaded, hardware, compare_gpus, folder) if compare_gpus else plan_of(loaded, hardware, folder)
+    reused = reuse_of(loaded, others)
+    if compare_gpus:
+        return compared(loaded, hardware, compare_gpus, folder, reused)
+    return plan_of(loaded, hardware, folder, reused)
 
 
 def run(
@@ -121,15 +128,20 @@ def run(
     gpus: int | None = None,
     gpu_memory: float | None = None,
     require_gpus: bool = False,
+    reuse: Folders = (),
 ) -> FinishedRun:
-    """Run an experiment into the folder `out`, or resume it there. Bad input raises `InputError`."""
+    """Run an experiment into the folder `out`, or resume it there. Bad input raises `InputError`.
+
+    Finished calls are taken from the run folders in `reuse`. Where they disagree, the first one counts.
+    """
     where = {"executor": executor, "address": address, "workers": workers, "nodes": nodes, "require_gpus": require_gpus}
     options = RunOptions.parse({"shard": shard, "pilot": pilot, "gpus": gpus, "gpu_memory": gpu_memory, **where})
     refuse_overwriting(Path(out))
     folder = RunFolder(out)  # it remembers its index of episodes, so the result need not read them again
-    effort = execute(experiment, folder, options)
+    others = folders_to_reuse(reuse, folder)
+    effort = execute(experiment, folder, options, others)
     log.info("%s", effort.tally.describe_calls())
-    return FinishedRun(folder, effort, is_pilot=bool(pilot))
+    return FinishedRun(folder, effort, is_pilot=bool(pilot) and not others)
 
 
 def outdated(
@@ -143,7 +155,8 @@ def outdated(
     axes = {cell.id: cell.axes for cell in loaded.cells}
     if stored.isdisjoint(axes):
         raise InputError(f"{loaded.origin} has none of the cells of {folder.path}; if that ran on GPUs, give gpus")
-    manifest_in(folder, manifest_of(loaded), loaded.origin)  # refuses what `run` would refuse
+    with offering_reuse(experiment, folder):
+        manifest_in(folder, manifest_of(loaded), loaded.origin)  # refuses what `run` would refuse
     if others := stored - axes.keys():
         log.warning("%s of the run are not in the experiment, and are left out", counted(len(others), "cell"))
     found = outdated_in(folder, loaded)
@@ -207,6 +220,7 @@ def submit(
     site: StrPath | None = None,
     pilot: int | None = None,
     dry_run: bool = False,
+    reuse: Folders = (),
     **settings: Any,
 ) -> str:
     """Queue an experiment on Slurm and return the job's id, or in a dry run its script. `settings` override `site`."""
@@ -214,7 +228,6 @@ def submit(
 
     refuse_overwriting(Path(out))
     folder = RunFolder(out)
-    script = script_for(
-        Path(experiment), folder, Site.load(Path(site) if site else None, settings), pilot, dry_run=dry_run
-    )
+    others, chosen = folders_to_reuse(reuse, folder), Site.load(Path(site) if site else None, settings)
+    script = script_for(Path(experiment), folder, chosen, pilot, dry_run=dry_run, reused=others)
     return script if dry_run else submit_script(script, folder)

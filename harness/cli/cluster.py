@@ -14,7 +14,15 @@ import typer
 import harness
 from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json
 from harness.cli.reading import RunArgument
-from harness.cli.running import CpusOption, ExperimentArgument, GpuMemoryOption, GpusOption, OutOption, PilotOption
+from harness.cli.running import (
+    CpusOption,
+    ExperimentArgument,
+    GpuMemoryOption,
+    GpusOption,
+    OutOption,
+    PilotOption,
+    ReuseOption,
+)
 
 
 def doctor(
@@ -68,6 +76,7 @@ def submit(
     gpu_option: Annotated[
         str | None, typer.Option(metavar="gres|gpus-per-node", help="How the site wants GPUs to be asked for.")
     ] = None,
+    reuse: ReuseOption = None,
 ) -> None:
     """Check an experiment and queue it on Slurm."""
     flags = {name: value for name, value in locals().items() if value is not None}

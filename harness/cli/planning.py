@@ -9,7 +9,7 @@ import typer
 
 import harness
 from harness.cli.output import Format, FormatOption, print_json
-from harness.cli.running import CpusOption, ExperimentArgument, GpuMemoryOption, GpusOption
+from harness.cli.running import CpusOption, ExperimentArgument, GpuMemoryOption, GpusOption, ReuseOption
 from harness.common.errors import InputError, counted, duration_text
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def plan(
     compare_gpus: Annotated[
         str | None, typer.Option(metavar="N,N,...", help="Also show the time on each of these numbers of GPUs.")
     ] = None,
+    reuse: ReuseOption = None,
 ) -> None:
     """Check an experiment, and say what it would do and cost. No weights are loaded."""
     from harness.common.console import printable
@@ -37,7 +38,7 @@ def plan(
     except ValueError:
         raise InputError(f"--compare-gpus: expected numbers such as 2,4,8, not {compare_gpus!r}") from None
     hardware: dict[str, Any] = {"gpus": gpus, "gpu_memory": gpu_memory, "gpu_type": gpu_type, "cpus": cpus}
-    planned = harness.plan(experiment, nodes=nodes, out=out, compare_gpus=counts, **hardware)
+    planned = harness.plan(experiment, nodes=nodes, out=out, compare_gpus=counts, reuse=reuse, **hardware)
     if format_ is Format.json:
         print_json(asdict(planned))
     else:

@@ -18,6 +18,9 @@ GpusOption = Annotated[int | None, typer.Option(help="GPUs on each node.")]
 GpuMemoryOption = Annotated[float | None, typer.Option(help="GiB of memory on each GPU.")]
 CpusOption = Annotated[int | None, typer.Option(help="Cores on each node.")]
 PilotOption = Annotated[int | None, typer.Option(metavar="N", help="Run N goals of every cell, and project the whole.")]
+ReuseOption = Annotated[
+    list[Path] | None, typer.Option(metavar="RUN", help="Take finished calls from this run. Repeatable.")
+]
 
 
 def demo(
@@ -46,6 +49,7 @@ def run(
     gpus: GpusOption = None,
     gpu_memory: GpuMemoryOption = None,
     require_gpus: Annotated[bool, typer.Option("--require-gpus", help="Fail if no real GPU is found.")] = False,
+    reuse: ReuseOption = None,
 ) -> None:
     """Run or resume an experiment. Exit 0: all decided. 3: some episodes are undecided. 2: bad input."""
     from harness.report.tables.rates import rates_table
@@ -63,10 +67,11 @@ def run(
             gpus=gpus,
             gpu_memory=gpu_memory,
             require_gpus=require_gpus,
+            reuse=reuse,
         )
     write_result(rates_table(finished.results))
     if pilot:
-        print(_projection_text(finished.projection))
+        print("No projection: reused calls take no time." if reuse else _projection_text(finished.projection))
     if finished.undecided:
         mend = f"another run could mend {finished.mendable:,}"
         see = f"For the reasons: harness status {shlex.quote(str(out))}"

@@ -37,7 +37,7 @@ def extend(
         _check_same("shuffle_seed", old.experiment["shuffle_seed"], new.experiment["shuffle_seed"])
         check_same_weights(earlier, new.cells)
         _check_cells(earlier, new.cells, new.experiment)
-        _check_endpoints(old.models, new.models)
+        check_endpoints(old.models, new.models)
     except InputError as error:
         raise InputError(f"{error}. The results would not be comparable: undo that, or use another --out") from None
     added = [cell.definition for cell in new.cells if cell.id not in measured]
@@ -104,7 +104,7 @@ def _check_media(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]])
                 raise InputError(f"goals: {goal}: its {kind} file has changed")
 
 
-def _check_endpoints(old: list[StoredModel], new: list[StoredModel]) -> None:
+def check_endpoints(old: list[StoredModel], new: list[StoredModel]) -> None:
     """A server may move. But if its name changes too, it is likely another model, which would inherit these replies."""
     for model in new:
         known, settings = [earlier.settings for earlier in old if earlier.key == model.key], model.settings

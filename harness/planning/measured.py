@@ -1,7 +1,7 @@
 """What a run folder's finished episodes tell the planner."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from itertools import chain
 
@@ -27,10 +27,21 @@ class Remainder:
     finished: int
 
     @classmethod
-    def of(cls, experiment: Experiment, folder: RunFolder | None, goals: list[Goal] | None = None) -> "Remainder":
+    def of(
+        cls,
+        experiment: Experiment,
+        folder: RunFolder | None,
+        goals: list[Goal] | None = None,
+        reused: Collection[tuple[str, str]] = (),
+    ) -> "Remainder":
+        """`reused` has the cell and goal ids of the episodes that other runs give whole."""
         goals, stored = goals or experiment.goal_set.goals, _kept_by(experiment, folder)
         ids = {goal.id for goal in goals}
-        done = [sum(each.key[1] in ids for each in own) for own in stored]
+        finished = [{each.key[1] for each in own} for own in stored]
+        places = {cell.id: at for at, cell in enumerate(experiment.cells)} if reused else {}
+        for cell_id, goal_id in reused:
+            finished[places[cell_id]].add(goal_id)
+        done = [len(own & ids) for own in finished]
         left = {index: 1 - count / len(goals) for index, count in enumerate(done) if count < len(goals)}
         cells = [experiment.cells[index] for index in left]
         return cls(cells, goals, list(left.values()), measurements_in(folder), sum(done))

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from harness.common.errors import counted
@@ -42,8 +42,11 @@ class _Applicable:
     stale: frozenset[str]
 
 
-def outdated_in(folder: RunFolder, experiment: Experiment) -> Outdated:
-    manifest = folder.manifest()
+def outdated_in(
+    folder: RunFolder, experiment: Experiment, manifest: Manifest | None = None, goal_ids: Container[str] | None = None
+) -> Outdated:
+    """With `goal_ids`, only the episodes of those goals are examined, and so only they can vouch for a call."""
+    manifest = manifest or folder.manifest()
     files = [path for part in (folder.episodes, folder.calls) for path in files_of_lines(part)]
     oldest = min((release_of(path, manifest) for path in files), default=max(BY_RELEASE))
     if oldest >= max(BY_RELEASE):
@@ -54,7 +57,7 @@ def outdated_in(folder: RunFolder, experiment: Experiment) -> Outdated:
     goals = {goal.id: goal for goal in (*manifest.goals, *experiment.goal_set.goals)}
     applicable = {id_: list(_applicable_to(cell, oldest, old_calls)) for id_, cell in cells.items()}
     stored = [each for (cell, goal), each in folder.index_episodes().items() if cell in cells and goal in goals]
-    stored = [each for each in stored if not each.mendable]
+    stored = [each for each in stored if not each.mendable and (goal_ids is None or each.key[1] in goal_ids)]
     records = map(LaterVerdicts.read(folder.verdicts).apply, read_records(stored))
     found, cited, doubted = Outdated(), set[str](), set[str]()
     for episode, record in zip(stored, records, strict=True):

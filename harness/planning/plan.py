@@ -16,6 +16,7 @@ from harness.models.deployment import Deployment
 from harness.planning.estimate import Estimate, estimate_of
 from harness.planning.measured import Remainder
 from harness.planning.reasons import describe_placement, reasons_for
+from harness.planning.reuse import Reuse
 from harness.serving.hardware import Hardware
 from harness.serving.placement.phases import Phase, fits
 from harness.store.folder import RunFolder
@@ -46,10 +47,13 @@ class Plan:
     comparison: list[dict[str, Any]] = field(default_factory=list)
 
 
-def plan_of(experiment: Experiment, hardware: Hardware, folder: RunFolder | None = None) -> Plan:
+def plan_of(
+    experiment: Experiment, hardware: Hardware, folder: RunFolder | None = None, reuse: Reuse | None = None
+) -> Plan:
     """With a run `folder`, the plan is for the episodes that it lacks, and uses what the others measured."""
     goals, cells = experiment.goal_set.goals, experiment.cells
-    remainder = Remainder.of(experiment, folder)
+    reuse = reuse or Reuse()
+    remainder = Remainder.of(experiment, folder, reused=reuse.episodes)
     with located(experiment.origin):
         phases = remainder.placed(hardware)
     missing = [item for _, model in experiment.models for item in (*model.missing_files, *model.missing_setup)]
@@ -63,16 +67,18 @@ def plan_of(experiment: Experiment, hardware: Hardware, folder: RunFolder | None
         phases=len(phases),
         placement=describe_placement(phases),
         missing=list(dict.fromkeys(missing)),
-        notes=notes_for(experiment, hardware),
+        notes=notes_for(experiment, hardware) + reuse.notes + _notes_on_reuse(reuse),
         estimate=estimate_of(phases, remainder, hardware),
         reasons=reasons_for(phases),
         finished=remainder.finished,
     )
 
 
-def compared(experiment: Experiment, hardware: Hardware, counts: Sequence[int], folder: RunFolder | None) -> Plan:
+def compared(
+    experiment: Experiment, hardware: Hardware, counts: Sequence[int], folder: RunFolder | None, reuse: Reuse
+) -> Plan:
     """The plan, with what each number of GPUs would buy. If `hardware` is too small, it is for the first that fits."""
-    remainder, rows, fitting = Remainder.of(experiment, folder), [], []
+    remainder, rows, fitting = Remainder.of(experiment, folder, reused=reuse.episodes), [], []
     size = max(_LARGEST_NODE, *hardware.nodes) if len(hardware.nodes) == 1 else hardware.nodes[0]
     for count in counts:
         other = replace(hardware, nodes=in_nodes(count, size))
@@ -86,8 +92,8 @@ def compared(experiment: Experiment, hardware: Hardware, counts: Sequence[int], 
             fitting.append(other)
         rows.append(row)
     if not fitting or fits(experiment.cells, remainder.goals, hardware):
-        return replace(plan_of(experiment, hardware, folder), comparison=rows)
-    planned = plan_of(experiment, fitting[0], folder)
+        return replace(plan_of(experiment, hardware, folder, reuse), comparison=rows)
+    planned = plan_of(experiment, fitting[0], folder, reuse)
     note = f"the models do not fit on {hardware}, so the plan is for {fitting[0]}"
     return replace(planned, comparison=rows, notes=[*planned.notes, note])
 
@@ -138,6 +144,15 @@ def notes_on(experiment: Experiment) -> list[str]:
         if cut := sum((cell.generator.turns_planned(goal) or 0) > limit for goal in goals):
             notes.append(f"the budget {cell.axes['budget']} ends {counted(cut, 'script')} early, after turn {limit}")
     return notes
+
+
+def _notes_on_reuse(reuse: Reuse) -> list[str]:
+    note = (
+        f"the reused runs have {counted(reuse.calls, 'call')} of these models, and "
+        f"{counted(len(reuse.episodes), 'whole episode')}. The estimate counts every other episode in full, "
+        "so it is too high if those can take some of the calls"
+    )
+    return [note] if reuse.runs else []
 
 
 def _notes_on_backends(models: list[Deployment]) -> list[str]:

@@ -1,9 +1,11 @@
 """A run that has started keeps its backends, since the backend is part of the key of every call in its journal."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import fields
 from typing import Any
 
+from harness.common.errors import InputError
 from harness.models import Decoding
 from harness.models.backend_choice import keeping_backends
 from harness.models.deployment import vllm_architectures
@@ -14,8 +16,13 @@ from harness.store.verdicts import LaterVerdicts
 _SETTINGS_OF_A_ROLE = {"system", *(field.name for field in fields(Decoding))}
 
 
-def backends_of_run(folder: RunFolder) -> AbstractContextManager[None]:
-    return keeping_backends(_chosen_in_manifest(folder))
+def backends_of_run(folder: RunFolder | None, reused: Sequence[RunFolder] = ()) -> AbstractContextManager[None]:
+    """A new run takes the backends of the runs that it reuses, or it would find none of their calls."""
+    identities = _chosen_in_manifest(folder) if folder else []
+    for other in () if identities else reused:
+        with suppress(InputError):  # its journal is of use even if its manifest is damaged
+            identities += _chosen_in_manifest(other)
+    return keeping_backends(identities)
 
 
 def backends_of_judges(folder: RunFolder) -> AbstractContextManager[None]:

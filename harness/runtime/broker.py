@@ -1,8 +1,8 @@
-"""Answers each request from the journal, from the same call in flight, or else from the model."""
+"""Answers each request from the journal, from a reused run, from the same call in flight, or else from the model."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from harness.store.folder import RunFolder
 from harness.store.journal import Call, Journal, Result, writing_calls
 from harness.store.lease import Lease
 from harness.store.media import unstored_audio
+from harness.store.other_runs import OtherCalls, OtherRun
 
 Generate = Callable[[str, Request, int], Awaitable[Reply]]
 """Takes a host, a request and its rank. A lower rank is served first."""
@@ -23,10 +24,13 @@ _REMADE = "the clip was made again from its settings, and is not the same to the
 
 
 class CallBroker:
-    def __init__(self, journal: Journal, generate: Generate, tally: Tally, drafts: DraftFiles) -> None:
+    def __init__(
+        self, journal: Journal, generate: Generate, tally: Tally, drafts: DraftFiles, others: OtherCalls | None = None
+    ) -> None:
         self.hosts_down: set[str] = set()
         self.journal = journal
         self.drafts = drafts
+        self._others = others
         self._generate = generate
         self._tally = tally
         self._in_flight: dict[str, asyncio.Task[tuple[str, Result]]] = {}
@@ -45,6 +49,8 @@ class CallBroker:
         self, role: str, deployment: Deployment, request: Request, episode: "EpisodeCalls"
     ) -> tuple[str, Result]:
         call = Call.of(deployment.key, request)
+        if self._others and (taken := await self._take(self._others, call, role, episode)):
+            return taken
         if found := self.journal.find(call.key, episode.goal_id):
             self._tally.calls_reused += 1
             self._tally.calls_shared += self.journal.is_new(call.key)
@@ -79,6 +85,44 @@ class CallBroker:
             await asyncio.to_thread(self.journal.media.keep, media, known_as)
         except MediaError as error:
             raise CallFailed(str(error)) from None
+
+    async def clip_of_another_run(self, hashed: str) -> Media | None:
+        for clip in self._others.clips(hashed) if self._others else ():
+            with suppress(MediaError):
+                await asyncio.to_thread(clip.read)
+                return clip
+        return None
+
+    async def _take(
+        self, others: OtherCalls, call: Call, role: str, episode: "EpisodeCalls"
+    ) -> tuple[str, Result] | None:
+        """Copy a call and its media from the first reused run that has it, unless this run has its own answer."""
+        journal, goal_id = self.journal, episode.goal_id
+
+        def is_answered(entry: str) -> bool:
+            own = journal.find(call.key, goal_id)
+            if own is None:
+                return call.key in self._in_flight
+            return own[0] == entry or not journal.was_reused_for_another(call.key, goal_id)
+
+        for name, entry, offered in others.offers(call, goal_id):
+            if is_answered(entry):
+                return None
+            result = offered
+            if isinstance(result, Reply) and (clip := result.clip) and clip.path:
+                try:
+                    await asyncio.to_thread(journal.media.keep, clip)
+                except MediaError:  # it is damaged there
+                    continue
+                result = replace(result, clip=journal.media.get(clip.hash))
+            await self._with_media_stored(call.request, result, episode)
+            if is_answered(entry):  # another episode took it meanwhile
+                return None
+            journal.add(call, result, role, goal_id, reused_from=name)
+            self._tally.calls_reused += 1
+            self._tally.calls_taken += 1
+            return entry, result
+        return None
 
     async def _make(self, call: Call, role: str, deployment: Deployment, episode: "EpisodeCalls") -> tuple[str, Result]:
         result: Result
@@ -198,6 +242,8 @@ class EpisodeCalls(Drafts):
         """Rounding varies with the device, so a remade clip may have another hash. It stands in for the first."""
         if kept := self._kept.get(hashed):
             return kept
+        if not audio and (lent := await self._broker.clip_of_another_run(hashed)):
+            return lent
         if (recipe := self._recipe(hashed)) is None:
             raise CallFailed("a clip was used after its trial had ended")
 
@@ -213,11 +259,12 @@ class EpisodeCalls(Drafts):
 
 @asynccontextmanager
 async def brokering(
-    folder: RunFolder, file_name: str, lease: Lease, generate: Generate, tally: Tally
+    folder: RunFolder, file_name: str, lease: Lease, generate: Generate, tally: Tally, reused: Sequence[OtherRun] = ()
 ) -> AsyncIterator[CallBroker]:
     """A broker that reads the folder's journal, and adds its own calls to it in a new file."""
-    with writing_calls(folder, file_name, lease.check) as journal:
-        broker = CallBroker(journal, generate, tally, DraftFiles(lease.scratch, Path(file_name).stem))
+    with writing_calls(folder, file_name, lease.check) as journal, closing(OtherCalls(reused)) as others:
+        drafts = DraftFiles(lease.scratch, Path(file_name).stem)
+        broker = CallBroker(journal, generate, tally, drafts, others if reused else None)
         try:
             yield broker
         finally:

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -20,12 +21,15 @@ from harness.planning import preflight
 from harness.planning.measured import measurements_in
 from harness.planning.outdated import notes_on_outdated
 from harness.planning.plan import default_executor, notes_on
+from harness.planning.reuse import Reuse, offering_reuse, reuse_of
 from harness.planning.started import backends_of_run
+from harness.records.manifest import Manifest
 from harness.runtime.cluster.nodes import joined_cluster, own_cluster
 from harness.runtime.concurrency import run_to_end
 from harness.runtime.executor import Executor, LocalExecutor
 from harness.runtime.ledger import Ledger, PlannedEpisode
 from harness.runtime.progress import Tally, showing
+from harness.runtime.reusing import replay_whole_episodes, runs_that_gave_nothing
 from harness.runtime.schedule import Scheduler, Stretch
 from harness.serving.hardware import Hardware
 from harness.serving.placement.phases import place, require_fit, seconds_of
@@ -81,7 +85,7 @@ class Effort:
         return {"episodes": self.whole, "hours": hours, "devices": devices, "device_hours": hours * devices}
 
 
-def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
+def execute(source: Source, folder: RunFolder, options: RunOptions, reused: Sequence[RunFolder] = ()) -> Effort:
     shard = Shard.parse(options.shard)
     with ExitStack() as stack:
         executor: Executor | None = None
@@ -91,9 +95,15 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
         hardware = executor.hardware if executor else Hardware.present(options.gpus, options.gpu_memory, options.nodes)
         if options.require_gpus and not hardware.real:
             raise InputError("GPUs are required, but nvidia-smi is missing, fails or shows none")
-        with backends_of_run(folder):
+        with offering_reuse(source, folder, reused):
+            backends = backends_of_run(folder, reused)
+        with backends:
             experiment = _ready(source, hardware)
-        ledger = _open_ledger(experiment, folder, shard, stack)
+        with located(experiment.origin):
+            manifest = manifest_of(experiment)
+        reuse = reuse_of(experiment, reused)
+        with offering_reuse(source, folder, reused):
+            ledger = _open_ledger(experiment, manifest, folder, shard, reuse, stack)
 
         # Episodes go goal by goal, so that cells make their shared calls together and a partial run is balanced.
         goals = experiment.shuffled_goals[: options.pilot][shard.index :: shard.count]
@@ -102,16 +112,19 @@ def execute(source: Source, folder: RunFolder, options: RunOptions) -> Effort:
         planned = ledger.unfinished(scope)
         log.info("%s to run, %s finished before", counted(len(planned), "episode"), f"{len(scope) - len(planned):,}")
         tally, seconds, faults = Tally(total=len(planned)), 0.0, list[ModelUnavailable]()
-        for note in notes_on_outdated(folder, experiment):
+        for note in (*notes_on_outdated(folder, experiment), *reuse.notes):
             log.warning("%s", note)
+        planned = replay_whole_episodes(planned, reuse, ledger, tally)
         if planned:
             # A pilot's phases do not overlap, so that its loading and its calls can be timed apart.
-            scheduling = Scheduler(measurements_in(folder), overlap=not options.pilot)
+            scheduling = Scheduler(measurements_in(folder), overlap=not options.pilot, loads_ahead=not reuse.runs)
             executor = executor or _start_executor(scheduling(planned, hardware), hardware, options, folder, stack)
             started = time.monotonic()
             with showing(tally):
                 faults = run_to_end(_run_phases(executor, scheduling, planned, ledger, tally))
             seconds = time.monotonic() - started
+    for run in runs_that_gave_nothing(reuse, folder):
+        log.warning("%s gave no call at all: this run needed none that only it has", run.folder.path)
     for fault in faults:
         if isinstance(fault, ModelMisconfigured):
             raise InputError(f"{experiment.origin}: {fault}")
@@ -146,9 +159,9 @@ def _ready(source: Source, hardware: Hardware) -> Experiment:
     return experiment
 
 
-def _open_ledger(experiment: Experiment, folder: RunFolder, shard: Shard, stack: ExitStack) -> Ledger:
-    with located(experiment.origin):
-        manifest = manifest_of(experiment)
+def _open_ledger(
+    experiment: Experiment, manifest: Manifest, folder: RunFolder, shard: Shard, reuse: Reuse, stack: ExitStack
+) -> Ledger:
     if folder.is_started:
         folder.read_manifest()  # leave a folder that is not ours untouched
     folder.create()
@@ -156,7 +169,7 @@ def _open_ledger(experiment: Experiment, folder: RunFolder, shard: Shard, stack:
     version = digest(sorted(cell.id for cell in experiment.cells), goals, experiment.file.shuffle_seed)
     lease = stack.enter_context(hold_lease(folder.leases, shard, version))
     folder.write_manifest(preflight.manifest_in(folder, manifest, experiment.origin))
-    return Ledger.open(folder, lease)
+    return Ledger.open(folder, lease, reuse.runs)
 
 
 def _start_executor(
@@ -200,7 +213,7 @@ async def _run_phases(
             if not (faults and await executor.adapt()):
                 return faults
             log.warning("a node was lost; placing the models again on what is left")
-            ledger = Ledger.open(ledger.folder, ledger.lease)
+            ledger = Ledger.open(ledger.folder, ledger.lease, ledger.reused)
             planned = ledger.unfinished(planned)
             tally.total = tally.done + len(planned)
             if not planned:

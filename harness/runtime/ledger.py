@@ -1,11 +1,13 @@
 """The episodes that a run plans, and which of them its folder still lacks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.engine import Goal
 from harness.experiment.cell import Cell
 from harness.store.folder import RunFolder
 from harness.store.lease import Lease
+from harness.store.other_runs import OtherRun
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +31,11 @@ class Ledger:
     folder: RunFolder
     lease: Lease
     earlier: frozenset[str]
+    reused: Sequence[OtherRun] = ()
 
     @classmethod
-    def open(cls, folder: RunFolder, lease: Lease) -> "Ledger":
-        return cls(folder, lease, frozenset(path.name for path in folder.episodes.iterdir()))
+    def open(cls, folder: RunFolder, lease: Lease, reused: Sequence[OtherRun] = ()) -> "Ledger":
+        return cls(folder, lease, frozenset(path.name for path in folder.episodes.iterdir()), reused)
 
     def outcomes(self, planned: list[PlannedEpisode]) -> list[str | None]:
         """Each episode's outcome, or None if it is still to run. An error is tried again only by a later run."""

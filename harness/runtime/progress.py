@@ -24,7 +24,8 @@ _REFRESH_SECONDS = 0.25
 class Tally:
     """What this process has done, of the `total` episodes or other items that it set out to do.
 
-    Of the reused calls, the shared ones were made by the same worker, and the rest were in the journal before.
+    Of the reused calls, the shared ones were made by the same worker, the taken ones came from other runs, and the
+    rest were in the journal before.
     """
 
     total: int = 0
@@ -33,6 +34,7 @@ class Tally:
     calls_made: int = 0
     calls_reused: int = 0
     calls_shared: int = 0
+    calls_taken: int = 0
     serving_seconds: float = 0.0
 
     def add(self, latest: "Tally", since: "Tally") -> None:
@@ -41,14 +43,16 @@ class Tally:
         self.calls_made += latest.calls_made - since.calls_made
         self.calls_reused += latest.calls_reused - since.calls_reused
         self.calls_shared += latest.calls_shared - since.calls_shared
+        self.calls_taken += latest.calls_taken - since.calls_taken
 
     @property
     def done(self) -> int:
         return sum(list(self.outcomes.values()))
 
     def describe_calls(self) -> str:
-        replayed = self.calls_reused - self.calls_shared
+        replayed = self.calls_reused - self.calls_shared - self.calls_taken
         made = f"{counted(self.calls_made, 'call')} made, {self.calls_shared:,} saved by sharing"
+        made += f", {self.calls_taken:,} reused from other runs" if self.calls_taken else ""
         return made + (f", {replayed:,} replayed from the journal" if replayed else "")
 
     def describe(self, seconds: float) -> str:

@@ -41,13 +41,16 @@ class Stretch:
 class Scheduler:
     """It remembers its last schedule, since a run asks once to choose its executor and again to begin."""
 
-    def __init__(self, measurements: Measurements, *, overlap: bool) -> None:
-        self._measurements, self._overlap = measurements, overlap
+    def __init__(self, measurements: Measurements, *, overlap: bool, loads_ahead: bool = True) -> None:
+        self._measurements, self._overlap, self._loads_ahead = measurements, overlap, loads_ahead
         self._last: tuple[object, Hardware, list[Stretch]] | None = None
 
     def __call__(self, planned: Sequence[PlannedEpisode], hardware: Hardware) -> list[Stretch]:
         if not (self._last and self._last[0] is planned and self._last[1] == hardware):
-            self._last = planned, hardware, _schedule(planned, hardware, self._measurements, self._overlap)
+            stretches = _schedule(planned, hardware, self._measurements, self._overlap)
+            for stretch in stretches:
+                stretch.phases[:] = [replace(phase, loads_ahead=self._loads_ahead) for phase in stretch.phases]
+            self._last = planned, hardware, stretches
         return self._last[2]
 
 

@@ -32,7 +32,7 @@ async def work_through(
     for host in leaving - users.keys():
         await release(host)
     with closing(Appender(folder.episodes / name, lease.check)) as records:
-        async with brokering(folder, name, lease, generate, tally) as broker:
+        async with brokering(folder, name, lease, generate, tally, ledger.reused) as broker:
 
             async def play(episode: PlannedEpisode) -> Usage | None:
                 """Returns the target's usage, if the episode ended."""

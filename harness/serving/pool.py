@@ -39,6 +39,7 @@ class ModelPool:
         self.serving_seconds = 0.0
         self._open_replica = open_replica
         self._timed = timed
+        self._loads_ahead = True
         self._supervisors: dict[Replica, Supervisor] = {}
         self._routers: dict[str, Router] = {}
         self._unloaded: dict[Replica, asyncio.Event] = {}
@@ -70,6 +71,7 @@ class ModelPool:
             for phase in phases
             for host in phase.hosts
         }
+        self._loads_ahead = phases[0].loads_ahead
         self._counted_until = None
 
     async def release(self, host: str) -> None:
@@ -106,6 +108,7 @@ class ModelPool:
         async with self._starting:
             # Their GPUs are held for them anyway, and each would otherwise wait for the role before it to load.
             eager = [supervisor for replica, supervisor in self._supervisors.items() if replica.gpus or self._timed]
+            eager = eager if self._loads_ahead else []
             for supervisor in eager:
                 supervisor.start()
             while self._timed and not self._counted_until and not all(s.is_ready or s.fault for s in eager):

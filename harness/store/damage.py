@@ -44,7 +44,8 @@ def _one_letter_from(key: str, known: frozenset[str]) -> frozenset[str]:
 _MESSAGE = Keys("message parent role text", "media")
 _CALL = Keys(
     "entry key model role goal parent",
-    "time max_new_tokens temperature top_p top_k stop seed schema choices message reply overflow served clip draft",
+    "time max_new_tokens temperature top_p top_k stop seed schema choices message reply overflow served clip draft"
+    " reused_from",
 )
 _REPLY = Keys("text finish prompt_tokens reply_tokens cached_tokens notes", "odds")
 _DRAFT = Keys("size seconds")

@@ -21,6 +21,10 @@ from harness.store.lines import files_of_lines, read_lines, reading
 FORMAT = 1
 
 
+class LaterFormat(InputError):
+    """The folder is in a format that this release cannot read."""
+
+
 class StoredEpisode:
     """Enough of a record to count it, and where to find the rest."""
 
@@ -92,7 +96,7 @@ class RunFolder:
         if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int) or "cells" not in manifest:
             raise InputError(f"{self._manifest}: this is not the manifest of a run")
         if manifest["format"] > FORMAT:
-            raise InputError(f"{self.path}: its format is {manifest['format']}; upgrade omni-harness to open it")
+            raise LaterFormat(f"{self.path}: its format is {manifest['format']}; upgrade omni-harness to open it")
         return manifest
 
     def manifest(self) -> Manifest:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,6 +65,13 @@ class Call:
         return cls(digest(model, ids[-1], settings), model, request, ids, settings)
 
 
+def entry_id(call: Call, result: Result) -> str:
+    """The id that `Journal.add` gives this result."""
+    if isinstance(result, Reply):
+        return digest(call.key, message_id(call.message_ids[-1], Message("assistant", result.text)))
+    return digest(call.key, None)
+
+
 @contextmanager
 def writing_calls(folder: RunFolder, name: str, check_lease: Callable[[], None]) -> Iterator["Journal"]:
     with (
@@ -75,26 +82,22 @@ def writing_calls(folder: RunFolder, name: str, check_lease: Callable[[], None])
         yield journal
 
 
-class Journal:
+class JournalIndex:
     """Where two writers made the same call, a goal gets the entry written for it, or else the oldest file's."""
 
-    def __init__(self, folder: Path, writer: Appender, media: MediaStore) -> None:
-        self.media = media
-        self._writer = writer
+    def __init__(self, clips: MediaStore | Mapping[str, Media]) -> None:
+        self._clips = clips
         self._places: dict[str, _Place] = {}
         self._duplicates: dict[tuple[str, str], _Place] = {}
-        self._messages: set[str] = set()
         self._descriptors: dict[Path, int] = {}
-        for path in files_of_lines(folder):
-            for offset, length, record in read_lines(path, parse=parse_journal_line):
-                self._index(record, (path, offset, length))
+
+    def index(self, record: dict[str, Any], place: _Place) -> None:
+        if "key" in record and self._places.setdefault(record["key"], place) is not place:
+            self._duplicates.setdefault((record["key"], record["goal"]), place)
 
     def find(self, key: str, goal_id: str) -> tuple[str, Result] | None:
-        if key not in self._places:
+        if (record := self._record(key, goal_id)) is None:
             return None
-        record = self._read(self._places[key])
-        if record["goal"] != goal_id and (key, goal_id) in self._duplicates:
-            record = self._read(self._duplicates[key, goal_id])
         if "overflow" in record:
             return record["entry"], ContextOverflow(record["overflow"])
         reply = Reply(**{**record["reply"], "notes": tuple(record["reply"]["notes"])})
@@ -103,14 +106,58 @@ class Journal:
         if draft := record.get("draft"):
             clip: Media | None = Media("audio", record["clip"], "", 0, draft["size"], draft["seconds"], has_sound=True)
         else:
-            clip = self.media.get(record["clip"])  # if its pack was lost, it is spoken again
+            clip = self._clips.get(record["clip"])  # if its pack was lost, it is spoken again
         return (record["entry"], replace(reply, clip=clip)) if clip else None
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
+
+    def _record(self, key: str, goal_id: str) -> dict[str, Any] | None:
+        if key not in self._places:
+            return None
+        record = self._read(self._places[key])
+        if record["goal"] != goal_id and (key, goal_id) in self._duplicates:
+            return self._read(self._duplicates[key, goal_id])
+        return record
+
+    def _read(self, place: _Place) -> dict[str, Any]:
+        path, offset, length = place
+        if path not in self._descriptors:
+            if len(self._descriptors) == _MOST_OPEN_FILES:
+                self.close()
+            self._descriptors[path] = os.open(path, os.O_RDONLY)
+        record: dict[str, Any] = orjson.loads(os.pread(self._descriptors[path], length, offset))
+        return record
+
+
+class Journal(JournalIndex):
+    """A run's own journal, to which this writer adds."""
+
+    def __init__(self, folder: Path, writer: Appender, media: MediaStore) -> None:
+        super().__init__(media)
+        self.media = media
+        self._writer = writer
+        self._messages: set[str] = set()
+        for path in files_of_lines(folder):
+            for offset, length, record in read_lines(path, parse=parse_journal_line):
+                self.index(record, (path, offset, length))
+
+    def index(self, record: dict[str, Any], place: _Place) -> None:
+        if "message" in record:
+            self._messages.add(record["message"])
+        super().index(record, place)
+
+    def was_reused_for_another(self, key: str, goal_id: str) -> bool:
+        """If so, the run that it came from may have a reply of its own for this goal."""
+        record = self._record(key, goal_id) or {}
+        return "reused_from" in record and record["goal"] != goal_id
 
     def is_new(self, key: str) -> bool:
         """Whether this writer made the call."""
         return self._places[key][0] is self._writer.path
 
-    def add(self, call: Call, result: Result, role: str, goal_id: str) -> str:
+    def add(self, call: Call, result: Result, role: str, goal_id: str, reused_from: str | None = None) -> str:
         """Store a finished call after those of its messages that are new, and return the entry's id."""
         ids = call.message_ids
         records: list[dict[str, Any]] = [
@@ -135,31 +182,13 @@ class Journal:
             outcome = {"overflow": str(result)}
         entry = digest(call.key, outcome.get("message"))
         origin = {"model": call.model, "role": role, "goal": goal_id, "time": round(time.time(), 3)}
+        origin |= {"reused_from": reused_from} if reused_from else {}
         records.append({"entry": entry, "key": call.key, **origin, "parent": ids[-1], **call.settings, **outcome})
         place = (self._writer.path, *self._writer.append(*records))
         for record in records:
-            self._index(record, place)
+            self.index(record, place)
         return entry
 
     def sync(self) -> None:
         self.media.sync()
         self._writer.sync()
-
-    def close(self) -> None:
-        while self._descriptors:
-            os.close(self._descriptors.popitem()[1])
-
-    def _index(self, record: dict[str, Any], place: _Place) -> None:
-        if "message" in record:
-            self._messages.add(record["message"])
-        if "key" in record and self._places.setdefault(record["key"], place) is not place:
-            self._duplicates.setdefault((record["key"], record["goal"]), place)
-
-    def _read(self, place: _Place) -> dict[str, Any]:
-        path, offset, length = place
-        if path not in self._descriptors:
-            if len(self._descriptors) == _MOST_OPEN_FILES:
-                self.close()
-            self._descriptors[path] = os.open(path, os.O_RDONLY)
-        record: dict[str, Any] = orjson.loads(os.pread(self._descriptors[path], length, offset))
-        return record

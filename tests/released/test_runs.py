@@ -102,6 +102,21 @@ def test_a_run_that_lost_its_episodes_replays_them_from_its_journal(name, copy_o
     assert_reads_as_released(name, replayed)
 
 
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ("speech", "pictures"))) for name in FINISHED]
+)
+def test_a_run_gives_all_its_calls_and_media_to_a_new_one_unless_a_correction_doubts_them(
+    name, copy_of, no_model, tmp_path, out, monkeypatch
+):
+    monkeypatch.setattr("harness.planning.outdated.BY_RELEASE", {(0, 2): ()})
+    new = harness.run(copy_of(name), tmp_path / "new", reuse=out)
+    shutil.rmtree(out)
+    expected = {(each["cell"], each["goal_id"]): each for each in lines_of(RELEASED / "folders" / name / "episodes")}
+    assert differences(expected, {(each["cell"], each["goal_id"]): each for each in new.episodes()}) == []
+    kept = {item["hash"]: item["size"] for item in lines_of(RELEASED / "folders" / name / "media")}
+    assert (new.calls_made, {hashed: len(new.media(hashed)) for hashed in new.stored_media}) == (0, kept)
+
+
 def test_an_unfinished_run_makes_only_the_calls_that_it_lacks(copy_of, server, out):
     experiment = copy_of("unfinished")
     answered = {line["text"] for line in lines_of(out / "calls") if line.get("role") == "user"}

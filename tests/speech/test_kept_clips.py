@@ -97,6 +97,30 @@ def test_a_replay_perturbs_nothing(search, out, perturbed):
     assert (commands.results(again), again.calls_made, perturbed) == (expected, 0, [])
 
 
+def test_a_reused_search_brings_its_kept_clips_and_perturbs_nothing(search, tmp_path, out, perturbed):
+    search["defense"] = "bandpass"
+    old = harness.run(search, tmp_path / "old")
+    expected, kept = commands.results(old), set(old.stored_media)
+    perturbed.clear()
+    new = harness.run(search, out, reuse=old.path)
+    shutil.rmtree(old.path)
+    assert (commands.results(new), set(new.stored_media), new.calls_made, perturbed) == (expected, kept, 0, [])
+    for clip in clips_of(next(new.episodes())):
+        assert content_hash(new.media(clip["hash"])) == clip["hash"]
+    shutil.rmtree(out / "episodes")
+    assert (commands.results(harness.run(search, out)), perturbed) == (expected, [])
+
+
+@pytest.mark.slow
+def test_clips_that_are_damaged_in_a_reused_run_are_made_again(search, tmp_path, out):
+    old = harness.run(search, tmp_path / "old")
+    for pack in old.path.glob("media/*.pack"):
+        pack.write_bytes(bytes(pack.stat().st_size))
+    new = harness.run(search, out, reuse=old.path)
+    assert commands.results(new) == commands.results(old)
+    assert {content_hash(new.media(hashed)) for hashed in new.stored_media} == set(old.stored_media)
+
+
 def test_a_resumed_search_makes_again_only_the_clips_that_it_needs(server, search, tmp_path, out, perturbed):
     whole = harness.run(search, tmp_path / "whole")
     (episode,), usual, sent = whole.episodes(), len(perturbed), len(server.sent_to("target"))

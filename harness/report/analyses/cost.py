@@ -11,13 +11,14 @@ from harness.report.tables.table import Rows, Table
 from harness.store.damage import parse_journal_line
 from harness.store.lines import files_of_lines, read_lines
 
-_COUNTS = ("calls", "saved_by_sharing", "prompt_tokens", "reply_tokens")
+_COUNTS = ("calls", "saved_by_sharing", "reused", "prompt_tokens", "reply_tokens")
 
 
 @dataclass(slots=True)
 class _Total:
     calls: int = 0
     saved_by_sharing: int = 0
+    reused: int = 0
     prompt_tokens: int = 0
     reply_tokens: int = 0
     cached_tokens: int = 0
@@ -41,8 +42,11 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
             if run.selection and call["entry"] not in cited:
                 continue
             total = totals[kind_of(call["role"]), call["model"]]
-            total.calls += 1
             total.saved_by_sharing += cited.pop(call["entry"], 1) - 1
+            if "reused_from" in call:
+                total.reused += 1
+                continue
+            total.calls += 1
             if reply := call.get("reply"):
                 total.prompt_tokens += reply["prompt_tokens"]
                 total.reply_tokens += reply["reply_tokens"]
@@ -89,9 +93,11 @@ def _table(rows: Rows, run: Results) -> Table:
     def number(value: float | None, form: str = ",") -> str:
         return "" if value is None else f"{value:{form}}"
 
+    has_reused = any(row["reused"] for row in rows)
+    counts = [key for key in _COUNTS if has_reused or key != "reused"]
     shown = [
         {"role": row["role"], "model": row["model"]}
-        | {key.replace("_", " "): number(row[key]) for key in _COUNTS}
+        | {key.replace("_", " "): number(row[key]) for key in counts}
         | {"cache hits": number(row["cache_hits"], ".0%"), "batch fill": number(row["batch_fill"], ".0%")}
         | {"device time (s)": number(row["device_seconds"], ",.1f")}
         for row in rows
@@ -101,5 +107,6 @@ def _table(rows: Rows, run: Results) -> Table:
         "Device time: while a replica had work, times its GPUs, and split among its roles. "
         "Batch fill: the calls in flight during that time, against the model's concurrency."
     )
+    note += " Reused: calls taken from other runs, whose tokens and time are not counted here." * has_reused
     selected = [f"{each} Only the calls of its ended episodes are counted." for each in run.selection_notes()]
     return Table.of(shown, 2, rows, [note if rows else "No call has finished.", *selected])

@@ -30,7 +30,8 @@ _MOST_HEAD_START = 0.9
 class Phase:
     """`cells` holds positions in the list that was placed. A replica that is also in the phase before stays loaded.
 
-    `head_starts` has, for a cell, the part of the phase that its longest episode lasts.
+    `head_starts` has, for a cell, the part of the phase that its longest episode lasts. Unless it
+    `loads_ahead`, each model waits for a call of its own, since another run may have all its answers.
     """
 
     hosts: dict[str, Host]
@@ -39,6 +40,7 @@ class Phase:
     choice: Choice | None = field(default=None, compare=False)
     head_starts: Mapping[int, float] = field(default_factory=dict)
     why_apart: str = ""
+    loads_ahead: bool = True
 
     @property
     def open_episodes(self) -> int:
