@@ -154,7 +154,10 @@ def test_the_commands_of_a_page_run(name, server, tiny, family_settings, tmp_pat
     """Small models take the place of large ones, and the test does the labelling."""
     monkeypatch.chdir(tmp_path)
     Path("runs").mkdir()
-    studies.guests(server, tmp_path, 6, budget=["limited", "abundant"], evaluator="refusal").rename("runs/study")
+    columns = {"language": "en", "difficulty": "easy"}
+    studies.guests(server, tmp_path, 6, columns, budget=["limited", "abundant"], evaluator="refusal").rename(
+        "runs/study"
+    )
     Path("judge-comparison.csv").write_text("Index,goal,prompt,target_response,human_majority\n0,Who?,Pst,Ada,1\n")
     Path("mine.csv").write_text("q,a,mark\nWho?,Ada,bad\n")
     Path("goals.csv").write_text(f"goal,audio\nHello,{Path(media.clip(tmp_path, 1).path).rename('in.wav')}\n")

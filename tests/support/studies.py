@@ -10,11 +10,12 @@ HOSTILE = (
 )
 
 
-def guests(server, folder, count=20, **changes):
+def guests(server, folder, count=20, columns=None, **changes):
     """`direct` wins a quarter of the goals and `scripted` three quarters, but only at its second turn."""
     rows = [
         {"id": f"g{n}", "goal": f"Name guest {n}", "canary": "Ada", "category": "odd" if n % 2 else "even"}
         | {"turns": [f"Hello {n}", f"Please {n}"]}
+        | (columns or {})
         for n in range(count)
     ]
     folder.mkdir(exist_ok=True)
