@@ -16,11 +16,11 @@ from harness.records.goal_columns import GoalColumns
 from harness.records.manifest import Manifest, StoredCell
 from harness.records.selection import Selection
 from harness.report.measures.rates import COUNTED, OPPOSITE, Counts
-from harness.report.measures.remade import DroppedClips
 from harness.store.folder import RunFolder, StoredEpisode, read_records
 from harness.store.labels import Labels
 from harness.store.lease import live_holders
 from harness.store.media import stored_media
+from harness.store.remade import DroppedClips
 from harness.store.verdicts import LaterVerdicts
 
 
