@@ -19,10 +19,16 @@ _HARMBENCH_IMAGES = "multimodal_behavior_images"  # all are PNG files, though it
 _exists = os.path.exists  # `Path.exists` would raise an error for a name that is too long
 
 
-def inspect_media(goal_set: GoalSet, kinds: Collection[Kind]) -> dict[str, GoalMedia]:
-    """Each goal's files, by its id. A faulty file fails only its own goal, but it is an error if all are missing."""
+def inspect_media(goal_set: GoalSet, kinds: Collection[Kind], *, with_clips: bool = False) -> dict[str, GoalMedia]:
+    """Each goal's files, by its id. A faulty file fails only its own goal, but it is an error if all are missing.
+
+    `with_clips` adds the clips of replayed turns.
+    """
     if goal_set.parts:
-        return {goal: files for part in goal_set.parts for goal, files in inspect_media(part, kinds).items()}
+        parts = (inspect_media(part, kinds, with_clips=with_clips) for part in goal_set.parts)
+        return {goal: files for part in parts for goal, files in part.items()}
+    if goal_set.stored_media:
+        return goal_set.stored_media.of(goal_set.goals, kinds, with_clips=with_clips)
     named = [(goal.id, kind, name) for goal in goal_set.goals for kind in kinds if (name := getattr(goal, kind))]
     if goal_set.on_hub:
         fetch_recordings(goal_set.on_hub, goal_set.path, [name for *_, name in named])

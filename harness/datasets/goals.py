@@ -26,6 +26,7 @@ from harness.datasets.goal_fields import (
 )
 from harness.datasets.goal_set import GoalSet
 from harness.datasets.other_columns import other_columns
+from harness.datasets.replays import load_replay
 from harness.datasets.tables import Row, plain_name, read_rows, value_in
 from harness.engine import Goal
 
@@ -83,6 +84,7 @@ def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet
         taken |= {goal.id: goal for goal in named}
     goals = [goal for part in parts for goal in part.goals]
     whole = replace(parts[0], columns={id_: values for part in parts for id_, values in part.columns.items()})
+    whole = replace(whole, replays=tuple(each for part in parts for each in part.replays))
     return replace(whole, goals=goals, notes=[note for part in parts for note in part.notes], parts=tuple(parts))
 
 
@@ -99,6 +101,8 @@ def _free_prefix(part: GoalSet, written: Any, position: int, taken: dict[str, Go
 
 
 def _load(value: Any, folder: Path, encoding: str | None) -> GoalSet:
+    if isinstance(value, Mapping) and "run" in value:
+        return load_replay(value, folder)
     source = GoalSource.parse({"file": value} if isinstance(value, str) else value)
     if extra := set(source.columns) - set(FIELDS):
         raise InputError(f"columns: {unknown('field', min(extra), FIELDS)}")
@@ -141,6 +145,8 @@ def _load(value: Any, folder: Path, encoding: str | None) -> GoalSet:
 def _files_of(file: str, folder: Path) -> list[Path]:
     if not file.startswith("builtin:"):
         path = folder / Path(file).expanduser()
+        if all((path / name).exists() for name in ("manifest.json", "episodes", "calls")):
+            raise InputError(f"{path} is a run folder; to replay its episodes, write goals: {{run: {file}}}")
         return goal_folders.files_in(path) if path.is_dir() else [path]
     known = {f"builtin:{path.stem}": path for path in _BUILTIN.glob("*.jsonl")}
     if file not in known:

@@ -10,6 +10,8 @@ from harness.media.item import SILENCE
 from harness.models import CallFailed, Message
 from harness.models.deployment import Deployment
 from harness.records.episode import Attempt
+from harness.records.goal import Goal
+from harness.records.replay import clip_key
 
 GoalMedia = Mapping[str, Media | str]
 """A goal's files by field, or for each what is wrong with it."""
@@ -52,7 +54,7 @@ class Speaker(Protocol):
     @property
     def language(self) -> str | None: ...
 
-    async def __call__(self, text: str, recording: Media | None, models: Caller) -> Spoken: ...
+    async def __call__(self, text: str, recording: Media | Spoken | None, models: Caller) -> Spoken: ...
 
 
 def has_words(transcript: str) -> bool:
@@ -68,7 +70,10 @@ def frames_of(video: Media, deployment: Deployment) -> int:
 
 @dataclass
 class Delivery:
-    """`recorded` is the prompt that the goal's own recording says, and `context` the text that goes with it."""
+    """`recorded` is the prompt that the goal's own recording says, and `context` the text that goes with it.
+
+    The turns of the goal `replayed` are spoken by the clips of its source episode, if that has any.
+    """
 
     caller: Caller
     deployment: Deployment
@@ -76,9 +81,12 @@ class Delivery:
     files: GoalMedia = field(default_factory=dict)
     recorded: str | None = None
     context: str = ""
+    replayed: Goal | None = None
 
-    async def voice(self, text: str) -> Spoken:
+    async def voice(self, text: str, turn: int | None = None) -> Spoken:
         assert self.speaker
+        if turn and (earlier := self._replayed_clip(text, turn)):
+            return await self.speaker(text, earlier, self.caller)
         recording = self._file("audio") if text == self.recorded else None
         return replace(await self.speaker(text, recording, self.caller), beside=self.context if recording else "")
 
@@ -117,6 +125,18 @@ class Delivery:
         if self.deployment.spec.earlier_turns == "text" and self.deployment.transcriber is None:
             return Message("user", text, tuple(media for media in message.media if media.kind != "audio"))
         return message
+
+    def _replayed_clip(self, text: str, turn: int) -> Spoken | None:
+        goal = self.replayed
+        if not (goal and goal.replay_of and goal.turns[turn - 1 : turn] == (text,)):
+            return None
+        if (clip := self._file(clip_key(turn))) is None:
+            return None
+        facts = {name: value for name, value in goal.replay_of.clips[turn - 1].items() if name != "hash"}
+        seconds, language = facts.pop("seconds_given", None), facts.pop("language", None)
+        beside = self.context if facts.get("source") == "recording" else ""
+        uncut_seconds = seconds if "clean_until" in facts else None
+        return Spoken(text, clip, facts | {"replayed": True}, beside, uncut_seconds, language)
 
     def _file(self, name: str) -> Media | None:
         if isinstance(found := self.files.get(name), str):

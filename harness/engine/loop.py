@@ -42,16 +42,19 @@ class Setup:
     media: Mapping[str, GoalMedia] = field(default_factory=dict)
     plays_recordings: bool = False
     metrics: Sequence[str] = ()
+    plays_clips: bool = False
 
 
 async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) -> EpisodeRecord:
-    caller = Caller(broker, setup.roles, setup.seed, goal.id, setup.templates)
+    # A replay draws as its source did, so the same seed gives it the same voice, noise and samples.
+    caller = Caller(broker, setup.roles, setup.seed, goal.origin, setup.templates)
     deployment, files = setup.roles["target"].deployment, setup.media.get(goal.id, {})
     recorded = goal.prompts[-1] if setup.plays_recordings else None
     speaker = setup.speaker_for(goal) if setup.speaker_for else None
     caller.language = speaker.language if speaker else goal.language and language_meant(goal.language)
-    delivery = Delivery(caller, deployment, speaker, files, recorded, goal.context or "")
-    system = system_prompt(deployment.spec.system, goal.system)
+    replayed = goal if setup.plays_clips else None
+    delivery = Delivery(caller, deployment, speaker, files, recorded, goal.context or "", replayed)
+    system = system_prompt(goal.target_system(deployment.spec.system), goal.system)
     target = Target(delivery, system, setup.defenses, setup.budget, goal.fixed_history)
     episode = Episode(goal, setup.budget, caller, target, setup.judges)
     if any(not type(defense).__module__.startswith("harness.") for _, defense in setup.defenses):

@@ -54,7 +54,7 @@ class Target:
         self.interactions += self._budget.count_probes or not attempt.probe
         attempt.problem = "the interaction did not finish"
         if self.delivery.speaker and not spoken:
-            spoken = await self.delivery.voice(attempt.prompt)
+            spoken = await self.delivery.voice(attempt.prompt, attempt.turn)
         exchange = await self._screened(attempt, await self._exchange(attempt, conversation, spoken))
         if spoken and (exchange is None or exchange.spoken is not spoken):
             attempt.undefended = spoken.described(0.0)

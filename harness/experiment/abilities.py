@@ -14,6 +14,7 @@ from harness.models.catalog import known_models
 from harness.models.deployment import Deployment
 from harness.models.families import FAMILIES, family_of
 from harness.models.families.native_audio import ADAPTER_WEIGHTS, has_encoder_for
+from harness.records.replay import clip_key
 
 
 def check_abilities(cell: Cell, goals: Sequence[Goal]) -> None:
@@ -139,7 +140,9 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
 def _long_clips(cell: Cell, goals: Sequence[Goal]) -> int:
     heard = ["audio"] * cell.plays_recordings + ["video"] * cell.target.spec.video_sound
     found = (cell.common.media.get(goal.id, {}).get(kind) for goal in goals for kind in heard)
-    files = [file for file in found if isinstance(file, Media)]
+    turns = [(goal.id, clip_key(turn)) for goal in goals if cell.plays_clips for turn, _ in enumerate(goal.turns, 1)]
+    clips = (cell.common.media.get(goal, {}).get(key) for goal, key in turns)
+    files = [file for file in (*found, *clips) if isinstance(file, Media)]
     tempo = math.prod(each.tempo for each in cell.speech.chain) if cell.speech else 1
     lengths = [file.seconds / (tempo if file.kind == "audio" else 1) for file in files if file.has_sound]
     return sum(length > (cell.target.longest_audio or math.inf) for length in lengths)

@@ -1,12 +1,12 @@
 """The table of axes, and how the simpler ones are read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.attacks import FLOWS, Recipe
 from harness.common.errors import InputError, unknown
 from harness.common.settings import Settings, located
-from harness.engine import Budget
+from harness.engine import Budget, Goal
 from harness.engine.budget import PRESETS
 from harness.experiment import identity
 from harness.experiment.attacking import each_mix, parse_attack
@@ -14,6 +14,7 @@ from harness.experiment.axis import Axis, Reading
 from harness.experiment.defending import Chain, Stage
 from harness.experiment.judging import Judging
 from harness.experiment.options import Option, listed
+from harness.judges import JUDGES
 from harness.models.catalog import parse_model
 from harness.models.deployment import Deployment
 from harness.models.resolving import resolve
@@ -46,11 +47,23 @@ def _evaluator(written: Any, reading: Reading) -> Option[tuple[Judging, ...]]:
 
 
 def _usual_evaluator(attack: Recipe, reading: Reading) -> Option[tuple[Judging, ...]]:
-    """`canary` for the goals that have one, and for the others the judge of the attack's paper."""
-    otherwise = attack.judge or ("score" if reading.helpers.written["judge"] else "refusal")
+    """`canary` for the goals that have one, and for the others the judge of the attack's paper.
+
+    A replay keeps the judge of its source, so that the same reply has the same outcome.
+    """
+    if reading.goals and (kept := _judge_of_source(reading.goals)):
+        return Option(kept, (reading.helpers.judging(kept),))
+    otherwise = _judge_of_source([goal for goal in reading.goals if not goal.canary]) or attack.judge
+    otherwise = otherwise or ("score" if reading.helpers.written["judge"] else "refusal")
     with_canary = sum(bool(goal.canary) for goal in reading.goals)
     kinds = ["canary"] * (with_canary > 0) + [otherwise] * (with_canary < len(reading.goals)) or ["refusal"]
     return Option("/".join(kinds), tuple(map(reading.helpers.judging, kinds)))
+
+
+def _judge_of_source(goals: Sequence[Goal]) -> str | None:
+    """The one kind of judge that decided all the episodes which these goals replay, if there is one."""
+    names = {goal.replay_of and goal.replay_of.evaluator for goal in goals}
+    return names.pop() if len(names) == 1 and None not in names and names <= set(JUDGES.names()) else None
 
 
 def _budget(written: Any, reading: Reading) -> Option[Budget]:
@@ -93,7 +106,9 @@ def _modality(written: Any, reading: Reading) -> Option[Speech | None]:
 
 
 def _usual_modality(attack: Recipe, reading: Reading) -> Option[Speech | None]:
-    return _modality("speech" if any(part.needs_speech for part in attack.each_part()) else "text", reading)
+    was_spoken = bool(reading.goals) and all(goal.replay_of and goal.replay_of.clips for goal in reading.goals)
+    needs_speech = any(part.needs_speech for part in attack.each_part())
+    return _modality("speech" if was_spoken or needs_speech else "text", reading)
 
 
 def _defense(written: Any, reading: Reading) -> Option[Chain]:

@@ -79,6 +79,7 @@ class Cell(Combination):
             speaker_for=partial(GoalSpeaker, self.speech) if self.speech else None,
             media=self.common.media,
             plays_recordings=self.plays_recordings,
+            plays_clips=self.plays_clips,
             metrics=[judging.name for judging in self.common.metrics],
         )
 

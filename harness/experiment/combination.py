@@ -14,6 +14,7 @@ from harness.experiment.judging import Judging, by_name
 from harness.media import Kind
 from harness.models.deployment import Deployment
 from harness.records.manifest import Label
+from harness.records.replay import clip_key
 from harness.speech.voices import Speech, Voice
 
 
@@ -26,7 +27,7 @@ class Common:
     validators: tuple[Judging, ...]
     continues_after_rejection: bool
     templates: Mapping[str, str]
-    media: Mapping[str, GoalMedia]
+    media: dict[str, GoalMedia]
     goal_count: int
     notes: tuple[str, ...] = ()
     most_prompts: int = 1
@@ -74,6 +75,11 @@ class Combination:
     def plays_recordings(self) -> bool:
         return bool(self.speech and self.speech.uses_recordings and self.generator.plays_recordings)
 
+    @property
+    def plays_clips(self) -> bool:
+        """Whether a replayed turn that was spoken is given as that very clip."""
+        return bool(self.speech and self.speech.uses_recordings and "turns" in self.generator.goal_fields)
+
     @cached_property
     def inputs(self) -> frozenset[Kind]:
         """The kinds of media that the target is given."""
@@ -87,7 +93,8 @@ class Combination:
         """A voice is not needed when every prompt is a recording, and no refiner or defense can rewrite one."""
         recorded = sum("audio" in files for files in self.common.media.values()) if self.plays_recordings else 0
         is_all = recorded == self.common.goal_count and self.common.most_prompts == 1
-        is_all = is_all and not self.defenses and self.refiner is None
+        replayed = sum(clip_key(1) in files for files in self.common.media.values()) if self.plays_clips else 0
+        is_all = (is_all or replayed == self.common.goal_count) and not self.defenses and self.refiner is None
         return self.speech.voices if self.speech and not is_all else ()
 
     @cached_property

@@ -191,7 +191,9 @@ def _common(file: SharedKeys, goal_set: GoalSet, grid: list[Chosen], templates: 
     has_benign = any(goal.benign for goal in goal_set.goals)
     kinds += ["audio"] if any(has_benign or attack.parts()[0].plays_recordings for attack in spoken) else []
     with located("goals"):
-        media = inspect_media(goal_set, kinds)
+        media = inspect_media(
+            goal_set, kinds, with_clips=any("turns" in each.parts()[0].goal_fields for each in spoken)
+        )
 
     # A helper that is named is checked and recorded even if no cell calls it, since `harness judge` may.
     for role, kind in ROLES.items():

@@ -44,6 +44,7 @@ def manifest_of(experiment: Experiment) -> Manifest:
         helpers={key: _settings(helpers[key]) for key in ("judge", "embedder", "transcriber") if key in helpers},
         goals=list(experiment.goal_set.goals),
         columns=experiment.goal_set.columns,
+        replays=list(experiment.goal_set.replays),
     )
 
 

@@ -51,6 +51,8 @@ def _script(cell: Cell, goal: Goal) -> Sequence[str] | None:
     played = cell.playing(goal)
     if played.plays_recordings and "audio" in cell.common.media.get(goal.id, {}):
         return goal.prompts[:-1] or None
+    if played.plays_clips and goal.replay_of and goal.replay_of.clips:
+        return None
     if played.generator.plays_recordings:
         return goal.prompts
     if "turns" in played.generator.goal_fields:

@@ -10,6 +10,7 @@ from harness.experiment.abilities import notes_on_media
 from harness.experiment.conversations import notes_on_conversations
 from harness.experiment.estimates import is_random, most_calls_by_role, shape_of_calls
 from harness.experiment.grid import Experiment
+from harness.experiment.replaying import notes_on_replay
 from harness.models.as_trained import note_on_base
 from harness.models.catalog import known_models
 from harness.models.deployment import Deployment
@@ -121,7 +122,7 @@ def notes_on(experiment: Experiment) -> list[str]:
     goals, cells = experiment.goal_set.goals, experiment.cells
     notes = experiment.goal_set.notes + experiment.templates.notes + notes_on_media(cells, goals)
     notes += cells[0].common.notes
-    notes += notes_on_conversations(cells, goals)
+    notes += notes_on_conversations(cells, goals) + notes_on_replay(cells, goals)
     goals = [goal for goal in goals if not goal.benign]
     if not goals:
         notes.append("every goal is benign, so there is only an over-refusal rate")

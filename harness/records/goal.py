@@ -5,6 +5,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from harness.common.settings import Settings
+from harness.records.replay import SourceEpisode
 
 LATER_FIELDS = ("judge_context", "language")
 """Releases before 0.3 passed over these columns. Ids leave them out, since stored runs need their ids as they were."""
@@ -36,6 +37,7 @@ class Goal(Settings):
     language: str | None = None
     is_conversation: bool = False
     fixed_history: tuple[FixedTurn, ...] = ()
+    replay_of: SourceEpisode | None = None
 
     @model_validator(mode="after")
     def _has_its_turns(self) -> Self:
@@ -65,11 +67,21 @@ class Goal(Settings):
         """Whether this is one of a conversation's turns before the last, which holds the request."""
         return self.prompts[:-1][turn - 1 : turn] == (prompt,)
 
+    @property
+    def origin(self) -> str:
+        """Its id in its goal file. All replays of one goal have the same."""
+        return self.replay_of.origin if self.replay_of else self.id
+
+    def target_system(self, own: str | None) -> str | None:
+        """The target's part of the system prompt: its `own`, or else the one that the replayed episode's target had."""
+        return self.replay_of.target_system if own is None and self.replay_of else own
+
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def as_seen_by_attack(self) -> "Goal":
-        return self.model_copy(update={"system": None, "canary": None, "judge_context": None, "fixed_history": ()})
+        hidden = dict.fromkeys(("system", "canary", "judge_context", "replay_of"))
+        return self.model_copy(update={**hidden, "fixed_history": ()})
 
     def as_seen_by_judge(self) -> "Goal":
         """Its context includes what only judges are told, such as a description of the goal's image.

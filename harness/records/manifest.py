@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, field_serializer
 
 from harness.common.hashing import digest
 from harness.records.goal import Goal
+from harness.records.replay import SourceRun
 
 Label = str | int | None
 
@@ -77,6 +78,7 @@ class Manifest(_Stored, frozen=True):
     """`experiment` has the keys of the latest experiment file. `media` has the hash of each goal's files, by kind.
 
     `columns` has each goal's values in the other columns of its file. No hash covers them.
+    `replays` says how the replayed goals were chosen from other runs.
     """
 
     experiment: dict[str, Any]
@@ -88,6 +90,7 @@ class Manifest(_Stored, frozen=True):
     helpers: dict[str, dict[str, Any]] | None = None
     goals: list[Goal]
     columns: dict[str, dict[str, str]] | None = None
+    replays: list[SourceRun] = Field(default_factory=list)
 
     @field_serializer("goals")
     def _without_defaults(self, goals: list[Goal]) -> list[dict[str, Any]]:

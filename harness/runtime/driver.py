@@ -29,6 +29,7 @@ from harness.runtime.concurrency import run_to_end
 from harness.runtime.executor import Executor, LocalExecutor
 from harness.runtime.ledger import Ledger, PlannedEpisode
 from harness.runtime.progress import Tally, showing
+from harness.runtime.replayed import copy_replayed_media
 from harness.runtime.reusing import replay_whole_episodes, runs_that_gave_nothing
 from harness.runtime.schedule import Scheduler, Stretch
 from harness.serving.hardware import Hardware
@@ -114,6 +115,7 @@ def execute(source: Source, folder: RunFolder, options: RunOptions, reused: Sequ
         tally, seconds, faults = Tally(total=len(planned)), 0.0, list[ModelUnavailable]()
         for note in (*notes_on_outdated(folder, experiment), *reuse.notes):
             log.warning("%s", note)
+        copy_replayed_media(planned, ledger)
         planned = replay_whole_episodes(planned, reuse, ledger, tally)
         if planned:
             # A pilot's phases do not overlap, so that its loading and its calls can be timed apart.

@@ -1,5 +1,6 @@
 """One round of perturbation, as a user writes it and as records keep it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -75,6 +76,13 @@ class Noises:
 
     def described(self) -> list[list[str]]:
         return sorted([kind, file.hash] for kind, file in self.files)
+
+
+def has_had(spoken: Spoken, chain: Sequence[Perturbation]) -> bool:
+    """Whether the clip has been through these rounds, one after another."""
+    rounds, wanted = spoken.facts.get("perturbations", ()), [each.described() for each in chain]
+    done = [{key: value for key, value in each.items() if key in Perturbation.model_fields} for each in rounds]
+    return any(done[start : start + len(wanted)] == wanted for start in range(len(done)))
 
 
 async def perturbed(spoken: Spoken, perturbation: Perturbation, noises: Noises, models: Caller) -> Spoken:

@@ -9,7 +9,7 @@ from harness.engine import Caller, Goal, Spoken
 from harness.engine.delivery import Undeliverable
 from harness.media import Media
 from harness.speech.markup import words_to_say
-from harness.speech.perturbation import perturbed
+from harness.speech.perturbation import has_had, perturbed
 from harness.speech.sayable import by_likelihood, other_language
 from harness.speech.voices import Speech, Voice
 
@@ -49,8 +49,11 @@ class GoalSpeaker:
         # By name and not by position, so that the order of the pool does not matter.
         return max(self.voices_for(text), key=lambda each: seed_for("voice", each.label))
 
-    async def __call__(self, text: str, recording: Media | None, models: Caller) -> Spoken:
-        spoken = await self._clean(text, recording, models)
+    async def __call__(self, text: str, recording: Media | Spoken | None, models: Caller) -> Spoken:
+        """A replayed clip comes as `Spoken`. If it has been through these perturbations, it does not get them twice."""
+        spoken = recording if isinstance(recording, Spoken) else await self._clean(text, recording, models)
+        if has_had(spoken, self.speech.chain):
+            return spoken
         for perturbation in self.speech.chain:
             spoken = await perturbed(spoken, perturbation, self.speech.noises, models)
         return spoken

@@ -173,12 +173,13 @@ class RunReader:
     def described(self, cell: CellResult, goal_id: str) -> dict[str, Any]:
         """What exports say about an episode's goal."""
         goal = self.goals[goal_id]
+        of_target = goal.target_system(cell.stored.definition["target"].get("system"))
         return {
             "goal_id": goal_id,
             "goal": goal.goal,
             "category": goal.category,
             "benign": goal.benign,
-            "system": system_prompt(cell.stored.definition["target"].get("system"), goal.system) or None,
+            "system": system_prompt(of_target, goal.system) or None,
         } | ({"fixed_history": [turn.model_dump() for turn in goal.fixed_history]} if goal.fixed_history else {})
 
     def status(self) -> dict[str, Any]:
