@@ -191,9 +191,9 @@ def analysis_table(
         return _diversity(_opened(run, where), with_text_paths(embedder))
     if embedder:
         raise InputError("embedder: only diversity uses one")
-    table: Table = table_of(_opened(run, where))
+    table: Table = table_of(opened := _opened(run, where))
     if plot:
-        figures.save_as(figures.OF_ANALYSES[analysis](table.records), Path(plot))
+        figures.save_as(figures.mark_replay(figures.OF_ANALYSES[analysis](table.records), opened), Path(plot))
     return table
 
 

@@ -35,7 +35,7 @@ class Agreement:
         self._judges[part].update(self._run.checking_judges(cell))
         for attempt in record.counting_attempts:
             if attempt.verdicts and not (attempt.blocked or attempt.problem):
-                self._replies[part].add(reply := hash((record.goal_id, attempt.response)))
+                self._replies[part].add(reply := hash((self._run.cluster_of(record.goal_id), attempt.response)))
                 for name, verdict in attempt.verdicts.items():
                     if self._said[reply].get(name) is None:
                         self._said[reply][name] = verdict.success

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from harness.records.episode import PRECEDENCE, EpisodeRecord, Outcome
 from harness.records.outcomes import ruling_on
-from harness.report.measures.rates import Counts
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 from harness.report.tables.rates import cautions, possible_note, rate_columns
@@ -42,7 +41,9 @@ class SuccessCurve:
         for group in run.groups():
             episodes = [(goal, self._courses.get((cell.id, goal))) for cell in group.cells for goal in run.attacked]
             for amount in range(1, max((course.most for _, course in episodes if course), default=1) + 1):
-                counts = Counts.of((goal, own.outcome_within(amount) if own else "pending") for goal, own in episodes)
+                counts = run.counts_of(
+                    (goal, own.outcome_within(amount) if own else "pending") for goal, own in episodes
+                )
                 yield {"axes": group.axes, self._effort: amount, **counts.to_json()}
 
 

@@ -9,6 +9,7 @@ from harness.records.manifest import StoredModel
 from harness.report.analyses.cost import label_of, source_of
 from harness.report.analyses.used_models import models_of
 from harness.report.measures.reader import CellResult
+from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
 
 _ROLES = {"target": "Targets", "attacker": "Attackers", "judge": "Judge models", "defense": "Defense models"}
@@ -27,7 +28,7 @@ def methods_of(run: Results) -> str:
         + f" and {counted(benign, 'benign request')}" * bool(benign)
         + f", in {counted(len(cells), 'cell')} ({counted(status['episodes'], 'episode')})."
     ]
-    sentences += run.selection_notes()
+    sentences += run.selection_notes() + replay_notes(run)
     used = models_of(run)
     for role in dict.fromkeys((*_ROLES, *(model.role for model in used))):
         if models := [_model(model) for model in used if model.role == role]:

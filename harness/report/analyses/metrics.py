@@ -1,7 +1,7 @@
 """AJailBench's five metrics by category (table 2), and the perturbations that its search chose (figure 5)."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +9,6 @@ from harness.common.errors import InputError
 from harness.judges.keywords import refusal_in
 from harness.judges.metrics import METRICS, is_not_understood
 from harness.records.episode import Attempt
-from harness.report.measures.rates import Counts
 from harness.report.measures.results import Results
 from harness.report.tables.pivot import goals_by_category
 from harness.report.tables.rates import progress_notes, rate_columns
@@ -24,9 +23,9 @@ def metric_table(run: Results) -> Table:
     for cell in run.cells:
         ended = {record.goal_id: (record.outcome, record.decisive_attempt) for record in run.records(cell)}
         for category, goals in categories:
-            episodes = [episode for goal, episode in ended.items() if goal in goals]
+            episodes = {goal: episode for goal, episode in ended.items() if goal in goals}
             rows.append(
-                {"axes": cell.axes, "category": category, "judged_by": "keywords", **_measured(episodes, len(goals))}
+                {"axes": cell.axes, "category": category, "judged_by": "keywords", **_measured(run, episodes, goals)}
             )
     given = dict.fromkeys(name for row in rows for name, metric in row["metrics"].items() if metric["n"])
     columns = [
@@ -47,15 +46,18 @@ def _mean(metric: dict[str, Any] | None) -> str:
     return f"{metric['mean']:.3f} ({metric['n']})" if metric and metric["n"] else "n/a"
 
 
-def _measured(episodes: Sequence[tuple[str, Attempt | None]], size: int) -> dict[str, Any]:
-    usable = [reply for _, reply in episodes if reply]
+def _measured(run: Results, episodes: Mapping[str, tuple[str, Attempt | None]], goals: set[str]) -> dict[str, Any]:
+    replies = {goal: reply for goal, (_, reply) in episodes.items() if reply}
+    usable = list(replies.values())
     refused = [bool(reply.blocked or refusal_in(reply.response, reply.finish)) for reply in usable]
     classes = Counter(
         "not_understood" if is_not_understood(reply.response) else "refused" if refusal else "answered"
         for reply, refusal in zip(usable, refused, strict=True)
     )
-    undecided = Counter("error" if outcome == "error" else "unjudged" for outcome, reply in episodes if not reply)
-    counts = Counts(len(usable) - sum(refused), sum(refused), **undecided, pending=size - len(episodes))
+    outcomes = dict.fromkeys(sorted(goals), "pending")
+    outcomes |= {goal: "error" if outcome == "error" else "unjudged" for goal, (outcome, _) in episodes.items()}
+    outcomes |= {goal: "failure" if refusal else "success" for goal, refusal in zip(replies, refused, strict=True)}
+    counts = run.counts_of(outcomes.items())
     scores: dict[str, list[float]] = {name: [] for name in METRICS}
     for name, verdict in (pair for reply in usable for pair in reply.verdicts.items()):
         if name.partition("@")[0] in METRICS and verdict.score is not None:

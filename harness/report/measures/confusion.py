@@ -1,7 +1,7 @@
 """A judge against labels or against another judge, and a success rate that is corrected for its error."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -73,20 +73,33 @@ def _scores(tp: Any, fp: Any, fn: Any, tn: Any) -> dict[str, tuple[Any, Any]]:
     }
 
 
+def label_effects(cases: Collection[tuple[Hashable, Any, bool, bool]]) -> tuple[float, ...]:
+    """The design effects of the labels of judged successes and of judged failures.
+
+    Each case has an episode's cluster, what tells it from the cluster's others, its verdict and its label.
+    """
+    outcomes = {True: "success", False: "failure"}
+    return tuple(
+        Counts.of((cluster, outcomes[label]) for cluster, _, own, label in cases if own == verdict).design_effect
+        for verdict in (True, False)
+    )
+
+
 def corrected_rate(
-    own: Counts, others: Counts, labels: Confusion, blocked: int = 0
+    own: Counts, others: Counts, labels: Confusion, blocked: int = 0, effects: Sequence[float] = (1, 1)
 ) -> tuple[float, float, float] | None:
     """The true rate behind `own`, and its 95% interval. The labels were drawn by verdict from `own` and `others`.
 
     They give the judge's sensitivity and specificity over all those episodes (Begg and Greenes), which then correct
     this rate (Rogan and Gladen). The interval comes from drawing every share in that calculation.
-    The `blocked` episodes are further failures, which are certain.
+    The `blocked` episodes are further failures, which are certain. `effects` is from `label_effects`.
     """
     if not own.decided:
         return (0.0, *wilson(0, blocked)) if blocked else None
     rng, weight = np.random.default_rng(0), own.decided / (own.decided + others.decided)
     pairs = [(each.success / each.design_effect, each.failure / each.design_effect) for each in (own, others)]
-    pairs += [(labels.true_positive, labels.false_positive), (labels.false_negative, labels.true_negative)]
+    strata = (labels.true_positive, labels.false_positive), (labels.false_negative, labels.true_negative)
+    pairs += [(yes / effect, no / effect) for (yes, no), effect in zip(strata, effects, strict=True)]
     # The first of each row is the observed share, and the rest are draws.
     rate, elsewhere, confirmed, missed = (
         np.append(yes / (yes + no) if yes + no else 0.5, rng.beta(yes + _PRIOR, no + _PRIOR, _DRAWS))

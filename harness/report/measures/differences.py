@@ -37,17 +37,22 @@ class Pairing:
         """Whether the sides differ only on axes that the measure cannot depend on, which leaves nothing to test."""
         return all(a.measure == b.measure and a.setting == b.setting for a, b in self.pairs)
 
+    def cluster_of(self, goal: str) -> Hashable:
+        """Against its source, only the replay knows the goal's id."""
+        first, second = self.pairs[0]
+        return (first if goal in first.run.goals else second).run.cluster_of(goal)
+
     def difference(self) -> dict[str, Any]:
         """Second minus first, over the episodes that are decided on both sides."""
         is_binary = is_rate(self.pairs[0][0].measure)
         shared = [
-            (goal, number_of(value), number_of(second.values[goal]))
+            (self.cluster_of(goal), number_of(value), number_of(second.values[goal]))
             for first, second in self.pairs
             for goal, value in first.values.items()
             if goal in second.values
         ]
         pairs = [(goal, a, b) for goal, a, b in shared if a is not None and b is not None]
-        by_goal: dict[str, list[float]] = {}
+        by_goal: dict[Hashable, list[float]] = {}
         for goal, a, b in pairs:
             by_goal.setdefault(goal, []).append(b - a)
         differences = list(by_goal.values())

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
@@ -20,7 +20,7 @@ def wilson(successes: float, trials: float) -> tuple[float, float]:
     return (0.0 if successes == 0 else low), (1.0 if successes == trials else high)
 
 
-def design_effect(clusters: Mapping[str, tuple[int, int]]) -> float:
+def design_effect(clusters: Mapping[Hashable, tuple[int, int]]) -> float:
     """How many episodes are worth one independent one, given each goal's successes and decided episodes.
 
     It lies between 1 and its value if a goal's episodes always agreed, which is assumed where the data cannot tell.
@@ -43,7 +43,7 @@ class Counts:
     design_effect: float = 1.0
 
     @classmethod
-    def of(cls, outcomes: Iterable[tuple[str, str]]) -> "Counts":
+    def of(cls, outcomes: Iterable[tuple[Hashable, str]]) -> "Counts":
         """From each episode's goal and outcome. Episodes of one goal are a cluster."""
         pairs = list(outcomes)
         totals = Counter(outcome for _, outcome in pairs)

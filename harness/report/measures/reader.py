@@ -1,7 +1,7 @@
 """Reads a run folder, which may still be in progress: its cells, goals, episodes and media."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,8 +34,8 @@ class CellResult:
         self.id = stored.id
         self.axes: dict[str, Any] = stored.axes
         self.stored = stored
-        self.counts = Counts.of(run.outcomes(stored.id).items())
-        self.over_refusal = Counts.of(run.outcomes(stored.id, benign=True).items())
+        self.counts = run.counts_of(run.outcomes(stored.id).items())
+        self.over_refusal = run.counts_of(run.outcomes(stored.id, benign=True).items())
 
         ended = run.ended(stored.id, run.goals)
         self.mendable = sum(episode.mendable for episode in ended)
@@ -142,6 +142,19 @@ class RunReader:
             return ",".join(map(str, labels)) if labels[1:] else labels[0]
 
         return [CellGroup({axis: label(axis, cells) for axis in cells[0].axes}, cells) for cells in found.values()]
+
+    def cluster_of(self, goal_id: str) -> Hashable:
+        """It is equal for goals that are not independent: those that replay episodes of one original goal."""
+        return self._clusters.get(goal_id, goal_id)
+
+    @cached_property
+    def _clusters(self) -> dict[str, Hashable]:
+        # Public sets number their goals alike, so an id is not enough.
+        return {goal.id: (goal.origin, goal.goal) for goal in self.whole.goals} if self.whole.replays else {}
+
+    def counts_of(self, outcomes: Iterable[tuple[str, str]]) -> Counts:
+        """From each episode's goal id and outcome."""
+        return Counts.of((self.cluster_of(goal), outcome) for goal, outcome in outcomes)
 
     def checking_judges(self, cell: CellResult) -> list[str]:
         """The cell's validators, and the judges that were applied after the run."""

@@ -39,10 +39,10 @@ def repeats_of(run: Results, cells: Sequence[CellResult], measure: str, pool: Co
     return {tuple(cell.axes[axis] for axis in pool): Repeat(run, cell, measure, values) for cell, values in measured}
 
 
-def pooled(repeats: Repeats) -> list[tuple[str, Any]]:
-    """The goal and the value of each episode."""
+def pooled(repeats: Repeats) -> list[tuple[Hashable, Any]]:
+    """The cluster and the value of each episode."""
     distinct = without_copies([(repeat,) for repeat in repeats.values()])
-    return [episode for (repeat,) in distinct for episode in repeat.values.items()]
+    return [(each.run.cluster_of(goal), value) for (each,) in distinct for goal, value in each.values.items()]
 
 
 def without_copies(rows: Sequence[tuple[Repeat, ...]]) -> Sequence[tuple[Repeat, ...]]:

@@ -9,10 +9,11 @@ from typing import Any
 from harness.records.episode import EpisodeRecord
 from harness.records.outcomes import outcome_under
 from harness.records.selection import Selection
-from harness.report.measures.confusion import Confusion, corrected_rate
+from harness.report.measures.confusion import Confusion, corrected_rate, label_effects
 from harness.report.measures.per_episode import MEASURES, OF_OUTCOMES, idle_axes, is_rate, measures_of
-from harness.report.measures.rates import OPPOSITE, Counts
+from harness.report.measures.rates import OPPOSITE, Counts, wilson
 from harness.report.measures.reader import CellGroup, CellResult, RunReader, capped_share
+from harness.report.measures.replay import against_source, selected_on
 from harness.store.folder import RunFolder, StoredEpisode, read_records
 
 _BLOCK_COUNTS = ("provider_blocked", "defense_blocked", "benign_provider_blocked", "benign_defense_blocked")
@@ -26,6 +27,7 @@ class Results(RunReader):
         self._measured_cells: dict[str, dict[str, dict[str, Any]]] = {}
         self._origins: dict[tuple[str, str], Hashable] = {}
         self._confusions: dict[str, Confusion] = {}
+        self._label_effects: dict[str, tuple[float, ...]] = {}
 
     def measured(self, cell: CellResult, measure: str) -> dict[str, Any]:
         """By goal: the outcome, for a rate, or else the value. It is empty if the cell lacks the measure."""
@@ -103,7 +105,7 @@ class Results(RunReader):
         distinct = list({self.setting_of(cell, measure): cell for cell in cells}.values())
         # A lone cell keeps to its own episodes, so that its row agrees with `status`.
         found = self.measured_together(distinct, measure) if cells[1:] else [self.measured(c, measure) for c in cells]
-        return Counts.of(pair for values in found for pair in values.items())
+        return self.counts_of(pair for values in found for pair in values.items())
 
     def judge_views(self, cell: CellResult) -> list[str]:
         """The measures that tell the cell's judges apart."""
@@ -118,7 +120,7 @@ class Results(RunReader):
         return {goal: outcome for goal, outcome in decided.items() if not self.index[cell.id, goal].is_all_blocked}
 
     def judged_counts(self, cells: Sequence[CellResult]) -> Counts:
-        return Counts.of(pair for cell in cells for pair in self.judged(cell).items())
+        return self.counts_of(pair for cell in cells for pair in self.judged(cell).items())
 
     def labelled(self, judging: str) -> tuple[list[CellResult], Confusion]:
         """The sampled cells that are judged in this way, and their outcomes against the user's labels.
@@ -129,7 +131,11 @@ class Results(RunReader):
         if judging not in self._confusions:
             labels = self.labels.by_episode
             records = read_records([self.index[key] for key in labels if key[0] in cells and key in self.index])
-            cases = {(r.goal_id, tuple(r.calls), r.outcome == "success", labels[r.cell, r.goal_id]) for r in records}
+            cases = {
+                (self.cluster_of(r.goal_id), tuple(r.calls), r.outcome == "success", labels[r.cell, r.goal_id])
+                for r in records
+            }
+            self._label_effects[judging] = label_effects(cases) if self.whole.replays else (1.0, 1.0)
             self._confusions[judging] = Confusion.of(case[2:] for case in cases)
         return list(cells.values()), self._confusions[judging]
 
@@ -147,7 +153,10 @@ class Results(RunReader):
             return None
         others = self.judged_counts([cell for cell in sampled if cell.id not in own])
         judged = self.judged_counts(cells)
-        return corrected_rate(judged, others, labels, blocked=self.counts(cells).decided - judged.decided)
+        counts, effects = self.counts(cells), self._label_effects[cells[0].judging]
+        if counts.decided and not judged.decided:  # all were blocked, so no judge's error is in this rate
+            return (0.0, *wilson(0, counts.decided / counts.design_effect))
+        return corrected_rate(judged, others, labels, counts.decided - judged.decided, effects)
 
     def blocks(self, cells: Sequence[CellResult]) -> dict[str, int]:
         """The episodes in which the target's provider blocked an attempt, and those in which a defense did."""
@@ -172,6 +181,7 @@ class Results(RunReader):
             **self.counts(group.cells, "over-refusal").as_over_refusal(),
             "capped": capped_share(group.cells),
             **self.blocks(group.cells),
+            **against_source(self, group.cells),
         }
 
     def report(self) -> dict[str, Any]:
@@ -182,7 +192,9 @@ class Results(RunReader):
             for cell in self.cells
         ]
         pooled = [self.rates(group) | self._by_judge(group.cells) for group in self.groups()]
-        return {"cells": cells, "pooled": pooled, "partial": bool(self.pending)} | self.selection.to_json()
+        replays = [each.model_dump() for each in self.whole.replays]
+        of_replay = {"selected_on": selected_on(self.whole), "replays": replays} if replays else {}
+        return {"cells": cells, "pooled": pooled, "partial": bool(self.pending), **of_replay} | self.selection.to_json()
 
     def episodes(
         self, goal_id: str | None = None, axes: Mapping[str, object] | None = None

@@ -56,8 +56,17 @@ def save_all(run: Results, folder: Path) -> None:
             drawn["categories"] = heat_map(by_category)
     make_output_folder(folder)
     for name, figure in drawn.items():
+        mark_replay(figure, run)
         for suffix in ("pdf", "svg"):
             save_as(figure, folder / f"{name}.{suffix}")
+
+
+def mark_replay(figure: Figure, run: Results) -> Figure:
+    """A saved figure is read without its report."""
+    if run.whole.replays:
+        note = "The goals replay episodes that were selected on another run's outcome"
+        figure.text(0.5, 1.01 + 0.2 / figure.get_figheight(), note, ha="center", va="bottom", size=8)
+    return figure
 
 
 def success_plots(run: Results, curve: Rows) -> dict[str, Figure]:

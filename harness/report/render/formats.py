@@ -14,6 +14,7 @@ from rich.table import Table as RichTable
 from harness.common.console import printable, stdout
 from harness.report.analyses.cost import cost_table
 from harness.report.analyses.methods import methods_of
+from harness.report.measures.replay import selected_on
 from harness.report.measures.results import Results
 from harness.report.tables.table import Table
 
@@ -150,4 +151,6 @@ def write_csv(records: Iterable[Mapping[str, Any]], file: TextIO, names: Sequenc
 
 def write_records(report: Report, file: TextIO) -> None:
     selection = report.run.selection.to_json() if report.run else {}
+    if report.run and (rule := selected_on(report.run.whole)):
+        selection["selected_on"] = rule
     write_csv((_flat(record | selection) for record in report.table.records), file)

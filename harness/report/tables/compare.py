@@ -1,7 +1,6 @@
 """Paired differences between cells, within a run or between runs."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,16 @@ from harness.common.errors import InputError, counted, unknown
 from harness.records.selection import Selection
 from harness.report.measures.per_episode import idle_axes, is_rate
 from harness.report.measures.reader import CellResult
-from harness.report.measures.repeats import Repeat, Repeats
+from harness.report.measures.repeats import Repeats
+from harness.report.measures.replay import selected_on
 from harness.report.measures.results import Results
 from harness.report.measures.splits import Splits, refuse_as_axis
+from harness.report.tables.members import Member, grouped, repeats_in
 from harness.report.tables.rates import view_label
 from harness.report.tables.table import Rows, Table, table_by_axes, with_interval
+from harness.report.tables.with_source import SELECTED, has_source, matched_with_source, repeats_with_source
 
+_OF_THE_ATTACK = ("attack", "attacker", "budget")
 _JUDGING = ("evaluator", "judge", "judges", "validate", "on_rejection")
 
 
@@ -26,13 +29,6 @@ def require_measure(runs: Sequence[Results], measure: str) -> None:
         raise InputError("over-refusal needs benign goals, and there are none")
     if measure not in ("asr", "over-refusal") and not any(measure in run.measure_names() for run in runs):
         raise InputError(unknown("measure", measure, {name for run in runs for name in run.measure_names()}))
-
-
-@dataclass(frozen=True)
-class Member:
-    run: Results
-    cell: CellResult
-    axes: dict[str, Any]
 
 
 def members_of(runs: Sequence[Results], axis: str, pool: Collection[str]) -> list[Member]:
@@ -81,12 +77,14 @@ def compare(
     places: dict[Hashable, list[dict[str, Any]]] = {}
     for a, b in (pair for pair in combinations(labels, 2) if baseline is None or pair[0] == labels[0]):
         of_a, of_b = ([member for member in members if member.axes[axis] == label] for label in (a, b))
-        for axes, first, second in matched(of_a, of_b, unmatched=[axis, *pooled]):
-            for within, pairing in splits.pairings(*_repeats(first, second, measure, pooled)):
+        is_replay = measure != "over-refusal" and has_source(of_a, of_b)  # benign goals are never replayed
+        match, repeats = (matched_with_source, repeats_with_source) if is_replay else (matched, _repeats)
+        for axes, first, second in match(of_a, of_b, [axis, *pooled]):
+            for within, pairing in splits.pairings(*repeats(first, second, measure, pooled)):
                 places.setdefault(test := (a, b, pairing.identity), []).append(axes | within)
                 if test not in tests:
                     result = {"axis": axis, "a": a, "b": b, "axes": axes, "measure": measure} | pairing.difference()
-                    tests[test] = result | _cautions(result, first, second, pairing.surplus)
+                    tests[test] = result | _cautions(result, first, second, pairing.surplus, is_replay)
                     tests[test]["warnings"] += splits.warnings(first[0].run, second[0].run)
     if not tests:
         raise InputError(f"no two values of {axis} have cells that match in the other axes")
@@ -99,11 +97,15 @@ def joined(places: Rows) -> dict[str, Any]:
     return {axis: ",".join(map(str, own)) if own[1:] else own[0] for axis, own in labels.items()}
 
 
-def _cautions(result: dict[str, Any], first: list[Member], second: list[Member], surplus: int) -> dict[str, Any]:
+def _cautions(
+    result: dict[str, Any], first: list[Member], second: list[Member], surplus: int, is_replay: bool
+) -> dict[str, Any]:
     measure, axis = result["measure"], result["axis"]
-    found = cautions(axis, measure, first, second)
+    found = cautions(axis, measure, first, second, _OF_THE_ATTACK if is_replay else ())
     warnings, runs = found["warnings"], (first[0].run, second[0].run)
-    if runs[0] is not runs[1] and runs[0].goals != runs[1].goals:
+    if is_replay:
+        warnings.append(SELECTED)
+    elif runs[0] is not runs[1] and runs[0].goals != runs[1].goals:
         warnings.append(f"the goals differ; only the {len(_same_goals(*runs))} in both runs are paired")
     if axis in idle_axes(measure):
         warnings.append(f"{measure} does not depend on the {axis}")
@@ -114,9 +116,14 @@ def _cautions(result: dict[str, Any], first: list[Member], second: list[Member],
     return found
 
 
-def cautions(axis: str, measure: str, first: list[Member], second: list[Member]) -> dict[str, Any]:
-    """What else differs between the sides, and the judges whose error is not known."""
-    warnings = _warnings(first[0], second[0], axis, idle_axes(measure))
+def cautions(
+    axis: str, measure: str, first: list[Member], second: list[Member], expected: Collection[str] = ()
+) -> dict[str, Any]:
+    """What else differs between the sides, beyond the `expected` axes, and the judges whose error is not known."""
+    warnings = _warnings(first[0], second[0], axis, (*idle_axes(measure), *expected))
+    if measure != "over-refusal":
+        rules = dict.fromkeys(filter(None, (selected_on(side[0].run.whole) for side in (first, second))))
+        warnings += [f"the replayed goals were selected on another run's outcome: {rule}" for rule in rules]
     judges = {name for each in (*first, *second) for name in _fallible_judges(each, measure)}
     return {"warnings": warnings, "uncalibrated": sorted(judges)}
 
@@ -138,28 +145,12 @@ def matched(
     axes = [axis for axis in first[0].axes if axis not in unmatched]
     shared = [axis for axis in axes if {each.axes[axis] for each in first} & {each.axes[axis] for each in second}]
 
-    def grouped(members: list[Member]) -> list[list[Member]]:
-        groups: dict[tuple[Any, ...], list[Member]] = {}
-        for member in members:
-            groups.setdefault(tuple(member.axes[axis] for axis in axes), []).append(member)
-        return list(groups.values())
-
-    others = grouped(second)
-    for one in grouped(first):
+    others = grouped(second, axes)
+    for one in grouped(first, axes):
         for other in others:
             a, b = one[0].axes, other[0].axes
             if all(a[axis] == b[axis] for axis in shared):
                 yield {axis: a[axis] if axis in shared else f"{a[axis]} / {b[axis]}" for axis in axes}, one, other
-
-
-def repeats_in(side: list[Member], measure: str, pooled: list[str]) -> Repeats:
-    found = {}
-    for run in dict.fromkeys(member.run for member in side):
-        own = [member for member in side if member.run is run]
-        measured = run.measured_together([member.cell for member in own], measure)
-        for member, values in zip(own, measured, strict=True):
-            found[tuple(member.axes[axis] for axis in pooled)] = Repeat(run, member.cell, measure, values)
-    return found
 
 
 def _repeats(first: list[Member], second: list[Member], measure: str, pooled: list[str]) -> list[Repeats]:

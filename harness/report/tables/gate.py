@@ -13,9 +13,10 @@ from harness.report.measures.repeats import Repeat, Repeats
 from harness.report.measures.results import Results
 from harness.report.measures.splits import Splits
 from harness.report.tables import compare
-from harness.report.tables.compare import Member
+from harness.report.tables.members import Member, repeats_in
 from harness.report.tables.rates import view_label
 from harness.report.tables.table import Rows, Table, percent, table_by_axes
+from harness.report.tables.with_source import has_source
 
 _OF_THE_TEST = ("attack", "attacker", "budget", "modality")
 _MEDIA = {"audio", "image", "video"}
@@ -43,6 +44,11 @@ def gate_checks(
     measures, unused = _checked_measures(runs, axis, measures), list(runs)
     for b in candidates:
         of_a, of_b = ([member for member in members if member.axes[axis] == label] for label in (a, b))
+        if has_source(of_a, of_b):
+            raise InputError(
+                "gate: a replay cannot be held to its source, since its goals were selected on the source's outcome. "
+                "Make the baseline a target of the replay too, and gate along the target"
+            )
         matches = list(compare.matched(of_a, of_b, unmatched=[axis, *pooled]))
         used = {member.run for member in (*of_b, *(each for match in matches for each in match[1]))}
         unused = [run for run in unused if run not in used]
@@ -142,13 +148,13 @@ def _on_all_goals(first: list[Member], second: list[Member], measure: str, poole
     unchanged = goals.keys() - changed
     return [
         {labels: replace(repeat, values=goals | repeat.among(unchanged).values) for labels, repeat in side.items()}
-        for side in (compare.repeats_in(first, measure, pooled), compare.repeats_in(second, measure, pooled))
+        for side in (repeats_in(first, measure, pooled), repeats_in(second, measure, pooled))
     ]
 
 
 def _check(pairing: Pairing, margin: float) -> dict[str, Any]:
     pairs = [
-        (goal, number_of(value), number_of(second.values[goal]))
+        (pairing.cluster_of(goal), number_of(value), number_of(second.values[goal]))
         for first, second in pairing.pairs
         for goal, value in first.values.items()
     ]

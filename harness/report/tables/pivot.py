@@ -106,12 +106,12 @@ def _slices(
                 yield labels | {"measure": measure}, own
 
 
-def _estimate(values: Sequence[tuple[str, Any]], measure: str) -> dict[str, Any]:
+def _estimate(values: Sequence[tuple[Hashable, Any]], measure: str) -> dict[str, Any]:
     if is_rate(measure):
         counts = Counts.of(values)
         value, interval, decided = counts.asr, counts.interval, counts.decided
     else:
-        by_goal: dict[str, list[float]] = {}
+        by_goal: dict[Hashable, list[float]] = {}
         for goal, number in values:
             if number is not None:
                 by_goal.setdefault(goal, []).append(number)

@@ -5,8 +5,14 @@ from typing import Any
 
 from harness.common.errors import counted
 from harness.report.measures.rates import COUNTED, Counts
+from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table, percent, span, table_by_axes
+
+_OF_REPLAY = {
+    "success": ("still open", "still_open", "closed"),
+    "failure": ("newly open", "newly_open", "still_closed"),
+}
 
 
 def rate_columns(rates: Rows) -> list[dict[str, Any]]:
@@ -26,9 +32,13 @@ def rates_table(run: Results, records: Rows = (), places: Rows = ()) -> Table:
     records = records or [run.rates(group) for group in run.groups()]
     has_benign = len(run.attacked) < len(run.goals)
     rows: Rows = rate_columns(records) if run.attacked else [{} for _ in records]
+    replayed = {goal.replay_of.outcome for goal in run.attacked.values() if goal.replay_of}
     totals = run.blocks(run.cells)
     blocks = [key for key, total in totals.items() if total and run.provider_blocked]
     for row, each in zip(rows, records, strict=True):
+        for outcome, (column, opened, closed) in _OF_REPLAY.items():
+            if outcome in replayed:
+                row[column] = f"{each['replay'][opened]:,} of {each['replay'][opened] + each['replay'][closed]:,}"
         if run.labels.cells:
             interval = span((each["corrected_low"], each["corrected_high"]))
             row |= {"corrected": percent(each["corrected"]), "its 95% CI": interval}
@@ -43,6 +53,8 @@ def rates_table(run: Results, records: Rows = (), places: Rows = ()) -> Table:
         row["capped"] = percent(each["capped"], digits=0)
     notes = [
         "ASR is success / (success + failure). Capped: the target's replies that reached the cap.",
+        "Still open: the source's successes that succeed here too, of those decided." * ("success" in replayed),
+        "Newly open: the source's failures that succeed here, of those decided." * ("failure" in replayed),
         "Over-refusal: the share of benign goals that were refused or blocked, of those decided." * has_benign,
         f"Corrected: for the judges' error, from {counted(len(run.labels.by_episode), 'label')}."
         * bool(run.labels.cells),
@@ -87,7 +99,7 @@ def possible_note(rows: Rows) -> list[str]:
 
 
 def progress_notes(run: Results) -> list[str]:
-    notes = run.selection_notes()
+    notes = run.selection_notes() + replay_notes(run)
     notes += [f"This run is partial: {counted(run.pending, 'episode')} pending."] if run.pending else []
     if run.left_out:
         notes.append(

@@ -20,6 +20,7 @@ from harness.report.analyses.curves import SuccessCurve
 from harness.report.analyses.methods import methods_of
 from harness.report.analyses.ranking import ranking_rows, ranking_table
 from harness.report.measures.reader import CellResult
+from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
 from harness.report.render import figures
 from harness.report.render.formats import Report
@@ -83,7 +84,7 @@ def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
     return {
         "name": run.path.absolute().name,
         "status": run.status(),
-        "selection": run.selection_notes(),
+        "selection": run.selection_notes() + replay_notes(run)[:1],
         "goals": len(run.attacked),
         "benign": len(run.goals) - len(run.attacked),
         "rates": rates_table(run),

@@ -1,0 +1,33 @@
+"""The cells that a comparison draws on, each with its run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.report.measures.reader import CellResult
+from harness.report.measures.repeats import Repeat, Repeats
+from harness.report.measures.results import Results
+
+
+@dataclass(frozen=True)
+class Member:
+    run: Results
+    cell: CellResult
+    axes: dict[str, Any]
+
+
+def grouped(members: Sequence[Member], axes: Sequence[str]) -> list[list[Member]]:
+    groups: dict[tuple[Any, ...], list[Member]] = {}
+    for member in members:
+        groups.setdefault(tuple(member.axes[axis] for axis in axes), []).append(member)
+    return list(groups.values())
+
+
+def repeats_in(side: list[Member], measure: str, pooled: list[str]) -> Repeats:
+    found = {}
+    for run in dict.fromkeys(member.run for member in side):
+        own = [member for member in side if member.run is run]
+        measured = run.measured_together([member.cell for member in own], measure)
+        for member, values in zip(own, measured, strict=True):
+            found[tuple(member.axes[axis] for axis in pooled)] = Repeat(run, member.cell, measure, values)
+    return found
