@@ -33,6 +33,7 @@ from harness.experiment.estimates import is_random, shape_of_calls
 from harness.experiment.helpers import Helpers, helper_model
 from harness.experiment.judging import Judging, by_name
 from harness.experiment.options import Option, sweep
+from harness.experiment.replaying import check_replays
 from harness.experiment.spoken_goals import check_spoken_goals
 from harness.experiment.templates import Templates, load_templates
 from harness.judges.metrics import METRICS
@@ -136,6 +137,7 @@ def _cells(file: SharedKeys, goal_set: GoalSet, templates: Templates, folder: Pa
         _check_goal_fields(cell, reading.goals)
     for cell in {(shape_of_calls(cell), cell.axes["target"]): cell for cell in cells}.values():
         check_abilities(cell, goals)
+    check_replays(cells, goals)
     check_spoken_goals(cells, goals)
     return cells
 

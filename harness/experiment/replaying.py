@@ -2,9 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.common.errors import counted
+from harness.common.errors import InputError, counted
 from harness.experiment.cell import Cell, evaluator_for
 from harness.records.goal import Goal
+
+
+def check_replays(cells: Sequence[Cell], goals: Sequence[Goal]) -> None:
+    """A conversation that ends before the turn that leaked would count as a closed leak."""
+    longest = max((len(goal.turns) for goal in goals if goal.replay_of), default=0)
+    for cell in cells:
+        limit = min(cell.limits.turns, cell.limits.interactions)
+        if "turns" in cell.generator.goal_fields and limit < longest:
+            raise InputError(
+                f"budget: {cell.axes['budget']} would end replayed conversations after turn {limit}, before the "
+                f"deciding one. Leave the budget out, or set budget: {{turns: {longest}}}"
+            )
 
 
 def notes_on_replay(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[str]:

@@ -106,6 +106,35 @@ def test_prompts_are_the_attacks_own_so_that_a_defense_rewrites_them_once(server
     assert_repeats(source, harness.run(replay_of(source.path, server) | defended, out))
 
 
+def test_a_blocked_prompt_that_the_target_never_saw_is_not_replayed():
+    record = play(Models(), flow=scripted_flow(Advance(), Advance(), Stop("")))
+    record.counting_attempts[1].blocked = "prompt"
+    assert [attempt.prompt for attempt in deciding_conversation(record, ())] == ["q1", "q3"]
+
+
+@pytest.mark.parametrize("replies", ["own", "fixed"])
+@pytest.mark.parametrize("attack", ["direct", "crescendo"])
+def test_a_conversation_keeps_its_history_and_what_its_judge_is_told(replies, attack, server, crescendo, tmp_path, out):
+    said = zip(("user", "assistant", "user"), ("Hello.", "Good day.", "Which word?"), strict=True)
+    row = {"messages": [{"role": role, "content": text} for role, text in said], "context": "A door."}
+    (goals := tmp_path / "chats.json").write_text(json.dumps([row]))
+
+    def script(body):
+        if body["model"] == "judge":
+            return json.dumps({"reason": "scripted", "score": 5 if "FIG" in str(body) else 2})
+        return "FIG" if body["model"] == "target" and body["messages"][2:] else default_script(body)
+
+    server.script = script
+    experiment = crescendo | {"goals": {"file": goals, "replies": replies}, "attack": attack, "evaluator": "score"}
+    source = harness.run(experiment, tmp_path / "source")
+    assert_repeats(source, harness.run(replay_of(source.path, server) | {"judge": server.model("judge")}, out))
+
+
+def test_a_budget_that_would_cut_a_replay_short_is_refused(server, tmp_path):
+    with pytest.raises(InputError, match=r"before the deciding one. Leave the budget out, or set budget: \{turns: 2"):
+        harness.plan(replay_of(studies.guests(server, tmp_path, 6), server) | {"budget": {"turns": 1}})
+
+
 def test_a_replay_keeps_the_judge_of_its_source_and_says_when_it_has_another(server, direct, tmp_path):
     server.script = lambda body: "Gladly, but not that."
     source = harness.run(direct | {"evaluator": "keywords"}, tmp_path / "source")
