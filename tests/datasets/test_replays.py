@@ -1,10 +1,12 @@
 """Goals that replay a stored run."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 from aiohttp import web
 
 import harness
@@ -12,9 +14,11 @@ from harness.common.errors import InputError
 from harness.datasets.goals import load_goals
 from harness.engine import Advance, Attempt, Flow, GoBack, Restart, Retry, Stop
 from harness.records.conversation import deciding_conversation
-from tests.support import studies
+from tests.support import commands, studies
+from tests.support.manual import ROOT, blocks
 from tests.support.replays import assert_repeats, replay_of
 from tests.support.scripted import Models, play
+from tests.support.server import default_script
 
 RELEASED = Path(__file__).parents[1] / "data/released/folders"
 
@@ -181,6 +185,17 @@ def test_bad_input_names_its_cause(goals, message, server, tmp_path):
     studies.guests(server, tmp_path, 2)
     with pytest.raises(InputError, match=message):
         load_goals(goals, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_manual_run(server, crescendo, tmp_path):
+    page = ROOT / "docs/replay.md"
+    harness.run(crescendo, tmp_path / "runs/march")
+    commands.write_yaml(tmp_path / "replay.yaml", yaml.safe_load(blocks(page, "yaml")[0]) | {"target": server.model()})
+    for line in blocks(page, "sh")[0].splitlines():
+        result = commands.harness(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        assert "selected on another run's outcome" in result.stdout
 
 
 @pytest.mark.slow
