@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.common.errors import InputError, RunAborted, counted
+from harness.common.errors import InputError, counted
 from harness.common.settings import located
 from harness.experiment.changes import check_endpoints
 from harness.experiment.grid import Experiment, Source
@@ -141,7 +141,7 @@ def offering_reuse(
     """A refusal to go on in `folder` gains the command that takes its calls into a new one."""
     try:
         yield
-    except (InputError, RunAborted) as error:
+    except InputError as error:
         with suppress(InputError):  # a folder that is no run has nothing to offer
             _require_run(folder)
             error.args = (f"{error}. {advice_to_reuse(source, folder, others, command)}",)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -167,6 +168,8 @@ def _open_ledger(
     if folder.is_started:
         folder.read_manifest()  # leave a folder that is not ours untouched
     folder.create()
+    if not os.access(folder.leases, os.W_OK):
+        raise InputError(f"{folder.path}: you may not change this run")
     goals = [goal.to_json() for goal in manifest.goals]
     version = digest(sorted(cell.id for cell in experiment.cells), goals, experiment.file.shuffle_seed)
     lease = stack.enter_context(hold_lease(folder.leases, shard, version))

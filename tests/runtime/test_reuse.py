@@ -184,6 +184,13 @@ def test_what_is_no_run_is_refused_before_anything_is_made(command, server, dire
     assert not out.exists() and not server.requests
 
 
+def test_a_run_that_may_not_be_changed_is_offered_for_reuse(direct, old, monkeypatch):
+    harness.run(direct, old)
+    monkeypatch.setattr(os, "access", lambda path, mode: not path.is_relative_to(old))  # root may write anywhere
+    with pytest.raises(InputError, match=r"you may not change this run.*--reuse"):
+        harness.run(direct, old)
+
+
 def test_a_run_cannot_be_written_into_one_that_it_reuses(direct, old):
     harness.run(direct, old)
     for inside in (old, old / "new"):
