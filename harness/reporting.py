@@ -116,7 +116,8 @@ def _require_shareable(run: Results, layout: Layout) -> None:
     for name in (name for name in layout.splits if name != "category"):
         for id_, value in run.columns.values[name].items():
             goal = run.goals[id_]
-            texts = filter(None, (goal.goal, goal.system, goal.canary, *goal.turns))
+            history = (text for turn in goal.fixed_history for text in (turn.prompt, turn.reply))
+            texts = filter(None, (goal.goal, goal.system, goal.canary, *goal.turns, *history))
             if any(holds_canary(value, text) for text in texts):
                 raise InputError(
                     f"the column {name} holds a goal's text or canary, which a page without transcripts must not "

@@ -140,7 +140,7 @@ def test_every_format_of_file_gives_the_same_values(tmp_path):
 
 def test_lists_are_json_and_huge_or_binary_cells_get_stand_ins(tmp_path):
     blob = b"\x89PNG\x00" * 9
-    row = {"id": "1", "goal": "a", "tags": ["x", "é"], "long": "word " * 9000, "raw": blob, "file": {"bytes": blob}}
+    row = {"id": "1", "goal": "a", "tags": ["x", "é"], "long": "word " * 9000, "raw": blob, "file": {"data": blob}}
     pandas.DataFrame([row]).to_parquet(tmp_path / "g.parquet")
     kept = load_goals("g.parquet", tmp_path).columns["1"]
     assert kept["tags"] == '["x", "é"]'
