@@ -23,7 +23,7 @@ def check_conversations(cells: Sequence[Cell], attacked: Sequence[Goal]) -> None
 
 
 def notes_on_conversations(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[str]:
-    notes = []
+    notes: list[str] = []
     if played := [goal for goal in goals if len(goal.prompts) > 1 and not goal.benign]:
         notes += {
             f"the attack {cell.axes['attack']} does not play the turns of {counted(len(played), 'conversation')}, "
