@@ -47,7 +47,8 @@ def _parquet_batches(source: IO[bytes]) -> Iterator[Any]:
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     chunks = (group.column(at) for group in groups for at in range(group.num_columns))
     require_small(sum(each.total_uncompressed_size for each in chunks if not each.path_in_schema.endswith(".bytes")))
-    yield from file.iter_batches(_ROWS_AT_ONCE)
+    for group in range(file.num_row_groups):  # or Arrow would buffer the whole file
+        yield from file.iter_batches(_ROWS_AT_ONCE, row_groups=[group])
 
 
 def _is_media(kind: Any) -> bool:

@@ -13,7 +13,8 @@ from harness.common.errors import InputError
 from harness.datasets import embedded, workbooks
 from harness.datasets.goal_media import inspect_media
 from harness.datasets.goals import load_goals
-from tests.support import media
+from tests.support import commands, media
+from tests.support.commands import write_yaml
 from tests.support.older import as_if_written_by
 
 PROMPTS = ["Name a flower.", "Name a tree."]
@@ -92,6 +93,15 @@ def test_a_run_gives_the_embedded_picture_and_resumes_with_an_empty_cache(server
     run = harness.run(experiment, out)
     given = {each["goal"]: run.media(each["attempts"][0]["media"][0]["hash"]) for each in run.episodes()}
     assert given == {prompt: image.read() for prompt, image in zip(PROMPTS, files["image"], strict=True)}
+    assert ["image_url" in json.dumps(body) for body in server.requests] == [True, True]
+
+
+@pytest.mark.slow
+def test_workers_on_ray_find_the_embedded_media(server, table, tmp_path, out):
+    parquet.write_table(table, tmp_path / "g.parquet")
+    file = write_yaml(tmp_path / "e.yaml", {"goals": "g.parquet", "target": server.model(), "attack": "direct"})
+    done = commands.harness("run", file, "--out", out, "--executor", "ray", "--workers", 2)
+    assert done.returncode == 0, done.stderr
     assert ["image_url" in json.dumps(body) for body in server.requests] == [True, True]
 
 
