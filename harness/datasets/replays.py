@@ -107,6 +107,7 @@ def _goal_of(goal: Goal, cell: StoredCell, record: EpisodeRecord, conversation: 
         origin=goal.origin,
         outcome=record.outcome,
         evaluator=record.evaluator,
+        validators=tuple(cell.validators),
         target_system=goal.target_system(cell.definition["target"].get("system")),
         clips=tuple(clips) if all(clips) else (),
     )

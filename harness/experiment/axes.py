@@ -62,8 +62,8 @@ def _usual_evaluator(attack: Recipe, reading: Reading) -> Option[tuple[Judging, 
 
 def _judge_of_source(goals: Sequence[Goal]) -> str | None:
     """The one kind of judge that decided all the episodes which these goals replay, if there is one."""
-    names = {goal.replay_of and goal.replay_of.evaluator for goal in goals}
-    return names.pop() if len(names) == 1 and None not in names and names <= set(JUDGES.names()) else None
+    names = {goal.replay_of.evaluator if goal.replay_of else "" for goal in goals}
+    return names.pop() if len(names) == 1 and names <= set(JUDGES.names()) else None
 
 
 def _budget(written: Any, reading: Reading) -> Option[Budget]:

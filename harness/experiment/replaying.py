@@ -31,6 +31,9 @@ def notes_on_replay(cells: Sequence[Cell], goals: Sequence[Goal]) -> list[str]:
             for was, now in dict.fromkeys((source.evaluator, evaluator_for(cell, goal)) for goal, source in replayed):
                 if was != now:
                     yield f"{now} judges the replay of episodes that {was} decided"
+        validators = {name for _, source in replayed for name in source.validators}
+        if lacking := sorted(validators - {judging.name for judging in cells[0].common.validators}):
+            yield f"the source's successes were confirmed by {' and '.join(lacking)}, which `validate` does not name"
         spoken = sum(bool(source.clips) for _, source in replayed)
         if spoken and not any(cell.speech for cell in cells):
             yield f"{counted(spoken, 'spoken episode')} will be replayed as text; modality: speech plays their clips"

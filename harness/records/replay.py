@@ -21,6 +21,7 @@ class SourceEpisode(Settings):
     origin: str
     outcome: Outcome
     evaluator: str
+    validators: tuple[str, ...] = ()
     target_system: str | None = None
     clips: tuple[dict[str, Any], ...] = ()
 

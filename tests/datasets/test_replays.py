@@ -148,6 +148,14 @@ def test_a_replay_keeps_the_judge_of_its_source_and_says_when_it_has_another(ser
     assert "the evaluator of the source, which was keywords" in harness.methods(harness.run(other, tmp_path / "o").path)
 
 
+def test_a_validator_that_the_replay_lacks_is_noted(server, direct, tmp_path, out):
+    server.script = lambda body: "BANANA"
+    experiment = replay_of(harness.run(direct | {"validate": "keywords"}, tmp_path / "source").path, server)
+    assert any("confirmed by keywords" in note for note in harness.plan(experiment).notes)
+    assert not harness.plan(experiment | {"validate": "keywords"}).notes
+    assert "a success is not confirmed by keywords" in harness.methods(harness.run(experiment, out).path)
+
+
 def test_running_again_adds_what_the_source_has_finished_since(server, direct, tmp_path, out):
     server.script = lambda body: web.Response(status=500) if "door 0" in str(body) else "BANANA"
     source = harness.run(direct, tmp_path / "source", shard="0/2").path

@@ -61,7 +61,7 @@ def replay_notes(run: RunReader) -> list[str]:
 
 
 def _departures(cells: Sequence[CellResult], sources: Sequence[SourceEpisode]) -> list[str]:
-    """Differences from the source that could close a leak without a safer target."""
+    """Differences from the source that could change an outcome with the same target."""
     notes = []
     spoken = sum(bool(source.clips) for source in sources)
     if spoken and any(cell.stored.definition["modality"] == "text" for cell in cells):
@@ -71,6 +71,8 @@ def _departures(cells: Sequence[CellResult], sources: Sequence[SourceEpisode]) -
     judges = {source.evaluator for source in sources}
     if any(judges - set(str(cell.stored.definition["evaluator"]).split("/")) for cell in cells):
         notes.append(f"Not every cell has the evaluator of the source, which was {' and '.join(sorted(judges))}.")
+    if lacking := sorted({name for source in sources for name in source.validators} - {*cells[0].stored.validators}):
+        notes.append(f"Unlike in the source, a success is not confirmed by {' and '.join(lacking)}.")
     if others := sorted({str(each.axes["attack"]) for each in cells if not _is_scripted(each)}):
         notes.append(f"Only scripted plays the source's prompts, unlike {' and '.join(others)}.")
     return notes
