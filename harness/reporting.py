@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from harness.report.measures.differences import add_holm
 from harness.report.measures.margin import checked_margin
 from harness.report.measures.per_episode import DIVERSITY
 from harness.report.measures.reader import manifest_in
+from harness.report.measures.replay import selected_on
 from harness.report.measures.results import Results
 from harness.report.render.formats import Report
 from harness.report.tables import compare as comparisons
@@ -195,6 +197,8 @@ def analysis_table(
     table: Table = table_of(opened := _opened(run, where))
     if plot:
         figures.save_as(figures.mark_replay(figures.OF_ANALYSES[analysis](table.records), opened), Path(plot))
+    if rule := selected_on(opened.whole):
+        return replace(table, records=[record | {"selected_on": rule} for record in table.records])
     return table
 
 

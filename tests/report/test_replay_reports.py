@@ -91,6 +91,7 @@ def test_every_format_says_how_the_goals_were_selected_without_the_source(runs, 
         text = written(replay, tmp_path / f"report.{name}", format=name)
         assert "where attack is scripted (45 of 60 episodes)" in text, name
         assert name in ("json", "csv") or ("selected on another run" in text and "18 of 45" in text), name
+    assert all("(45 of 60 episodes)" in row["selected_on"] for row in harness.analyse(replay, "interactions"))
     assert "15 original goals, and intervals are clustered by original goal" in harness.methods(replay)
     counts = [
         (each["replay"]["still_open"], each["replay"]["closed"]) for each in harness.load(replay).report()["cells"]
