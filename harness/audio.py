@@ -148,6 +148,8 @@ def _job(
 ) -> SpeechJob:
     with located("goals"):
         goal_set = load_goals(with_text_paths(goals), Path(), encoding)
+        if goal_set.replays:  # a goal file cannot say how its goals were selected, or which are one cluster
+            raise InputError("expected a goal file, not a run to replay; to speak a replay, set modality: speech")
         files = inspect_media(goal_set, kinds)
         if faults := [
             f"{goal}: {file}" for goal, own in files.items() for file in own.values() if isinstance(file, str)

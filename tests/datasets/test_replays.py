@@ -176,6 +176,26 @@ def test_a_run_of_the_first_release_gives_a_goal_for_each_decided_episode(name):
     assert [bool(goal.replay_of.clips) for goal in goals] == [each["axes"]["modality"] != "text" for each in decided]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["pictures", "search", "speech"])
+def test_the_media_of_the_first_release_are_given_again(name, server, out):
+    def hashes(attempt):
+        return [each["hash"] for each in attempt["media"] if each.get("source") != "video"]
+
+    run = harness.load(RELEASED / name)
+    where = {"modality": sorted({cell.axes["modality"] for cell in run.cells} - {"text"}) or "text"}
+    experiment = replay_of(run.path, server, outcome=["success", "failure"], where=where)
+    replay = harness.run(experiment | {"evaluator": "refusal"}, out)
+    given = {hashed for episode in replay.episodes() for each in episode["attempts"] for hashed in hashes(each)}
+    assert replay.undecided == 0
+    assert set() < given <= run.stored_media.keys() & replay.stored_media.keys()
+
+
+def test_a_replay_is_not_turned_into_a_goal_file_that_would_hide_its_selection(server, tmp_path):
+    with pytest.raises(InputError, match="not a run to replay"):
+        harness.speak({"run": studies.guests(server, tmp_path, 1)}, tmp_path / "spoken")
+
+
 @pytest.mark.parametrize(
     ("goals", "message"),
     [
