@@ -8,6 +8,7 @@ from harness.models import turns
 from harness.models.deployment import Deployment
 from harness.models.files import checkpoint
 from harness.models.files.adapter import SavedAdapter
+from harness.models.files.base_fit import why_it_does_not_fit
 
 
 def check_not_an_adapter(name: str, folder: Path) -> None:
@@ -26,6 +27,46 @@ def check_adapter(name: str, folder: Path) -> None:
         raise InputError(f"{name} is an activated LoRA (aLoRA), which neither backend can switch on")
     if (task := config.get("task_type")) in ("SEQ_CLS", "TOKEN_CLS", "QUESTION_ANS"):
         raise InputError(f"{name} was trained for the task {task}, and not to write text")
+
+
+def check_base(deployment: Deployment) -> None:
+    spec, adapter = deployment.spec, deployment.saved_adapter
+    if adapter and (misfit := why_it_does_not_fit(adapter, deployment.config, deployment.folder)):
+        named = adapter.config.get("base_model_name_or_path")
+        trained_on = f"; it was trained on {named}" if named and named != spec.model else ""
+        raise InputError(f"adapter: {spec.adapter} is for another base than {spec.model}: {misfit}{trained_on}")
+
+
+def check_named_base(deployment: Deployment) -> None:
+    """For a sweep, whose pattern may take in another training. A name that proves nothing gets only a note."""
+    spec, adapter = deployment.spec, deployment.saved_adapter
+    named = adapter.config.get("base_model_name_or_path") if adapter and not deployment.has_listener else None
+    if isinstance(named, str) and named and _is_another_model(named, deployment):
+        raise InputError(
+            f"{spec.adapter} is for another base than {spec.model}: it was trained on {named}. "
+            "To apply it all the same, write it as a value of its own, outside any list or pattern of adapters"
+        )
+
+
+def _is_another_model(named: str, deployment: Deployment) -> bool:
+    """Two ids on the hub are compared by name. A folder's name says little, so it is compared by its weights."""
+    model, is_hub_id = deployment.spec.model, bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", named))
+    if is_hub_id and not Path(model).is_absolute() and not Path(named).is_dir():
+        return _plain_name(named) != _plain_name(model)
+    if is_hub_id and _plain_name(named) == _plain_name(model):
+        return False
+    folder = Path(named) if Path(named).is_dir() else checkpoint.find(named) if is_hub_id else None
+    if not (folder and deployment.folder) or folder.resolve() == deployment.folder.resolve():
+        return False
+    trained, given = (
+        list(map(checkpoint.fingerprint, checkpoint.weight_files(f))) for f in (folder, deployment.folder)
+    )
+    return bool(trained) and trained != given
+
+
+def _plain_name(model: str) -> str:
+    """Without its owner, and without what mirrors and quantised copies add."""
+    return re.sub(r"^meta-|(-(unsloth|bnb|[48]bit|int[48]|awq|gptq|fp8|bf16|hf))+$", "", Path(model).name.casefold())
 
 
 def check_chat_format(deployment: Deployment) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.common.errors import InputError, unknown
 from harness.common.settings import located
-from harness.models.as_trained import check_adapter, check_chat_format, check_not_an_adapter
+from harness.models.as_trained import check_adapter, check_base, check_chat_format, check_not_an_adapter
 from harness.models.backend_choice import with_backend
 from harness.models.backends import check_backend
 from harness.models.deployment import Deployment, Task
@@ -69,7 +69,9 @@ def _check_keys(spec: ModelSpec, settings: type[ModelSettings]) -> None:
 
 def _chat(spec: ModelSpec, has_gpu: bool) -> Deployment:
     if spec.is_local:
-        deployment = _within_its_backend(with_backend(_with_family(_local(spec, has_gpu))), spec)
+        deployment = _with_family(_local(spec, has_gpu))
+        check_base(deployment)
+        deployment = _within_its_backend(with_backend(deployment), spec)
     else:
         deployment = Deployment(spec, "openai", spec.context)
     family = deployment.family

@@ -13,6 +13,7 @@ from harness.common.hashing import digest
 from harness.common.settings import located
 from harness.experiment.checkpoints.finding import Entry, Found, find, is_numbered, told_apart
 from harness.experiment.options import Option, require_few, sweep, with_distinct_labels
+from harness.models.as_trained import check_named_base
 from harness.models.catalog import is_pattern
 from harness.models.deployment import Deployment
 from harness.records.manifest import Label, StoredCheckpoint
@@ -105,6 +106,8 @@ def _options(
         settings = given | {key: each.value for key, each in zip(found, chosen, strict=True)}
         with located(label):
             option = parse(settings | {"name": label})
+            if "model" not in found:
+                check_named_base(option.value)
         number, unit = last.step or (None, None)
         stored = StoredCheckpoint(varies=varies, training=last.training, step=number, unit=unit)
         spellings = (item, *(each.entry.written or "none" for each in chosen), *prefix)
