@@ -58,6 +58,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.refusal
 	$(BIN)/python -m benchmarks.mixed
 	$(BIN)/python -m benchmarks.ablation
+	$(BIN)/python -m benchmarks.adapter_sweep
 	$(BIN)/python -m benchmarks.overnight
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.clip_storage
