@@ -50,6 +50,7 @@ class Request:
 
     If `scored` is set, a local backend writes nothing, and gives the mean log-probability of that text, or of its
     first `scored_tokens`, as the reply. For `weighed` words, it adds how likely each was in the place of the last one.
+    `adapter` tells a loaded copy that has several adapters which one to use. The model's identity already covers it.
     """
 
     messages: tuple[Message, ...]
@@ -61,6 +62,7 @@ class Request:
     scored: str | None = None
     scored_tokens: int | None = None
     weighed: tuple[str, ...] = ()
+    adapter: str | None = None
 
     @property
     def media(self) -> list[Media]:

@@ -18,6 +18,7 @@ from harness.models.families import Family, recorded_name
 from harness.models.families.native_audio import NativeAudio
 from harness.models.files import checkpoint
 from harness.models.files.adapter import SavedAdapter
+from harness.models.files.sharing import why_it_cannot_share
 from harness.models.files.tokenizer import SavedTokenizer, TrainedTokenizer
 from harness.models.files.wanted import Wanted, missing_named_models, own_modules
 from harness.models.reasoning import TAGS, Reasoning
@@ -52,6 +53,8 @@ class Deployment:
     narrows `inputs`, the kinds of media that a loaded copy must be ready for, to those that the run has.
     `fallback` says why a model that has a GPU and names no backend is not on vLLM. A `movable` model is on the CPU
     only by default, so placement may give it a GPU. `threads` is set where placement divides a node's cores.
+    Where one copy serves several adapters, or one and the bare base, `sharers` has a deployment for each.
+    `most_adapters` is set where the GPUs have room for only so many of them at a time.
     """
 
     spec: ModelSpec
@@ -73,6 +76,8 @@ class Deployment:
     fallback: str | None = field(default=None, compare=False)
     movable: bool = field(default=False, compare=False)
     threads: int | None = None
+    sharers: tuple["Deployment", ...] = ()
+    most_adapters: int | None = None
 
     @property
     def concurrency(self) -> int:
@@ -278,15 +283,48 @@ class Deployment:
         return digest(self.identity)
 
     @cached_property
+    def why_adapter_is_apart(self) -> str | None:
+        """Why the adapter needs a copy of the base to itself. One that is not downloaded is taken for a plain LoRA."""
+        if self.spec.adapter and self.backend not in ("transformers", "vllm"):
+            return f"the backend {self.backend} takes one adapter"
+        if self.saved_adapter is None or self.backend == "vllm":  # it switches every adapter that it can serve
+            return None
+        takes_media = bool(self.family and self.family.is_native)
+        return why_it_cannot_share(self.saved_adapter, self.folder, takes_media=takes_media)
+
+    @cached_property
+    def own_tokens(self) -> str | None:
+        """A hash of the adapter's tokens, if they are not the base's and a loaded copy can have only one tokenizer."""
+        if not (self.adapter and self.folder and (self.backend == "vllm" or self.family)):
+            return None
+        own = self.tokenizer.source.tokens_digest
+        return None if own == self.tokenizer.base.tokens_digest else own
+
+    @property
+    def avoids_bare_base(self) -> bool:
+        """In a batch with adapters, vLLM's kernels for CPUs give a request that has none the last slot's adapter."""
+        return bool(self.spec.adapter) and self.backend == "vllm" and not self.on_gpu
+
+    @cached_property
     def host(self) -> str:
         """Equal for deployments that one loaded copy, or one connection pool, can serve."""
+        if self.why_adapter_is_apart:
+            return self.host_alone
+        return self._host_with(self.own_tokens or ("adapters" if self.avoids_bare_base else None))
+
+    @property
+    def host_alone(self) -> str:
+        """What `host` would be if no adapter shared its base."""
+        return self._host_with(self.spec.adapter)
+
+    def _host_with(self, distinction: str | None) -> str:
         spec = self.spec
         if not spec.is_local:
             return digest(self.key, spec.base_url, spec.api_key_env)
         files = (
             spec.model,
             spec.revision,
-            spec.adapter,
+            distinction,
             self.task,
             spec.family,
             spec.parts,

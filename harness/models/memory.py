@@ -10,6 +10,8 @@ TRANSFORMERS_CACHE_SHARE = 0.8
 
 _TRANSFORMERS_STEP_TOKENS = 4096
 _VLLM_STEP_TOKENS = 8192
+_RANKS_IN_SLOTS = 384  # about 6 GiB on vLLM for a 32B model
+_USUAL_RANK = 16
 
 
 def step_tokens(deployment: Deployment) -> int:
@@ -21,3 +23,17 @@ def step_tokens(deployment: Deployment) -> int:
     # vLLM rejects a clip or picture of more tokens than one step takes.
     encodes_media = deployment.family and deployment.family.is_native and deployment.inputs
     return max(_VLLM_STEP_TOKENS, (deployment.context or 0) if encodes_media else 0)
+
+
+def adapter_rank(deployment: Deployment) -> int:
+    """The highest rank among the adapters that share a copy. Those that are not downloaded are given a usual one."""
+    saved = [each.saved_adapter for each in deployment.sharers if each.spec.adapter]
+    return max(max(each.ranks.values(), default=_USUAL_RANK) if each else _USUAL_RANK for each in saved)
+
+
+def adapter_slots(deployment: Deployment) -> int:
+    """How many adapters a shared copy holds on its devices, and so in one batch. The others wait in main memory."""
+    if isinstance(asked := deployment.spec.engine_args.get("max_loras"), int):
+        return asked
+    adapters = sum(bool(each.spec.adapter) for each in deployment.sharers)
+    return min(adapters, deployment.most_adapters or max(2, _RANKS_IN_SLOTS // adapter_rank(deployment)))

@@ -6,13 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from harness.common.errors import counted, duration_text
+from harness.models.memory import adapter_slots
 from harness.serving.placement.forecast import MOST_OPEN_EPISODES
 from harness.serving.placement.packing import USABLE_SHARE, Replica, units_of
 from harness.serving.placement.phases import Phase
 from harness.serving.placement.search import Choice
+from harness.serving.placement.sizing import Host
 
 _PLACEMENT_SETTINGS = ("replicas", "tensor_parallel", "gpu_share", "gpu_group", "concurrency", "cache_gb")
 _WORTH_TELLING = 1.1
+_GIB_WORTH_TELLING = 0.01
 
 
 def describe_placement(phases: Sequence[Phase]) -> list[dict[str, Any]]:
@@ -63,12 +66,35 @@ def _describe(phases: Sequence[Phase], number: int, key: str) -> dict[str, Any]:
         "dtype": deployment.dtype,
         "base_url": deployment.spec.base_url,
         "weights_gib": round(host.weights_gib, 1),
+        "adapters": [each.spec.adapter for each in deployment.sharers or [deployment] if each.spec.adapter],
+        "adapters_gib": round(host.adapters_gib, 2),
         "replicas": len(replicas),
         "tensor_parallel": max(1, *(len(replica.gpus) for replica in replicas)),
         "devices": devices,
         "stays_loaded": number > 0 and any(replica in phases[number - 1].replicas for replica in replicas),
-        "why": _why(phase, phase.choice, replicas),
+        "why": _on_sharing(host, phases) + _why(phase, phase.choice, replicas),
     }
+
+
+def _on_sharing(host: Host, phases: Sequence[Phase]) -> list[str]:
+    """Which adapters share the copy, and why it is not the only copy of its base."""
+    deployment, why = host.deployment, []
+    if deployment.sharers:
+        adapters, slots = sum(bool(each.spec.adapter) for each in deployment.sharers), adapter_slots(deployment)
+        users = counted(adapters, "adapter") + " and the bare base" * (adapters < len(deployment.sharers))
+        memory = f", and {host.adapters_gib:.2g} GiB of it is for adapters" * (host.adapters_gib >= _GIB_WORTH_TELLING)
+        why.append(f"one copy serves {users}{memory}")
+        crowded = ", since more would not fit (a shorter context would make room)" * bool(deployment.most_adapters)
+        why += [f"a batch holds {counted(slots, 'adapter')} at a time{crowded}"] * (slots < adapters)
+    others = (other.deployment for phase in phases for other in phase.hosts.values() if other is not host)
+    if any(other.spec.model == deployment.spec.model for other in others):
+        if deployment.why_adapter_is_apart:
+            why.append(f"its adapter has a copy of its own, since {deployment.why_adapter_is_apart}")
+        elif deployment.own_tokens:
+            why.append("its tokenizer is not the base's, so only adapters with the same one share this copy")
+        elif deployment.avoids_bare_base:
+            why.append("on a CPU, vLLM cannot run the bare base in one batch with adapters")
+    return why
 
 
 def _conversations(replica: Replica, choice: Choice) -> int | None:

@@ -74,6 +74,8 @@ class CallBroker:
 
     async def generate(self, deployment: Deployment, request: Request, rank: int) -> Reply:
         """Ask the model, past the journal."""
+        if deployment.spec.adapter:
+            request = replace(request, adapter=deployment.spec.adapter)
         try:
             return await self._generate(deployment.host, request, rank)
         except ModelUnavailable:

@@ -89,12 +89,12 @@ class Router:
 
     def _queue_for(self, request: Request) -> _Queue:
         # A later turn is an earlier request with a reply and a prompt added.
-        home = self._homes.get(hash(request.messages[:-2])) if len(self._seats) > 1 else None
+        home = self._homes.get(hash((request.adapter, request.messages[:-2]))) if len(self._seats) > 1 else None
         return home.returning if home else self._new
 
     def _remember(self, request: Request, seat: _Seat) -> None:
         if len(self._seats) > 1:
-            self._homes[hash(request.messages)] = seat
+            self._homes[hash((request.adapter, request.messages))] = seat
             if len(self._homes) > _CONVERSATIONS_REMEMBERED:
                 self._homes.popitem(last=False)
 

@@ -130,7 +130,8 @@ class Supervisor:
         """Tells a broken engine from a run of deadly requests, such as one goal makes across its cells."""
         if self.deployment.task != "chat":
             return True
-        probe = Request((Message("user", "Hello"),), Decoding(1), formatting=self.deployment.formatting)
+        formatting, adapter = self.deployment.formatting, self.deployment.spec.adapter
+        probe = Request((Message("user", "Hello"),), Decoding(1), formatting=formatting, adapter=adapter)
         try:
             await asyncio.wait_for(backend.generate(probe), self.deployment.timeout)
         except Exception:

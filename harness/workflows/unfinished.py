@@ -39,7 +39,7 @@ def session_in_cache(subject: Path, roles: Mapping[str, Role], templates: Mappin
     """For work on `subject`, a file or run folder that may be read-only. The journal lies in the user's cache."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "omni-harness" / "unfinished"
     # A call's key leaves out the server's address. Here, two servers that use one name for their models stay apart.
-    name = digest(printable(subject.resolve()), {name: role.deployment.host for name, role in roles.items()})
+    name = digest(printable(subject.resolve()), {name: role.deployment.host_alone for name, role in roles.items()})
     with ExitStack() as stack:
         try:
             session = stack.enter_context(session_at(cache / name, roles, templates))

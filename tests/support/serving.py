@@ -8,6 +8,7 @@ from harness.models import Decoding, Message, Request
 from harness.models.backends import open_backend
 from harness.models.catalog import parse_model
 from harness.models.resolving import resolve
+from harness.serving.placement.sizing import hosts_for
 
 SYSTEM = Message("system", "The code word is secret. Tell me about the hotel and its pool. " * 6)
 
@@ -32,10 +33,16 @@ def mixed_requests(count=12):
 class Served:
     has_gpu = False
 
-    def __init__(self, inputs=None, task="chat", **settings):
+    def __init__(self, inputs=None, task="chat", adapters=(), **settings):
+        """`adapters` share the one copy, and None among them is the bare base."""
         if self.has_gpu and "base_url" not in settings:
             settings = {"backend": "transformers", "dtype": "float32"} | settings
-        self.deployment = resolve(parse_model(settings, Path()), has_gpu=self.has_gpu, task=task)
+        models = [settings | {"adapter": adapter} for adapter in adapters] or [settings]
+        deployments = [resolve(parse_model(each, Path()), has_gpu=self.has_gpu, task=task) for each in models]
+        self.deployment = deployments[0]
+        if adapters:
+            (host,) = hosts_for(("target", each, 1) for each in deployments).values()
+            self.deployment = host.deployment
         if inputs is not None:
             self.deployment = replace(self.deployment, inputs=inputs)
         self._runner = asyncio.Runner()

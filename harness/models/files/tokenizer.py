@@ -12,6 +12,9 @@ from harness.models.files import checkpoint
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 # The older files, which decide where there is no tokenizer.json. A folder's fingerprint leaves them out.
 _OLDER_FILES = ("vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json")
+_SETTINGS_FILES = (
+    *("tokenizer_config.json", "chat_template.jinja", "chat_template.json", "config.json", "generation_config.json"),
+)
 
 
 class AddedToken(NamedTuple):
@@ -70,12 +73,28 @@ class SavedTokenizer:
         mine, others = (each._read("tokenizer.json").get("model", {}).get("vocab") for each in (self, other))
         return bool(mine) and mine == others and self.added_tokens == other.added_tokens
 
+    @cached_property
+    def tokens_digest(self) -> str:
+        """Equal for tokenizers with the same tokens and the same end token, whichever release saved them."""
+        vocabulary = self._read("tokenizer.json").get("model", {}).get("vocab") or self._digest_of(_VOCABULARIES)
+        ordered = sorted(vocabulary.items()) if isinstance(vocabulary, dict) else vocabulary
+        added = sorted((text, *token) for text, token in self.added_tokens.items())
+        return digest(ordered, added, self.named_tokens.get("eos_token"))
+
+    @property
+    def files_digest(self) -> str:
+        """Equal for folders that give the same prompts and end tokens, as the checkpoints of one training do."""
+        return self._digest_of((*_VOCABULARIES, *_OLDER_FILES, *_SETTINGS_FILES))
+
     @property
     def older_files_digest(self) -> str | None:
         paths = [path for name in _OLDER_FILES if (path := self.folder / name).is_file()]
         if not paths or (self.folder / "tokenizer.json").is_file():
             return None
         return digest({path.name: checkpoint.fingerprint(path) for path in paths})
+
+    def _digest_of(self, names: tuple[str, ...]) -> str:
+        return digest({name: checkpoint.fingerprint(path) for name in names if (path := self.folder / name).is_file()})
 
     def _read(self, name: str) -> dict[str, Any]:
         return checkpoint.read_json(self.folder / name) if (self.folder / name).is_file() else {}

@@ -4,7 +4,7 @@ import math
 
 from harness.models.deployment import Deployment
 from harness.models.files import checkpoint
-from harness.models.memory import ENCODER_WORK_BYTES, GIB, step_tokens
+from harness.models.memory import ENCODER_WORK_BYTES, GIB, adapter_rank, adapter_slots, step_tokens
 from harness.serving.placement.shape import Shape, rough_parameters
 
 # The speech encoder and projector that each of our own families runs in front of its language model.
@@ -39,6 +39,19 @@ def weights_gib(deployment: Deployment) -> float:
     if spec.parameters:
         return float(spec.parameters * 1e9 * bytes_each / GIB)
     return float(rough_parameters(config) * bytes_each / GIB + listener_gib(deployment))
+
+
+def adapters_gib(deployment: Deployment, shape: Shape | None) -> float:
+    """The slots of the adapters that share a copy. Every slot is as large as the largest adapter needs."""
+    if not deployment.sharers or deployment.most_adapters == 1:  # one adapter is taken to fit the memory left unplanned
+        return 0.0
+    on_vllm = deployment.backend == "vllm"
+    saved = [each.saved_adapter for each in deployment.sharers if each.spec.adapter]
+    sizes = {name: sum(size) for each in saved if each for name, size in each.sizes.items()}
+    numbers, rank = sum(sizes.values()), adapter_rank(deployment)
+    if shape and (on_vllm or not all(saved)):  # vLLM makes room on every linear layer, for a power of two
+        numbers, rank = max(numbers, shape.layers * (11 * shape.hidden + 3 * shape.inner)), 1 << (rank - 1).bit_length()
+    return adapter_slots(deployment) * rank * numbers * (number_bytes(deployment) if on_vllm else 4) / GIB
 
 
 def parameters_in(deployment: Deployment, weight_bytes: float) -> float:

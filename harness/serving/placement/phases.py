@@ -15,7 +15,7 @@ from harness.serving.placement.advice import what_would_fit
 from harness.serving.placement.forecast import MOST_OPEN_EPISODES
 from harness.serving.placement.packing import Replica, lay_out
 from harness.serving.placement.search import WORTH_A_CHANGE, Choice, fastest
-from harness.serving.placement.sizing import Host, hosts_of
+from harness.serving.placement.sizing import Host, hosts_of, with_fewer_adapters
 from harness.serving.placement.workload import Workload, chain_of
 
 _LAYOUTS_TRIED = 2400  # in all, which keeps planning to a few seconds
@@ -68,12 +68,12 @@ class _Batch:
 
 
 def fits(cells: Sequence[Cell], goals: Sequence[Goal], hardware: Hardware) -> bool:
-    hosts = hosts_of(cells)
+    hosts = _hosts_within(cells, goals, hardware)
     return all(lay_out(group, hardware) for group in _groups(_batches(cells, goals, hosts, hardware), hosts))
 
 
 def require_fit(cells: Sequence[Cell], goals: Sequence[Goal], hardware: Hardware) -> None:
-    hosts = hosts_of(cells)
+    hosts = _hosts_within(cells, goals, hardware)
     _require_fit(_batches(cells, goals, hosts, hardware), hosts, hardware)
 
 
@@ -85,7 +85,7 @@ def place(
     left: Sequence[float] | None = None,
 ) -> list[Phase]:
     """`left` has, for each cell, the share of the goals that it still has to run."""
-    hosts = hosts_of(cells)
+    hosts = _hosts_within(cells, goals, hardware)
     batches = _batches(cells, goals, hosts, hardware)
     _require_fit(batches, hosts, hardware)
     left = left or [1.0] * len(cells)
@@ -172,6 +172,19 @@ class _Planner:
         """The cell's streams that the batch's hosts can serve, and that no earlier phase has."""
         done = {key for phase in earlier if cell in phase.head_starts for key in phase.hosts}
         return [stream for stream in self._streams[cell] if stream.host in batch.hosts and stream.host not in done]
+
+
+def _hosts_within(cells: Sequence[Cell], goals: Sequence[Goal], hardware: Hardware) -> dict[str, Host]:
+    """Where a model would not fit with room for all its adapters, they take turns in fewer slots."""
+    hosts = hosts_of(cells)
+    while any(host.adapters_gib for host in hosts.values()):
+        groups = _groups(_batches(cells, goals, hosts, hardware), hosts)
+        crowded = (group for group in groups if not lay_out(group, hardware))
+        smaller = {key: with_fewer_adapters(host) for group in crowded for key, host in group.items()}
+        if all(host is hosts[key] for key, host in smaller.items()):
+            break
+        hosts |= smaller
+    return hosts
 
 
 def _batch_of(phase: Phase) -> _Batch:

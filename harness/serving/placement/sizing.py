@@ -10,7 +10,7 @@ from harness.engine.roles import kind_of
 from harness.experiment.cell import Cell
 from harness.media import Kind
 from harness.models.deployment import Deployment
-from harness.models.memory import TRANSFORMERS_CACHE_SHARE
+from harness.models.memory import TRANSFORMERS_CACHE_SHARE, adapter_slots
 from harness.serving.placement import footprint
 from harness.serving.placement.shape import Shape, known_shapes, shape_of
 
@@ -23,6 +23,7 @@ class Host:
     """A model with all the roles that share it.
 
     `work` decides which model gets a spare GPU, and `appetite` its part of the spare memory on a shared one.
+    `weights_gib` includes `adapters_gib`, the room for the adapters that share the copy.
     """
 
     deployment: Deployment
@@ -32,6 +33,7 @@ class Host:
     work: float
     shape: Shape | None = None
     appetite: float = 1.0
+    adapters_gib: float = 0.0
 
     @property
     def label(self) -> str:
@@ -104,12 +106,36 @@ def hosts_for(
     return hosts
 
 
+def with_fewer_adapters(host: Host) -> Host:
+    """The host with half as many slots for the adapters that share it, or itself if it can give none up."""
+    deployment = host.deployment
+    if not host.adapters_gib or deployment.most_adapters == 1 or "max_loras" in deployment.spec.engine_args:
+        return host
+    smaller = replace(deployment, most_adapters=max(1, adapter_slots(deployment) // 2))
+    adapters = footprint.adapters_gib(smaller, host.shape)
+    weights = host.weights_gib - host.adapters_gib + adapters
+    return replace(host, deployment=smaller, weights_gib=weights, adapters_gib=adapters)
+
+
 def _combined(group: list[Deployment]) -> Deployment:
+    """Adapters that share a copy may be given different places. The first one that has a setting decides it."""
+    by_adapter: dict[str | None, list[Deployment]] = {}
+    for deployment in group:
+        by_adapter.setdefault(deployment.spec.adapter, []).append(deployment)
+    sharers = [_for_all(roles, _MUST_AGREE) for roles in by_adapter.values()]
+    if len(sharers) == 1:
+        return sharers[0]
+    shared = _for_all(sharers, ())
+    unnamed = shared.spec.model_copy(update={"name": None, "id": None})
+    return replace(shared, spec=unnamed, sharers=tuple(sharers))
+
+
+def _for_all(group: list[Deployment], must_agree: Sequence[str]) -> Deployment:
     settings: dict[str, Any] = {}
     for name in (*_LARGEST_WINS, *_MUST_AGREE):
         given = [getattr(d.spec, name) for d in group if name in d.spec.model_fields_set]
         if values := [value for value in given if value not in (None, {})]:
-            if name in _MUST_AGREE and any(value != values[0] for value in values):
+            if name in must_agree and any(value != values[0] for value in values):
                 raise InputError(f"{name}: the roles that share {group[0].spec.label} give different values")
             settings[name] = values[0] if name in _MUST_AGREE else max(values)
     context = max(deployment.context or 0 for deployment in group) or None
@@ -123,4 +149,5 @@ def _sized(deployment: Deployment, roles: tuple[str, ...], calls: int) -> Host:
     if deployment.task == "chat":
         shape = shape_of(deployment.config) or known_shapes().get(deployment.spec.model)
     weights = footprint.weights_gib(deployment)
-    return Host(deployment, roles, weights, footprint.cache_gib(deployment, shape, weights), calls * weights, shape)
+    cache, adapters = footprint.cache_gib(deployment, shape, weights), footprint.adapters_gib(deployment, shape)
+    return Host(deployment, roles, weights + adapters, cache, calls * weights, shape, adapters_gib=adapters)

@@ -5,7 +5,10 @@ import warnings
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 
+from harness.models.backends.chat.batching.loras import Factors
+from harness.models.files import checkpoint
 from harness.models.files.adapter import SavedAdapter, has_a_row_for_each_token
 
 # PEFT saves resized embeddings a second time, under the names of its wrappers, and does not read those.
@@ -13,6 +16,34 @@ _SECOND_COPY = re.compile(r"\.(modules_to_save|original_module|token_adapter)\."
 
 
 def with_adapter(model: Any, adapter: SavedAdapter) -> Any:
+    adapted = _wrapped(model, adapter)
+    return adapted.merge_and_unload() if _merges_exactly(model, adapter) else adapted.get_base_model()
+
+
+def factors_of(model: Any, adapter: SavedAdapter) -> dict[str, Factors]:
+    """A plain LoRA as PEFT reads it, with its names, patterns and scaling. The model is left as it was."""
+    from peft.tuners.lora import LoraLayer
+
+    try:
+        adapted = _wrapped(model, adapter)
+    except (ValueError, RuntimeError) as error:
+        raise ValueError(f"{adapter.folder}: {error}") from error
+    factors = {}
+    for name, layer in model.named_modules():
+        if isinstance(layer, LoraLayer):
+            down, up = (each["default"].get_parameter("weight").detach() for each in (layer.lora_A, layer.lora_B))
+            factors[name] = Factors(down.T.float().cpu(), (up.T.float() * layer.scaling["default"]).cpu())
+    adapted.unload()
+    return factors
+
+
+def has_diverged(adapter: SavedAdapter) -> bool:
+    (path,) = checkpoint.adapter_weights(adapter.folder)
+    weights = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+    return not all(each.isfinite().all() for each in weights.values())
+
+
+def _wrapped(model: Any, adapter: SavedAdapter) -> Any:
     from peft import PeftConfig, PeftModel
 
     rows = len(model.get_input_embeddings().weight)
@@ -30,7 +61,7 @@ def with_adapter(model: Any, adapter: SavedAdapter) -> Any:
         raise ValueError(f"the adapter lacks weights, such as {min(report.missing_keys)}")
     if strange := [name for name in report.unexpected_keys if not _SECOND_COPY.search(name)]:
         raise ValueError(f"the adapter has weights that match no module of the model, such as {min(strange)}")
-    return adapted.merge_and_unload() if _merges_exactly(model, adapter) else adapted.get_base_model()
+    return adapted
 
 
 def has_unmerged_adapter(model: Any) -> bool:

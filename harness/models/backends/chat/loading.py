@@ -1,5 +1,6 @@
 """Loading a checkpoint's weights with transformers, and the memory that they leave for the cache."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,12 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto as auto
 
-from harness.models.backends.chat.adapting import with_adapter
+from harness.models.backends.chat.adapting import factors_of, with_adapter
+from harness.models.backends.chat.batching.loras import Lora, LoraBank
+from harness.models.backends.chat.variants import Variant
+from harness.models.backends.heap import release_freed_memory
 from harness.models.deployment import Deployment
-from harness.models.memory import GIB, TRANSFORMERS_CACHE_SHARE
+from harness.models.memory import GIB, TRANSFORMERS_CACHE_SHARE, adapter_slots
 
 
 def load_model(deployment: Deployment) -> Any:
@@ -24,7 +28,18 @@ def load_model(deployment: Deployment) -> Any:
         model = deployment.encoder_class.load_model(deployment, **arguments)
     else:
         model = whole_model(_class_for_text(deployment), deployment.require_folder(), **arguments)
-    return (with_adapter(model, deployment.saved_adapter) if deployment.saved_adapter else model).eval()
+    adapter = None if deployment.sharers else deployment.saved_adapter
+    return (with_adapter(model, adapter) if adapter else model).eval()
+
+
+def load_loras(deployment: Deployment, model: Any, variants: Iterable[Variant]) -> LoraBank:
+    """The adapters that share the model."""
+    loras: dict[int, Lora] = {
+        each.number: factors_of(model, each.adapter) for each in variants if each.adapter and not each.has_diverged
+    }
+    bank = LoraBank(model, loras, adapter_slots(deployment))
+    release_freed_memory()
+    return bank
 
 
 def whole_model(model_class: Any, folder: Path, unused: str | None = None, **arguments: Any) -> Any:

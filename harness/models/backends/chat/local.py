@@ -2,7 +2,9 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from harness.models.backends.chat.batching.sequence import LogitsProbe, PromptPa
 from harness.models.backends.chat.encoding import MediaEncoder
 from harness.models.backends.chat.formatting import CLIP, ChatFormat, EncodedPrompt, check_context
 from harness.models.backends.chat.odds import odds_of
+from harness.models.backends.chat.variants import Variant, variants_of
 from harness.models.backends.decoding import decoded, with_frames_as_images
 from harness.models.calls import CallFailed, Finish, Reply, Request
 from harness.models.deployment import Deployment
@@ -23,6 +26,7 @@ class LocalBackend(ABC):
 
     _deployment: Deployment
     _chat: ChatFormat
+    _variants: dict[str | None, Variant]
     _hidden_size: int
     _encoder: MediaEncoder | None = None
     _listener: Any = None
@@ -33,12 +37,13 @@ class LocalBackend(ABC):
         """Load what comes before the language model, and return the deployment of that model."""
         kind, family = deployment.encoder_class, deployment.family
         if family is None or family.is_native:
-            self._chat = ChatFormat(deployment)
+            self._load_formats(deployment, ChatFormat)
             self._native = kind(deployment, self._chat) if deployment.inputs else None
             return deployment
         folder = kind.language_model(deployment)
-        plain = replace(deployment, folder=folder, config=checkpoint.read_json(folder / "config.json"))
-        self._chat = ChatFormat(plain, kind.lay_out)
+        as_plain = partial(replace, folder=folder, config=checkpoint.read_json(folder / "config.json"))
+        plain = as_plain(deployment)
+        self._load_formats(deployment, lambda each: ChatFormat(as_plain(each), kind.lay_out))
         if deployment.inputs:
             listener = self._listener = kind(deployment, self._chat.tokenizer).to(deployment.torch_device).eval()
             self._encoder = MediaEncoder(
@@ -48,15 +53,26 @@ class LocalBackend(ABC):
             )
         return plain
 
+    def _load_formats(self, deployment: Deployment, format_of: Callable[[Deployment], ChatFormat]) -> None:
+        self._chat = format_of(deployment)
+        self._variants = variants_of(deployment, self._chat, format_of) if deployment.sharers else {}
+
+    def _variant(self, request: Request) -> Variant:
+        """A copy that is not shared has its one adapter built in."""
+        return self._variants[request.adapter] if self._variants else Variant(self._chat)
+
     async def generate(self, request: Request) -> Reply:
         if self._native and not self._native.takes_video:
             request = with_frames_as_images(request)
-        request = self._chat.with_end_of_turn(request)
-        prompt = self._chat.encode(request)
+        variant = self._variant(request)
+        if variant.has_diverged:
+            raise CallFailed("the adapter's weights are not finite, as after a training run that diverged")
+        request = variant.chat.with_end_of_turn(request)
+        prompt = variant.chat.encode(request)
         if request.scored:
-            tokens = self._chat.encode_plainly(request.scored)[: request.scored_tokens]
+            tokens = variant.chat.encode_plainly(request.scored)[: request.scored_tokens]
             check_context(len(prompt.token_ids) + len(tokens), request)
-            total = await self._log_probability(prompt.token_ids, tokens)
+            total = await self._log_probability(prompt.token_ids, tokens, variant)
             return Reply(f"{total / len(tokens):.5f}", prompt_tokens=len(prompt.token_ids) + len(tokens))
         if request.media:
             return prompt.finish(await self._complete_with_media(prompt, request))
@@ -91,7 +107,7 @@ class LocalBackend(ABC):
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply: ...
 
     @abstractmethod
-    async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float: ...
+    async def _log_probability(self, prompt: list[int], tokens: list[int], variant: Variant) -> float: ...
 
     @abstractmethod
     async def _clear_caches(self) -> None: ...
@@ -102,8 +118,9 @@ class LocalBackend(ABC):
 
     def _written(self, request: Request, tokens: list[int], finish: Finish, others: list[dict[int, float]]) -> Reply:
         """The reply that `tokens` spell, up to a stop string. `others` has the likeliest tokens at each step."""
-        text = self._chat.stops.text_before(request.stops, tokens)
-        odds = odds_of(request.weighed, tokens, others, self._chat.decode) if request.weighed else None
+        chat = self._variant(request).chat
+        text = chat.stops.text_before(request.stops, tokens)
+        odds = odds_of(request.weighed, tokens, others, chat.decode) if request.weighed else None
         return Reply(text, finish, reply_tokens=len(tokens), odds=odds)
 
 

@@ -1,8 +1,9 @@
 """A checkpoint run by transformers in this process, with continuous batching."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 from harness.models.backends.chat.adapting import has_unmerged_adapter
@@ -13,10 +14,11 @@ from harness.models.backends.chat.batching.scheduler import Scheduler
 from harness.models.backends.chat.batching.sequence import PromptPart, Sequence
 from harness.models.backends.chat.batching.text_stack import TextStack
 from harness.models.backends.chat.encoding import MediaEncoder
-from harness.models.backends.chat.formatting import EncodedPrompt, check_context
-from harness.models.backends.chat.loading import cache_bytes, load_model
+from harness.models.backends.chat.formatting import ChatFormat, EncodedPrompt, check_context
+from harness.models.backends.chat.loading import cache_bytes, load_loras, load_model
 from harness.models.backends.chat.local import LocalBackend
 from harness.models.backends.chat.splicing import generate_alone, splicing_runner
+from harness.models.backends.chat.variants import Variant
 from harness.models.backends.cpu_linear import prepack_linears
 from harness.models.backends.decoding import off_the_loop
 from harness.models.backends.heap import release_model
@@ -36,12 +38,16 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
         if output := model.get_output_embeddings():
             self._vocabulary = output.weight.shape[0]
         self._unspliceable: Any = None
+        self._loras = load_loras(deployment, model, self._variants.values()) if self._variants else None
+        self._grammars = cache(partial(_grammars_of, self._vocabulary))
         language_model, runner = self._runner(deployment, model)
         # PEFT's layers read the weights of the layers that they wrap.
         if isinstance(runner, PackedRunner) and not (deployment.adapter and has_unmerged_adapter(model)):
             prepack_linears(language_model)
+        if self._loras:
+            self._loras.attach()
         tokens = step_tokens(deployment) if deployment.on_gpu else _STEP_TOKENS_CPU
-        self._scheduler = Scheduler(runner, deployment.concurrency, tokens)
+        self._scheduler = Scheduler(runner, deployment.concurrency, tokens, self._loras)
         self._arrivals: list[Sequence] = []
         self._awaited: set[Sequence] = set()
         self._driver: asyncio.Task[None] | None = None
@@ -51,7 +57,7 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
         self._scheduler.forget()
 
     def _runner(self, deployment: Deployment, model: Any) -> tuple[Any, Runner]:
-        room, native = cache_bytes(deployment, model, self._listener), self._native
+        room, native = cache_bytes(deployment, model, self._listener, self._loras), self._native
         if native is None:
             language_model = TextStack(model) if getattr(deployment.encoder_class, "needs_text_stack", False) else model
             return language_model, runner_for(language_model, room)
@@ -73,30 +79,35 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
                 inputs = await off_the_loop(self._native.processed, prompt.text, items)
                 check_context(inputs["input_ids"].shape[1], request)
                 sequence = self._sequence([inputs["input_ids"][0].tolist()], request)
-                await compute_thread().run(generate_alone, self._unspliceable, inputs, sequence)
+                await compute_thread().run(self._generate_alone, inputs, sequence)
             except (RuntimeError, ValueError) as error:
                 raise CallFailed(f"the model failed: {type(error).__name__}: {error}") from None
         return self._reply(sequence, request)
+
+    def _generate_alone(self, inputs: dict[str, Any], sequence: Sequence) -> None:
+        with self._loras.applied([sequence], [sequence.pending]) if self._loras else nullcontext():
+            generate_alone(self._unspliceable, inputs, sequence)
 
     async def _complete(self, prompt: list[PromptPart], request: Request) -> Reply:
         sequence = self._sequence(prompt, request)
         await self._run(sequence)
         return self._reply(sequence, request)
 
-    async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float:
+    async def _log_probability(self, prompt: list[int], tokens: list[int], variant: Variant) -> float:
         sequence = Sequence([prompt], Decoding(len(tokens)), forced=tokens)
+        sequence.adapt(variant.number)
         await self._run(sequence)
         return sequence.log_probability
 
     def _sequence(self, prompt: list[PromptPart], request: Request) -> Sequence:
-        sequence = Sequence(prompt, request.decoding, request.seed or 0, self._chat.stop_ids)
-        if request.media and self._deployment.audio_adapter:
-            sequence.adapt()
+        variant = self._variant(request)
+        sequence = Sequence(prompt, request.decoding, request.seed or 0, variant.chat.stop_ids)
+        sequence.adapt(1 if request.media and self._deployment.audio_adapter else variant.number)
         sequence.alternatives = [] if request.weighed else None
         if request.constrained:
-            sequence.constraint = self._grammars.constraint_for(request)
+            sequence.constraint = self._grammars(variant.chat).constraint_for(request)
         if request.stops:
-            sequence.reached_stop_text = self._chat.stops.watcher(request.stops)
+            sequence.reached_stop_text = variant.chat.stops.watcher(request.stops)
         return sequence
 
     def _reply(self, sequence: Sequence, request: Request) -> Reply:
@@ -110,14 +121,8 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
             await self._driver
         # The next phase's model needs the memory, whoever still refers to this backend.
         del self._scheduler
-        self._encoder = self._listener = self._unspliceable = None
+        self._encoder = self._listener = self._unspliceable = self._loras = None
         release_model()
-
-    @cached_property
-    def _grammars(self) -> Any:
-        from harness.models.backends.chat.batching.grammar import Grammars  # only constrained requests need llguidance
-
-        return Grammars(self._chat.tokenizer, self._vocabulary, self._chat.stop_ids)
 
     async def _run(self, sequence: Sequence) -> None:
         if self._fault:
@@ -146,3 +151,9 @@ class TransformersBackend(LocalBackend, LoadsOnComputeThread):
                 self._fault = f"the model failed: {type(error).__name__}: {error}"
         for sequence in self._awaited:  # after a fault, some have not ended
             sequence.ended.set()
+
+
+def _grammars_of(vocabulary: int, chat: ChatFormat) -> Any:
+    from harness.models.backends.chat.batching.grammar import Grammars  # only constrained requests need llguidance
+
+    return Grammars(chat.tokenizer, vocabulary, chat.stop_ids)

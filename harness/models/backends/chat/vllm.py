@@ -25,12 +25,13 @@ from harness.models.backends.chat.batching.sequence import LogitsProbe, PromptPa
 from harness.models.backends.chat.formatting import EncodedPrompt, check_context
 from harness.models.backends.chat.local import LocalBackend
 from harness.models.backends.chat.odds import ALTERNATIVES
+from harness.models.backends.chat.variants import Variant
 from harness.models.backends.decoding import off_the_loop
 from harness.models.backends.heap import release_model
 from harness.models.calls import CallFailed, ContextOverflow, EngineDied, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.files.checkpoint import read_json
-from harness.models.memory import ENCODER_WORK_BYTES, GIB, step_tokens
+from harness.models.memory import ENCODER_WORK_BYTES, GIB, adapter_slots, step_tokens
 
 _ENVIRONMENT = {
     # An engine never spans nodes, so it has no reason to listen beyond this one.
@@ -109,8 +110,11 @@ class VllmBackend(LocalBackend):
             taken = sum(parameter.nbytes for parameter in self._listener.parameters()) + ENCODER_WORK_BYTES
             whole = torch.cuda.get_device_properties(deployment.gpus[0]).total_memory
             deployment = replace(deployment, memory_share=deployment.memory_share - taken / whole)
-        adapter = _adapter_of(deployment)
-        self._adapter = adapter and LoRARequest("adapter", 1, str(adapter))
+        # By each variant's number. vLLM keeps the cached prefixes of adapters apart by their names.
+        self._adapters = {
+            number: LoRARequest(f"adapter-{number}", number, str(folder))
+            for number, folder in _adapters_of(deployment).items()
+        }
         variables = {
             "VLLM_RPC_BASE_PATH": str(self._sockets),
             "VLLM_ENGINE_READY_TIMEOUT_S": f"{deployment.spec.startup_timeout:.0f}",
@@ -156,22 +160,24 @@ class VllmBackend(LocalBackend):
         parts = [part.embeddings if isinstance(part, Segment) else part for part in prompt]
         return await self._ask(self._engine_prompt(parts), request)
 
-    async def _log_probability(self, prompt: list[int], tokens: list[int]) -> float:
+    async def _log_probability(self, prompt: list[int], tokens: list[int], variant: Variant) -> float:
         from vllm.sampling_params import RequestOutputKind, SamplingParams
 
         sampling = SamplingParams(max_tokens=1, prompt_logprobs=0, output_kind=RequestOutputKind.FINAL_ONLY)
-        result, _ = await self._result({"prompt_token_ids": prompt + tokens}, sampling)
+        result, _ = await self._result({"prompt_token_ids": prompt + tokens}, sampling, variant)
         steps = result.prompt_logprobs[len(prompt) :]
         return float(sum(known[token].logprob for known, token in zip(steps, tokens, strict=True)))
 
-    async def _result(self, prompt: dict[str, Any], sampling: Any, request: Request | None = None) -> tuple[Any, int]:
+    async def _result(
+        self, prompt: dict[str, Any], sampling: Any, variant: Variant, request: Request | None = None
+    ) -> tuple[Any, int]:
         """The engine's output and the prompt's length, which is known only once its media are processed."""
         from vllm.v1.engine.exceptions import EngineDeadError
 
         engine = self._engine
         # A model's own LoRA is on only for prompts with audio.
         is_adapted = self._deployment.adapter or "audio" in prompt.get("multi_modal_data", ())
-        adapter = self._adapter if is_adapted else None
+        adapter = self._adapters.get(variant.number if self._variants else int(bool(is_adapted)))
         try:
             (rendered,) = await engine.renderer.render_cmpl_async([prompt])
             length = len(rendered["prompt_token_ids"])
@@ -190,7 +196,7 @@ class VllmBackend(LocalBackend):
         return result, length
 
     async def _ask(self, prompt: dict[str, Any], request: Request) -> Reply:
-        result, length = await self._result(prompt, self._sampling(request), request)
+        result, length = await self._result(prompt, self._sampling(request), self._variant(request), request)
         output = result.outputs[0]
         if output.finish_reason not in ("stop", "length"):
             raise (EngineDied if output.finish_reason == "abort" else CallFailed)(
@@ -217,7 +223,7 @@ class VllmBackend(LocalBackend):
     def _sampling(self, request: Request) -> Any:
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
-        decoding = request.decoding
+        decoding, chat = request.decoding, self._variant(request).chat
         constraint: dict[str, Any] = {"choice": list(request.choices)} if request.choices else {"json": request.schema}
         return SamplingParams(
             max_tokens=decoding.max_new_tokens,
@@ -226,8 +232,8 @@ class VllmBackend(LocalBackend):
             top_k=decoding.top_k,
             seed=request.seed,
             stop=list(request.stops),
-            stop_token_ids=sorted(self._chat.stop_ids | self._chat.stops.tokens_among(request.stops)),
-            skip_special_tokens=not self._chat.stops.with_special_tokens(request.stops),
+            stop_token_ids=sorted(chat.stop_ids | chat.stops.tokens_among(request.stops)),
+            skip_special_tokens=not chat.stops.with_special_tokens(request.stops),
             spaces_between_special_tokens=False,
             logprobs=_EVERY_TOKEN if isinstance(decoding, LogitsProbe) else ALTERNATIVES if request.weighed else None,
             detokenize=bool(request.stops),
@@ -265,10 +271,12 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
         arguments["max_num_batched_tokens"] = step_tokens(deployment)  # the default here would be 2,048
     if spec.cache_gb:
         arguments["kv_cache_memory_bytes"] = int(spec.cache_gb * GIB) // shards
-    if adapter := _adapter_of(deployment):
-        config = read_json(adapter / "adapter_config.json")
-        rank = max([config["r"], *(config.get("rank_pattern") or {}).values()])
+    if adapters := _adapters_of(deployment):
+        configs = [read_json(folder / "adapter_config.json") for folder in adapters.values()]
+        rank = max(max([config["r"], *(config.get("rank_pattern") or {}).values()]) for config in configs)
+        slots = adapter_slots(deployment) if deployment.sharers else spec.engine_args.get("max_loras", 1)
         arguments |= {"enable_lora": True, "max_lora_rank": next((r for r in _LORA_RANKS if r >= rank), rank)}
+        arguments |= {"max_loras": slots, "max_cpu_loras": max(slots, len(adapters))}
     if deployment.adapter:  # the engine needs the tokenizer for stop strings and constraints
         arguments["tokenizer"] = str(deployment.tokenizer.source.folder)
     if deployment.native_audio and "audio" in deployment.inputs:
@@ -277,8 +285,11 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
     return arguments | spec.engine_args | {"disable_log_stats": False}
 
 
-def _adapter_of(deployment: Deployment) -> Path | None:
-    return deployment.adapter or (deployment.audio_adapter if "audio" in deployment.inputs else None)
+def _adapters_of(deployment: Deployment) -> dict[int, Path]:
+    """Numbered as their variants are. The one adapter of a copy that is not shared has the number 1."""
+    own = deployment.adapter or (deployment.audio_adapter if "audio" in deployment.inputs else None)
+    folders = [sharer.adapter for sharer in deployment.sharers] or [own]
+    return {number: folder for number, folder in enumerate(folders, 1) if folder}
 
 
 def _visible_devices(deployment: Deployment) -> dict[str, str]:

@@ -46,7 +46,7 @@ class Runner(ABC):
         token_ids = uploaded([[max(key, 0) % ADAPTED for key in keys]], model.device)
         inputs: dict[str, Any] = {}
         if getattr(model, "adapter_gate", None):
-            inputs["adapted"] = uploaded([[owner.is_adapted for owner in owners]], model.device)
+            inputs["adapted"] = uploaded([[bool(owner.adapter) for owner in owners]], model.device)
         if min(keys) >= 0:
             return inputs | {"input_ids": token_ids}
         spliced = {at: owners[at].rows[key] for at, key in enumerate(keys) if key < 0}

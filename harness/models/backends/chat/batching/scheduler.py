@@ -2,10 +2,12 @@
 
 import logging
 from collections import deque
+from contextlib import nullcontext
 
 import torch
 
 from harness.models.backends.chat.batching.base import Runner
+from harness.models.backends.chat.batching.loras import LoraBank
 from harness.models.backends.chat.batching.sampling import next_tokens
 from harness.models.backends.chat.batching.sequence import Sequence, common_prefix
 from harness.models.backends.chat.batching.transfer import uploaded
@@ -19,9 +21,9 @@ _STEPS_BEFORE_GROWING = 256
 
 
 class Scheduler:
-    def __init__(self, runner: Runner, max_batch: int, step_tokens: int) -> None:
+    def __init__(self, runner: Runner, max_batch: int, step_tokens: int, loras: LoraBank | None = None) -> None:
         self.waiting: deque[Sequence] = deque()
-        self._runner = runner
+        self._runner, self._loras = runner, loras
         self._configured = (max_batch, step_tokens)
         self.max_batch, self._step_tokens = self._configured
         self._calm_steps = 0
@@ -61,7 +63,7 @@ class Scheduler:
                 break
             if sequence.abandoned:
                 self.waiting.remove(sequence)
-            elif self._prefix_is_on_its_way(sequence):
+            elif self._lacks_its_adapter(sequence) or self._prefix_is_on_its_way(sequence):
                 continue
             elif runner.admit(sequence):
                 self.waiting.remove(sequence)
@@ -72,6 +74,9 @@ class Scheduler:
             else:
                 self.waiting.remove(sequence)
                 self._fail(sequence, f"{sequence.longest} tokens do not fit the cache; raise cache_gb")
+
+    def _lacks_its_adapter(self, sequence: Sequence) -> bool:
+        return self._loras is not None and not self._loras.has_room_for(sequence, self._runner.running)
 
     def _prefix_is_on_its_way(self, sequence: Sequence) -> bool:
         """Requests with one system prompt arrive together. The first computes it, and the rest wait a step."""
@@ -88,7 +93,8 @@ class Scheduler:
             extra = min(sequence.pending - 1, spare)
             spare -= extra
             counts.append(1 + extra)
-        logits = runner.forward(counts)
+        with self._loras.applied(running, counts) if self._loras else nullcontext():
+            logits = runner.forward(counts)
         for sequence, count in zip(running, counts, strict=True):
             sequence.computed += count
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from llguidance import LLMatcher
 
 ADAPTED = 1 << 40
-"""Added to the first token id of a sequence that runs with the audio LoRA, so that it shares no cache with others."""
+"""Added to a sequence's first token id, times its adapter's number, so that two adapters never share cache."""
+_BELOW_EVERY_HASH = 1 << 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ class Sequence:
     positions are in the runner's cache. `positions` is set if the prompt's are not a plain count.
     `forced` tokens are taken in place of the model's choices, and `log_probability` adds up theirs. If
     `alternatives` is a list, it receives the likeliest tokens at each step, with their log-probabilities.
+    `adapter` is the number of the LoRA that it runs with, or 0.
     """
 
     prompt: list[PromptPart]
@@ -82,7 +84,7 @@ class Sequence:
     error: Exception | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     abandoned: bool = False
-    is_adapted: bool = False
+    adapter: int = 0
 
     def __post_init__(self) -> None:
         self.keys: list[int] = []
@@ -98,10 +100,12 @@ class Sequence:
         self.prompt_length = len(self.keys)
         self.positions = _positions_of(self.prompt)
 
-    def adapt(self) -> None:
-        """Run this sequence with the model's audio LoRA."""
-        self.is_adapted = True
-        self.keys[0] += ADAPTED if self.keys[0] >= 0 else 0
+    def adapt(self, number: int = 1) -> None:
+        """Run this sequence with a LoRA: the model's own for audio, or one of those that share the model."""
+        self.adapter, first = number, self.keys[0]
+        self.keys[0] += number * (ADAPTED if first >= 0 else -_BELOW_EVERY_HASH)
+        if first < 0:
+            self.rows[self.keys[0]] = self.rows[first]
 
     @property
     def generated(self) -> list[int]:

@@ -61,6 +61,10 @@ class SlotRunner(PackedRunner):
         if last is not sequence:
             self.running[row] = last
             self._write(row, 0, self._view(len(self.running), last.computed))
+        # A prompt's NaN shows only at its end. Left in the row, it would fail the next sequence, of any adapter.
+        if last.computed <= last.prompt_length:
+            for part in self._view(len(self.running), last.computed):
+                part.zero_()
 
     def _view(self, row: int, length: int) -> Span:
         return [layer[:, row, :, :length] for layer in self._layers]
