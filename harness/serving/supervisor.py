@@ -31,6 +31,9 @@ def is_due_to_input(error: Exception) -> bool:
 
 
 def cannot_load(deployment: Deployment, error: Exception) -> str:
+    folders = (folder for each in (deployment, *deployment.sharers) for folder in (each.folder, each.adapter) if folder)
+    if gone := next((folder for folder in folders if not folder.exists()), None):
+        return f"cannot load {gone}: the folder is gone; if a trainer deleted it from a sweep, run again for the others"
     return f"cannot load {deployment.spec.model}: {type(error).__name__}: {error}"
 
 

@@ -13,6 +13,7 @@ from harness.experiment.changes import extend
 from harness.experiment.grid import load_experiment
 from harness.experiment.manifest import manifest_of
 from harness.models.files.training import step_in
+from harness.runtime import driver
 from tests.support import adapters, commands
 
 
@@ -251,3 +252,23 @@ def test_running_again_runs_only_the_new_checkpoint_and_a_deleted_one_is_still_a
     compared = harness.compare(out, axis="target", baseline="checkpoint-500")
     assert [each["b"] for each in compared] == ["checkpoint-1000", "checkpoint-1500"]
     assert [each["step"] for each in harness.analyse(out, "steps")] == [500, 1000, 1500]
+
+
+def test_a_checkpoint_that_is_deleted_before_it_loads_is_named_and_the_next_run_goes_on(
+    save, file, out, tmp_path, monkeypatch
+):
+    save("out/checkpoint-5", "out/checkpoint-10", "out/checkpoint-15")
+    start = driver._start_executor
+
+    def delete_and_start(*arguments):
+        shutil.rmtree(tmp_path / "out/checkpoint-5")
+        return start(*arguments)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(driver, "_start_executor", delete_and_start)
+        with pytest.raises(InputError, match="checkpoint-5: the folder is gone"):
+            harness.run(file(), out)
+    assert {cell.axes["target"]: cell.counts.n for cell in harness.run(file(), out).cells} == {
+        "checkpoint-10": 1,
+        "checkpoint-15": 1,
+    }
