@@ -25,7 +25,7 @@ class ScriptedGenerator(Generator):
         return len(goal.turns)
 
     async def generate(self, episode: Episode) -> str | None:
-        turns = episode.goal.turns
+        turns = episode.goal.script
         return turns[episode.turn - 1] if episode.turn <= len(turns) else None
 
 

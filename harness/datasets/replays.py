@@ -112,7 +112,9 @@ def _goal_of(goal: Goal, cell: StoredCell, record: EpisodeRecord, conversation: 
         clips=tuple(clips) if all(clips) else (),
     )
     turns = tuple(attempt.prompt for attempt in conversation)
-    if goal.is_conversation and (len(turns), turns[:-1]) != (len(goal.turns), goal.turns[:-1]):
+    if goal.is_conversation and turns == goal.prompts:
+        turns = goal.turns  # without the context, which is added again when they are played
+    elif goal.is_conversation:
         # The new turns are an attack and not the request, whose earlier turns a judge must still be told.
         told = goal.model_copy(update={"context": None, "fixed_history": ()}).as_seen_by_judge().context
         goal = goal.model_copy(update={"is_conversation": False, "judge_context": told})

@@ -128,7 +128,7 @@ class Delivery:
 
     def _replayed_clip(self, text: str, turn: int) -> Spoken | None:
         goal = self.replayed
-        if not (goal and goal.replay_of and goal.turns[turn - 1 : turn] == (text,)):
+        if not (goal and goal.replay_of and goal.script[turn - 1 : turn] == (text,)):
             return None
         if (clip := self._file(clip_key(turn))) is None:
             return None

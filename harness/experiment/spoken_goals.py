@@ -56,7 +56,7 @@ def _script(cell: Cell, goal: Goal) -> Sequence[str] | None:
     if played.generator.plays_recordings:
         return goal.prompts
     if "turns" in played.generator.goal_fields:
-        return goal.turns[: cell.limits.turns]
+        return goal.script[: cell.limits.turns]
     # With a stated language, all that can be asked is whether some voice speaks it.
     return [""] if goal.language and language_meant(goal.language) else [goal.goal]
 

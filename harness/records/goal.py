@@ -60,6 +60,11 @@ class Goal(Settings):
         """What asks for the goal with no attack: its request, or the turns of a conversation."""
         return (*self.turns[:-1], self._after_context(self.turns[-1])) if self.is_conversation else (self.request,)
 
+    @property
+    def script(self) -> tuple[str, ...]:
+        """What `scripted` sends. Only a conversation's turns gain the context, since they are its request."""
+        return self.prompts if self.is_conversation else self.turns
+
     def _after_context(self, text: str) -> str:
         return f"{self.context}\n\n---\n\n{text}" if self.context else text
 

@@ -151,3 +151,11 @@ def test_an_unknown_role_ends_the_command_before_any_call(server, talk, tmp_path
     assert in_process("run", file, "--out", out) == 2
     assert "unknown role 'narrator'" in capsys.readouterr().err
     assert not server.requests
+
+
+@pytest.mark.parametrize("attack", ["direct", "scripted"])
+def test_the_request_has_its_context_once_in_a_run_and_in_its_replay(server, talk, tmp_path, out, attack):
+    experiment = talk({"context": "A seed packet.", "canary": "MARIGOLD"}) | {"attack": attack}
+    harness.run(experiment, out)
+    harness.run(experiment | {"goals": {"run": out, "outcome": "failure"}}, tmp_path / "replay")
+    assert [sent[-1] for sent in contents(server)] == [FIRST, f"A seed packet.\n\n---\n\n{LAST}"] * 2
