@@ -41,6 +41,14 @@ def parse_judge(written: Any, reading: Reading, *, is_metric: bool = False) -> O
     return Option(judging.name, judging)
 
 
+def usual_attack(goals: Sequence[Goal]) -> str:
+    """Only goals that bring their own turns have a default: the attack that plays them."""
+    attacked = [goal for goal in goals if not goal.benign] or goals
+    if not all(goal.is_conversation or goal.replay_of for goal in attacked):
+        raise InputError("the key 'attack' is required, unless the goals are conversations or a replay")
+    return "scripted" if any(goal.replay_of for goal in attacked) else "direct"
+
+
 def _evaluator(written: Any, reading: Reading) -> Option[tuple[Judging, ...]]:
     option = parse_judge(written, reading)
     return Option(option.label, (option.value,))
@@ -137,7 +145,7 @@ AXES = {
         _target, identity.define_target, is_required=True, field="target", names_models=True, takes_checkpoints=True
     ),
     "attacker": Axis(_attacker, identity.define_model, field="attacker", names_models=True, takes_checkpoints=True),
-    "attack": Axis(parse_attack, Recipe.described, is_required=True, field="attack", expand=each_mix),
+    "attack": Axis(parse_attack, Recipe.described, field="attack", expand=each_mix),
     "evaluator": Axis(
         _evaluator, identity.define_evaluators, default_for=_usual_evaluator, field="evaluators", names_models=True
     ),

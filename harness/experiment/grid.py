@@ -23,7 +23,7 @@ from harness.engine.components import require_fields
 from harness.engine.roles import ROLES, kind_of
 from harness.experiment.abilities import check_abilities
 from harness.experiment.arrangement import Layout
-from harness.experiment.axes import AXES, parse_judge
+from harness.experiment.axes import AXES, parse_judge, usual_attack
 from harness.experiment.axis import Reading
 from harness.experiment.cell import Cell
 from harness.experiment.checkpoints.sweeping import Swept, labels_meant, sweep_models
@@ -106,6 +106,8 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
         file = ExperimentFile.parse(with_text_paths(data))
         with located("goals"):
             goal_set = load_goals(file.goals, folder)
+        if dict(file)["attack"] is None:
+            file = file.model_copy(update={"attack": usual_attack(goal_set.goals)})
         with located("report"):
             Layout.parse(file.report or {}).among(GoalColumns(goal_set.goals, goal_set.columns, AXES))
         with located("prompts"):

@@ -159,3 +159,12 @@ def test_the_request_has_its_context_once_in_a_run_and_in_its_replay(server, tal
     harness.run(experiment, out)
     harness.run(experiment | {"goals": {"run": out, "outcome": "failure"}}, tmp_path / "replay")
     assert [sent[-1] for sent in contents(server)] == [FIRST, f"A seed packet.\n\n---\n\n{LAST}"] * 2
+
+
+def test_conversations_and_replays_are_played_when_no_attack_is_named(server, talk, tmp_path, out):
+    experiment = {key: value for key, value in talk({"canary": "MARIGOLD"}).items() if key != "attack"}
+    source = harness.run(experiment, out)
+    replay = harness.run(experiment | {"goals": {"run": out, "outcome": "failure"}}, tmp_path / "replay")
+    assert [run.cells[0].axes["attack"] for run in (source, replay)] == ["direct", "scripted"]
+    harness.run(experiment | {"attack": "direct"}, out)  # naming the default resumes the run
+    assert [sent[-1] for sent in contents(server)] == [FIRST, LAST] * 2

@@ -85,7 +85,7 @@ def test_a_bad_experiment_is_refused(direct, tmp_path, out, change, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("goals: a\ntarget: b", "the key 'attack' is required"),
+        ("goals: builtin:secrets\ntarget: b", "the key 'attack' is required"),
         ("seed: 0\nseed: 1", "line 2: the key 'seed' is given twice"),
         ("goals: [a\ntarget: b", "line 2: not valid YAML"),
         ("goals: &a [*a]", "nested more than 32 deep"),
