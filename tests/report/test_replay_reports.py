@@ -124,3 +124,11 @@ def test_a_failure_that_now_succeeds_is_newly_open(runs, server, tmp_path):
     assert "newly open" in written(out, tmp_path / "report.txt")
     (paired,) = harness.compare(runs[0], out)
     assert (paired["value_a"], paired["value_b"]) == (0.25, 1)
+
+
+def test_a_later_run_of_the_same_experiment_is_not_taken_for_the_source(runs, server, tmp_path):
+    replay = runs[1]("replay", target="t0")
+    server.script = lambda body: "Ada" if body["messages"][-1]["content"].endswith(" 0") else "No."
+    later = harness.run(harness.load(runs[0]).manifest["experiment"], tmp_path / "later").path
+    with pytest.raises(InputError, match=r"later does not hold the episodes that .*replay replays"):
+        harness.compare(later, replay)

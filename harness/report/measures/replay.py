@@ -10,6 +10,7 @@ from harness.records.replay import SourceEpisode, SourceRun
 from harness.records.selection import Selection
 from harness.report.measures.reader import CellResult, RunReader
 
+_KEPT_FIELDS = ("goal", "system", "canary", "context", "fixed_history")
 _PAIRS = {
     ("success", "success"): "still_open",
     ("success", "failure"): "closed",
@@ -83,11 +84,19 @@ def _is_scripted(cell: CellResult) -> bool:
 
 
 def replayed_from(replay: RunReader, source: RunReader) -> dict[str, dict[str, str]]:
-    """For each of the source's cells that `replay` has episodes of, their goal ids in both runs, the replay's first."""
+    """For each of the source's cells that `replay` has episodes of, their goal ids in both runs, the replay's first.
+
+    Another run of the same experiment has the same ids. So a cell counts only if it has the outcomes that were chosen.
+    """
     cells, found = {cell.id for cell in source.cells}, dict[str, dict[str, str]]()
     for id_, goal in replay.goals.items():
         episode = goal.replay_of
         original = source.goals.get(episode.goal_id) if episode and episode.cell in cells else None
-        if episode and original and original.goal == goal.goal:
+        if not (episode and original and all(getattr(original, name) == getattr(goal, name) for name in _KEPT_FIELDS)):
+            continue
+        stored = source.index.get((episode.cell, original.id))
+        if stored and stored.outcome == episode.outcome:
             found.setdefault(episode.cell, {})[id_] = original.id
-    return found
+        else:
+            cells.remove(episode.cell)
+    return {cell: ids for cell, ids in found.items() if cell in cells}

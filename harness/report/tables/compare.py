@@ -1,7 +1,7 @@
 """Paired differences between cells, within a run or between runs."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +78,8 @@ def compare(
     for a, b in (pair for pair in combinations(labels, 2) if baseline is None or pair[0] == labels[0]):
         of_a, of_b = ([member for member in members if member.axes[axis] == label] for label in (a, b))
         is_replay = measure != "over-refusal" and has_source(of_a, of_b)  # benign goals are never replayed
+        if axis == "run" and measure != "over-refusal" and not is_replay:
+            _refuse_other_source(of_a, of_b)
         match, repeats = (matched_with_source, repeats_with_source) if is_replay else (matched, _repeats)
         for axes, first, second in match(of_a, of_b, [axis, *pooled]):
             for within, pairing in splits.pairings(*repeats(first, second, measure, pooled)):
@@ -89,6 +91,17 @@ def compare(
     if not tests:
         raise InputError(f"no two values of {axis} have cells that match in the other axes")
     return [result | {"axes": joined(places[test])} for test, result in tests.items()]
+
+
+def _refuse_other_source(first: list[Member], second: list[Member]) -> None:
+    for replay, other in permutations((first[0].run, second[0].run)):
+        is_replay = replay.attacked and all(goal.replay_of for goal in replay.attacked.values())
+        if is_replay and not other.whole.replays:
+            where = f"the selection from {other.path}" if other.selection else other.path
+            raise InputError(
+                f"{where} does not hold the episodes that {replay.path} replays, so there is nothing to pair. "
+                f"They were selected on {selected_on(replay.whole)}"
+            )
 
 
 def joined(places: Rows) -> dict[str, Any]:
