@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.common.errors import counted
 from harness.records.manifest import Manifest
-from harness.records.replay import SourceEpisode, SourceRun
+from harness.records.replay import SourceRun
 from harness.records.selection import Selection
 from harness.report.measures.reader import CellResult, RunReader
 
@@ -57,13 +57,23 @@ def replay_notes(run: RunReader) -> list[str]:
         "So the rates describe those conversations, and not the original goal set.",
         f"They come from {counted(len(set(map(run.cluster_of, sources))), 'original goal')}, "
         "and intervals are clustered by original goal.",
-        *_departures(run.cells, list(sources.values())),
+        *departures(run, run.cells),
     ]
 
 
-def _departures(cells: Sequence[CellResult], sources: Sequence[SourceEpisode]) -> list[str]:
+def departures(run: RunReader, cells: Sequence[CellResult]) -> list[str]:
     """Differences from the source that could change an outcome with the same target."""
+    if not (sources := [goal.replay_of for goal in run.attacked.values() if goal.replay_of]):
+        return []
     notes = []
+    for target, system in {
+        cell.axes["target"]: cell.stored.definition["target"].get("system") for cell in cells
+    }.items():
+        if system is not None and (replaced := sum(source.target_system not in (None, system) for source in sources)):
+            notes.append(
+                f"The system prompt of {target} replaced that of the source's target in {counted(replaced, 'goal')}, "
+                "so it may lack their secrets."
+            )
     spoken = sum(bool(source.clips) for source in sources)
     if spoken and any(cell.stored.definition["modality"] == "text" for cell in cells):
         notes.append(

@@ -10,7 +10,7 @@ from harness.records.selection import Selection
 from harness.report.measures.per_episode import idle_axes, is_rate
 from harness.report.measures.reader import CellResult
 from harness.report.measures.repeats import Repeats
-from harness.report.measures.replay import selected_on
+from harness.report.measures.replay import departures, selected_on
 from harness.report.measures.results import Results
 from harness.report.measures.splits import Splits, refuse_as_axis
 from harness.report.tables.members import Member, grouped, repeats_in
@@ -137,6 +137,8 @@ def cautions(
     if measure != "over-refusal":
         rules = dict.fromkeys(filter(None, (selected_on(side[0].run.whole) for side in (first, second))))
         warnings += [f"the replayed goals were selected on another run's outcome: {rule}" for rule in rules]
+        notes = (note for side in (first, second) for note in departures(side[0].run, [each.cell for each in side]))
+        warnings += [note[0].lower() + note[1:].removesuffix(".") for note in dict.fromkeys(notes)]
     judges = {name for each in (*first, *second) for name in _fallible_judges(each, measure)}
     return {"warnings": warnings, "uncalibrated": sorted(judges)}
 
