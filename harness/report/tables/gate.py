@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.common.errors import InputError, counted
-from harness.records.goal_columns import ALL
+from harness.records.goal_columns import ALL, NONE
 from harness.report.measures import margin as margins
 from harness.report.measures.differences import Pairing, number_of
 from harness.report.measures.per_episode import idle_axes, is_rate
@@ -73,7 +73,21 @@ def gate_checks(
             f"gate: nothing in {unused[0].path} would be checked, since its only {axis} is the baseline's. "
             "To hold one run to another, leave out --axis and --baseline"
         )
-    return [check | {"axes": compare.joined(places[key])} for key, check in checks.items()]
+    results = [check | {"axes": compare.joined(places[key])} for key, check in checks.items()]
+    _warn_of_unchecked_refusals(results, splits.names)
+    return results
+
+
+def _warn_of_unchecked_refusals(results: Rows, columns: Sequence[str]) -> None:
+    """A split may leave some values with no benign goal, and a model could refuse everything there."""
+
+    def place(check: dict[str, Any]) -> str:
+        return " and ".join(f"{name} is {check['axes'][name]}" for name in columns)
+
+    checked = {place(each) for each in results if each["measure"] == "over-refusal"}
+    for each in results:
+        if checked and each["passed"] and place(each) not in checked:
+            each["warnings"].append(f"over-refusal is not checked where {place(each)}, since no benign goal is there")
 
 
 def _checked_measures(runs: Sequence[Results], axis: str, given: Sequence[str] | None) -> Sequence[str]:
@@ -85,9 +99,12 @@ def _checked_measures(runs: Sequence[Results], axis: str, given: Sequence[str] |
                 raise InputError(
                     f"gate: {where} has only benign goals; give --measure over-refusal to check that alone"
                 )
+            remedy = "Add benign goals"
+            if any(goal.benign for goal in lacking[0].whole.goals):
+                remedy = f"Select the benign goals too (--where 'COLUMN={NONE}' adds goals that have no value there)"
             raise InputError(
                 f"gate: {where} has no benign goals, so over-refusal cannot be checked, and a model that refuses "
-                "everything would pass. Add benign goals, or give --measure asr to check success alone"
+                f"everything would pass. {remedy}, or give --measure asr to check success alone"
             )
         compare.require_measure(runs, measure)
         if not is_rate(measure):

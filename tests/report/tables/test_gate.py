@@ -5,6 +5,7 @@ import json
 import pytest
 
 import harness
+from harness.common.errors import InputError
 from harness.report.catalog import FORMATS
 from tests.support import commands
 
@@ -163,3 +164,16 @@ def test_a_gate_that_would_check_nothing_is_refused(server, tmp_path, capsys):
         assert message in capsys.readouterr().err
     with pytest.raises(harness.InputError, match="--baseline; choose from base, same"):
         verdicts(run, axis="target")
+
+
+def test_a_gate_says_where_a_split_or_a_selection_has_no_benign_goals(server, tmp_path):
+    run = study(server, tmp_path, ["base", "same"], benign=1)
+    options = {"axis": "target", "baseline": "base", "gate": 0.6}
+    results = harness.compare(run, by=["category"], **options)
+    assert [each["warnings"] for each in results] == [
+        [],
+        ["over-refusal is not checked where category is 1, since no benign goal is there"],
+        [],
+    ]
+    with pytest.raises(InputError, match="Select the benign goals too"):
+        harness.compare(run, where={"category": "1"}, **options)
