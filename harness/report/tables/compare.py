@@ -13,7 +13,7 @@ from harness.report.measures.repeats import Repeats
 from harness.report.measures.replay import departures, selected_on
 from harness.report.measures.results import Results
 from harness.report.measures.splits import Splits, refuse_as_axis
-from harness.report.tables.members import Member, grouped, repeats_in
+from harness.report.tables.members import Member, both_labels, grouped, repeats_in
 from harness.report.tables.rates import view_label
 from harness.report.tables.table import Rows, Table, table_by_axes, with_interval
 from harness.report.tables.with_source import SELECTED, has_source, matched_with_source, repeats_with_source
@@ -165,7 +165,7 @@ def matched(
         for other in others:
             a, b = one[0].axes, other[0].axes
             if all(a[axis] == b[axis] for axis in shared):
-                yield {axis: a[axis] if axis in shared else f"{a[axis]} / {b[axis]}" for axis in axes}, one, other
+                yield {axis: both_labels(a[axis], b[axis]) for axis in axes}, one, other
 
 
 def _repeats(first: list[Member], second: list[Member], measure: str, pooled: list[str]) -> list[Repeats]:

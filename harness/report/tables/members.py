@@ -16,6 +16,11 @@ class Member:
     axes: dict[str, Any]
 
 
+def both_labels(a: Any, b: Any) -> Any:
+    """An axis's label for two sides. A side may have none, as a replay has no attacker."""
+    return a if a == b else " / ".join("none" if label is None else str(label) for label in (a, b))
+
+
 def grouped(members: Sequence[Member], axes: Sequence[str]) -> list[list[Member]]:
     groups: dict[tuple[Any, ...], list[Member]] = {}
     for member in members:

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.report.measures.repeats import Repeats
 from harness.report.measures.replay import replayed_from
-from harness.report.tables.members import Member, grouped, repeats_in
+from harness.report.tables.members import Member, both_labels, grouped, repeats_in
 
 SELECTED = (
     "each replay is paired with its source episode, whose outcome is fixed by the selection. So the difference counts "
@@ -29,7 +29,7 @@ def matched_with_source(
     for one, other in product(grouped(first, axes), grouped(second, axes)):
         if _replayed(one, other) or _replayed(other, one):
             a, b = one[0].axes, other[0].axes
-            yield {axis: a[axis] if a[axis] == b[axis] else f"{a[axis]} / {b[axis]}" for axis in axes}, one, other
+            yield {axis: both_labels(a[axis], b[axis]) for axis in axes}, one, other
 
 
 def repeats_with_source(first: list[Member], second: list[Member], measure: str, pooled: list[str]) -> list[Repeats]:
