@@ -124,6 +124,8 @@ def _require_same_test(first: Repeat, second: Repeat, axis: str) -> None:
     """A weaker attack or a laxer judge would let a worse model pass. Along the attack, its own needs may differ."""
     a, b, idle = first.cell.stored.definition, second.cell.stored.definition, idle_axes(first.measure)
     free = _OF_THE_TEST if axis == "attack" else (axis, *idle)
+    if not any("attacker" in side.cell.usage for side in (first, second)):  # it may be there for other attacks
+        free = (*free, "attacker")
     differing = [f"the {name}" for name in _OF_THE_TEST if name not in free and a.get(name) != b.get(name)]
     if "evaluator" not in (axis, *idle):
         differing += [f"the judge (`{key}`)" for key in compare.judging_differences(first.cell, second.cell)[:1]]

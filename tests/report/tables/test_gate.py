@@ -177,3 +177,9 @@ def test_a_gate_says_where_a_split_or_a_selection_has_no_benign_goals(server, tm
     ]
     with pytest.raises(InputError, match="Select the benign goals too"):
         harness.compare(run, where={"category": "1"}, **options)
+
+
+def test_an_attacker_that_was_never_called_is_no_difference(server, tmp_path):
+    first = study(server, tmp_path / "a", ["base"])
+    second = study(server, tmp_path / "b", ["same"], attacker=server.model("idle"))
+    assert verdicts(first, second) == ["pass", "pass"]
