@@ -101,7 +101,7 @@ def compare(adapters: Sequence[Path], goals: int, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.adapter_sweep")
-    parser.add_argument("--goals", type=int, nargs="+", default=[4, 32], help="conversations for each adapter")
+    parser.add_argument("--goals", type=int, nargs="+", default=[2, 4, 32], help="conversations for each adapter")
     parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
     print(f"{platform.machine()}, {os.cpu_count()} cores, median of {arguments.rounds}")

@@ -1,5 +1,6 @@
 """Several LoRAs on one loaded model, in a batch in which each sequence has its own, or none."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -111,8 +112,9 @@ class _Tiles:
             if slot is not None:
                 by_slot.setdefault(slot, []).append(token)
         counts = [len(tokens) for tokens in by_slot.values()]
-        # With one tile for each adapter, the factors are read in place. That is worth padding of up to a half.
-        self._length = length = min(max(counts), 2 * sum(counts) // len(counts))
+        # With one tile for each adapter, the factors are read in place. A lone long prompt would make that wasteful.
+        mean = sum(counts) / len(counts)
+        self._length = length = max(counts) if max(counts) <= 2 * mean else math.ceil(mean / 2)
         self._is_bare = [slot is None for slot in slot_of_token]
         self._slots: list[int] = []
         self._tokens: list[int] = []
