@@ -24,6 +24,7 @@ def test_the_wheel_and_a_git_url_hold_all_that_the_commands_need(tmp_path):
     names = set(zipfile.ZipFile(wheel).namelist())
     tracked = output_of("git", "ls-files", "harness", "jobs", "model_configs", cwd=ROOT).split()
     assert {name if name.startswith("harness/") else f"harness/{name}" for name in tracked} <= names
+    assert {name.rpartition("/")[2] for name in names if ".dist-info/licenses/" in name} >= {"LICENSE", "NOTICE"}
 
     output_of(UV, "venv", "--python", sys.executable, "env", cwd=tmp_path)
     install = (UV, "pip", "install", "--python", "env/bin/python", "--constraint", ROOT / "constraints.txt")
