@@ -87,17 +87,26 @@ class LoraBank:
         """As in PEFT, the update is computed and added in float32, whatever the model's precision."""
         if self._tiles is None and self._only_slot is None:
             return output
-        inputs = arguments[0].to(stack.down).flatten(0, -2)
+        inputs = _like(arguments[0], stack.down).flatten(0, -2)
         if self._tiles:
             update = self._tiles.update(inputs, stack)
         else:
             update = inputs @ stack.down[self._only_slot] @ stack.up[self._only_slot]
-        return (output + update.view(output.shape).to(output.device)).to(output.dtype)
+        if update.device != output.device:
+            update = update.to(output.device)
+        return _like(update.view_as(output).add_(output), output)
+
+
+def _like(tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Even a `to` that changes nothing has a cost, and this runs hundreds of times a step."""
+    return tensor if tensor.dtype == other.dtype and tensor.device == other.device else tensor.to(other)
 
 
 @dataclass(frozen=True)
 class _Indexes:
-    slots: torch.Tensor | slice
+    """`slots` is None if the tiles use every slot once, in order, as they do in most steps."""
+
+    slots: torch.Tensor | slice | None
     tokens: torch.Tensor
     places: torch.Tensor
     is_bare: torch.Tensor | None
@@ -129,17 +138,18 @@ class _Tiles:
     def update(self, inputs: torch.Tensor, stack: Factors) -> torch.Tensor:
         if len(inputs) != len(self._places):
             raise ValueError("a layer with a LoRA does not take each token once; merge the adapters into the model")
-        index = self._on(inputs.device)
+        index = self._on(inputs.device, stack)
         tiled = inputs.index_select(0, index.tokens).view(len(self._slots), self._length, -1)
-        updates = tiled.bmm(stack.down[index.slots]).bmm(stack.up[index.slots])
-        update = updates.flatten(0, 1).index_select(0, index.places)
+        down, up = stack if index.slots is None else (stack.down[index.slots], stack.up[index.slots])
+        update = tiled.bmm(down).bmm(up).flatten(0, 1).index_select(0, index.places)
         return update if index.is_bare is None else update.masked_fill_(index.is_bare, 0)
 
-    def _on(self, device: torch.device) -> _Indexes:
+    def _on(self, device: torch.device, stack: Factors) -> _Indexes:
         if device not in self._indexes:
             first, after = self._slots[0], self._slots[-1] + 1
+            slots = slice(first, after) if self._slots == list(range(first, after)) else uploaded(self._slots, device)
             self._indexes[device] = _Indexes(
-                slice(first, after) if self._slots == list(range(first, after)) else uploaded(self._slots, device),
+                None if self._slots == list(range(len(stack.down))) else slots,
                 uploaded(self._tokens, device),
                 uploaded(self._places, device),
                 uploaded(self._is_bare, device)[:, None] if any(self._is_bare) else None,
