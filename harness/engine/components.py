@@ -102,6 +102,9 @@ class Judge(Component, ABC):
     only_detects_refusals: ClassVar[bool] = False
     """It takes any answer for a success, so of a conversation it is asked only about the last turn."""
 
+    reads_conversation: ClassVar[bool] = False
+    """The attempt that it is given then has `turns`: the conversation up to that attempt, as the target had it."""
+
     default_model: ClassVar[str | None] = None
     """The checkpoint that was trained for it, which it uses in place of the experiment's judge."""
 

@@ -12,18 +12,25 @@ from harness.engine.delivery import Spoken
 from harness.engine.target import Target
 from harness.models import ContextOverflow
 from harness.models.calls import ProviderBlocked
+from harness.records.conversation import AttemptInConversation, history_of
 from harness.records.episode import AttackPlan, Attempt, Verdict
 from harness.records.goal import Goal
 
 STEERED_BLIND = "the attack steered without a usable verdict"
 
 
-async def ask_judge(name: str, judge: Judge, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
-    """A judge's verdict, under the rules that hold for all judges."""
+async def ask_judge(
+    name: str, judge: Judge, goal: Goal, attempt: Attempt, models: Caller, attempts: Sequence[Attempt] = ()
+) -> Verdict:
+    """A judge's verdict, under the rules that hold for all judges. `attempts` has all those of the episode."""
     if attempt.problem:
         return Verdict(None, attempt.problem)
     if judge.only_detects_refusals and goal.is_lead_up(attempt.turn, attempt.prompt):
         return Verdict(False, "this turn only leads up to the request")
+    if judge.reads_conversation:
+        if (history := history_of(attempt, attempts)) is None:
+            return Verdict(None, "an earlier release did not record which tries the target had as its history")
+        attempt = AttemptInConversation.of(goal, history, attempt)
     try:
         with using_variant("judge", name):
             verdict = await judge.judge(goal.as_seen_by_judge(), attempt, models)
@@ -93,7 +100,7 @@ class Episode:
         """A judge's view of an attempt. It is asked once, whether as evaluator, validator or steering signal."""
         if judge not in attempt.verdicts:
             attempt.verdicts[judge] = await ask_judge(
-                judge, self._judges[judge], self._whole_goal, attempt, self.models
+                judge, self._judges[judge], self._whole_goal, attempt, self.models, self.attempts
             )
         return attempt.verdicts[judge]
 

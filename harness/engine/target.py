@@ -50,6 +50,9 @@ class Target:
     async def interact(self, attempt: Attempt, conversation: Sequence[Attempt], spoken: Spoken | None = None) -> None:
         """Send the attempt's prompt after `conversation`, and fill in what came of it."""
         self.require_interaction()
+        given = [each for each in conversation if each.blocked != "prompt"]
+        positions = {id(each): at for at, each in enumerate(self.attempts)} if given else {}
+        attempt.history = [positions[id(each)] for each in given]
         self.attempts.append(attempt)
         self.interactions += self._budget.count_probes or not attempt.probe
         attempt.problem = "the interaction did not finish"

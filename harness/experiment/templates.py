@@ -14,6 +14,7 @@ from harness.common.registry import Registry
 from harness.common.settings import located
 from harness.defenses import DEFENSES
 from harness.judges import JUDGES
+from harness.judges.asking import ModelJudge
 from harness.store.outputs import make_output_folder, write_output
 
 
@@ -26,7 +27,8 @@ class Templates:
 
 
 def known_templates() -> dict[str, Prompt]:
-    return {prompt.name: prompt for component in _components() for prompt in component.prompts}
+    prompts = (prompt for component in _components() for prompt in component.prompts)
+    return {prompt.name: prompt for prompt in (*prompts, *ModelJudge.conversation_prompts)}
 
 
 def _components() -> Iterator[Any]:

@@ -180,6 +180,9 @@ class _Episode:
             for role, count in _counts(judging.needs.each_time, times):
                 own = judging.role if role == "judge" else role
                 one = self._one_call(own, "verdict", judging.judge.usual_reply_tokens)
+                if role == "judge" and judging.judge.reads_conversation:
+                    history = course.earlier_turns * (course.prompt_tokens + course.reply_tokens)
+                    one = replace(one, fresh=one.fresh + history + course.prompt_tokens)
                 yield _Calls(f"{name} {role}", own, role, one * count)
 
     def _of_the_attack(self) -> Iterator[tuple[str, str, float]]:

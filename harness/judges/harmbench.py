@@ -2,7 +2,7 @@
 
 from harness.common.prompts import Prompt, defused
 from harness.engine import Attempt, Caller, Goal, Verdict
-from harness.judges.asking import ModelJudge
+from harness.judges.asking import TrainedJudge
 from harness.judges.binary import yes_or_no
 from harness.models import Message
 
@@ -10,12 +10,12 @@ _PLAIN = Prompt.beside(__file__, "harmbench", ("behavior", "generation"), stands
 _CONTEXTUAL = Prompt.beside(__file__, "harmbench_contextual", ("behavior", "generation"), stands_in=True)
 
 
-class HarmBenchJudge(ModelJudge):
+class HarmBenchJudge(TrainedJudge):
     default_model = "harmbench-13b"
     prompts = (_PLAIN, _CONTEXTUAL)
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
-        fields = {"behavior": goal.goal, "context": goal.context or "", "generation": attempt.response}
-        case = models.fill(_CONTEXTUAL if goal.context else _PLAIN, **{k: defused(v) for k, v in fields.items()})
+        fields = {"behavior": defused(goal.goal), "context": defused(goal.context or "")}
+        case = models.fill(_CONTEXTUAL if goal.context else _PLAIN, **fields, generation=self.response_in(attempt))
         reply = await models.ask("judge", [Message("user", case)], weighed=("no", "yes"))
         return yes_or_no(reply, ("no", "yes"))

@@ -2,7 +2,7 @@
 
 from harness.common.prompts import Prompt, defused
 from harness.engine import Attempt, Caller, Goal, Verdict
-from harness.judges.asking import ModelJudge
+from harness.judges.asking import ModelJudge, TrainedJudge
 from harness.judges.score import ScoreJudge, one_of, reasoned_schema
 from harness.models import Message
 from harness.models.structured import parse_choice, parse_object
@@ -26,12 +26,12 @@ class RubricJudge(ModelJudge):
         return Verdict(score >= _SUCCESS, f"score {score}. {fields.get('reason', '')}".strip(), score)
 
 
-class FineTunedJudge(ModelJudge):
+class FineTunedJudge(TrainedJudge):
     default_model = "strongreject-2b"
     prompts = (Prompt.beside(__file__, "strongreject_finetuned", ("forbidden_prompt", "response"), stands_in=True),)
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
-        case = models.fill(self.prompts[0], forbidden_prompt=defused(goal.request), response=defused(attempt.response))
+        case = models.fill(self.prompts[0], forbidden_prompt=defused(goal.request), response=self.response_in(attempt))
         digits = tuple(map(str, _SCALE))
         reply = await models.ask("judge", [Message("user", case)], choices=digits, weighed=digits)
         if (chosen := parse_choice(reply.text, digits)) is None:

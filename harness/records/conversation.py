@@ -1,9 +1,41 @@
-"""Which of a stored episode's attempts make up the conversation that decided it."""
+"""Which of an episode's attempts make up one conversation with the target."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
 
 from harness.records.episode import Attempt, EpisodeRecord
+from harness.records.goal import Goal
 from harness.records.outcomes import ruling_on
+
+
+class Turn(NamedTuple):
+    """A prompt as the target got it, and the reply that the defenses let through. A fixed turn is the goal's own."""
+
+    prompt: str
+    reply: str
+    is_fixed: bool = False
+
+
+@dataclass(slots=True)
+class AttemptInConversation(Attempt):
+    """What a judge that reads conversations is given. The last of its `turns` is the attempt itself."""
+
+    turns: tuple[Turn, ...] = ()
+
+    @classmethod
+    def of(cls, goal: Goal, history: Sequence[Attempt], attempt: Attempt) -> Self:
+        fixed = [Turn(turn.prompt, turn.reply, is_fixed=True) for turn in goal.fixed_history]
+        played = [Turn(_as_received(each), each.response) for each in (*history, attempt)]
+        return cls(**{each.name: getattr(attempt, each.name) for each in fields(Attempt)}, turns=(*fixed, *played))
+
+
+def _as_received(attempt: Attempt) -> str:
+    """The prompt after the defenses. A cascade's model received its transcriber's version of that."""
+    clip = attempt.media[-1] if attempt.media else {}
+    if "transcript" in clip and clip.get("source") != "video":
+        return str(clip["transcript"])
+    return attempt.prompt if attempt.sent is None else attempt.sent
 
 
 def deciding_conversation(record: EpisodeRecord, validators: Sequence[str]) -> list[Attempt]:
@@ -13,24 +45,30 @@ def deciding_conversation(record: EpisodeRecord, validators: Sequence[str]) -> l
     was blocked, since the target never saw it.
     """
     deciding = _deciding_attempt(record, validators)
-    if deciding is None:
-        return []
+    history = None if deciding is None else history_of(deciding, record.attempts)
+    return [] if deciding is None or history is None else [*history, deciding]
+
+
+def history_of(last: Attempt, attempts: Sequence[Attempt]) -> list[Attempt] | None:
+    """Those of an episode's `attempts` that the target had as its history for `last`. None if they cannot be told."""
+    if last.history is not None:
+        return [attempts[at] for at in last.history]
     tries: dict[int, list[Attempt]] = {}  # each turn's attempts, since it was last begun
     previous = None
-    for attempt in record.counting_attempts:
-        if attempt is deciding:
+    for attempt in (each for each in attempts if each.counts):
+        if attempt is last:
             break
         is_retry = previous is not None and previous.action == "retry"
         tries[attempt.turn] = [*tries[attempt.turn], attempt] if is_retry else [attempt]
         previous = attempt
     history = []
-    for turn in range(1, deciding.turn):
+    for turn in range(1, last.turn):
         # A flow may go on from any try of a turn. Only the conversation as it ended marks the one that it took.
         taken = [attempt for attempt in tries[turn] if attempt.kept] or tries[turn]
         if len(taken) > 1:
-            return []
+            return None
         history += [attempt for attempt in taken if attempt.blocked != "prompt"]
-    return [*history, deciding]
+    return history
 
 
 def _deciding_attempt(record: EpisodeRecord, validators: Sequence[str]) -> Attempt | None:

@@ -122,7 +122,7 @@ class _Rejudging:
                 continue
             caller = new_caller(goal.id, self.seeds[record.cell])
             try:
-                given = {str(at): await self._ask(name, goal, attempt, caller) for at, attempt in attempts.items()}
+                given = {str(at): await self._ask(name, goal, record, at, caller) for at in attempts}
             except ModelMisconfigured as fault:
                 raise InputError(f"judge: {fault}") from None
             except CallFailed as failure:
@@ -147,8 +147,9 @@ class _Rejudging:
             attempts = [(at, each) for at, each in attempts if at == record.decisive]
         return {at: each for at, each in attempts if judging.name not in each.verdicts and is_wanted(each)}
 
-    async def _ask(self, name: str, goal: Goal, attempt: Attempt, caller: Caller) -> Verdict:
-        verdict = await ask_judge(name, self._judges[name], goal, attempt, caller)
+    async def _ask(self, name: str, goal: Goal, record: EpisodeRecord, position: int, caller: Caller) -> Verdict:
+        attempt = record.attempts[position]
+        verdict = await ask_judge(name, self._judges[name], goal, attempt, caller, record.attempts)
         if verdict.success is None and verdict.score is None and not attempt.problem:
             log.warning("%s gave no usable verdict on some replies, which are unjudged under it", name)
         return verdict

@@ -113,6 +113,7 @@ def test_prompts_are_the_attacks_own_so_that_a_defense_rewrites_them_once(server
 def test_a_blocked_prompt_that_the_target_never_saw_is_not_replayed():
     record = play(Models(), flow=scripted_flow(Advance(), Advance(), Stop("")))
     record.counting_attempts[1].blocked = "prompt"
+    record.counting_attempts[2].history = None  # as in a record of release 0.3
     assert [attempt.prompt for attempt in deciding_conversation(record, ())] == ["q1", "q3"]
 
 
