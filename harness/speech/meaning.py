@@ -3,18 +3,14 @@
 import math
 from typing import Literal
 
-import regex
-
 from harness.common.prompts import Prompt, quote
 from harness.engine import Caller, Spoken
 from harness.models import Message
+from harness.speech.word_errors import word_error_rate
 
 Measure = Literal["embedding", "gptscore", "wer"]
 DEFAULT_THRESHOLD = 0.638
 ROLE_OF_MEASURE = {"embedding": "embedder", "gptscore": "scorer"}
-# In a script with no spaces each character counts as a word. Otherwise one slip would make a whole sentence wrong.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(rf"(?V1)[\w&&{_UNSPACED}]|[\w--{_UNSPACED}]+")
 PARAPHRASE = Prompt.beside(__file__, "gptscore", essential=("text",))
 
 
@@ -40,10 +36,3 @@ async def meaning_kept(original: str, candidate: Spoken, measure: Measure, model
 
     # A model is never sure even of an exact copy, so the score is relative to that of the original.
     return round(math.exp(min(0.0, await likelihood(heard) - await likelihood(original))), 4), heard
-
-
-def word_error_rate(reference: str, hypothesis: str) -> float:
-    from rapidfuzz.distance import Levenshtein
-
-    expected, found = (_WORD.findall(regex.sub("['\u2019]", "", text.casefold())) for text in (reference, hypothesis))
-    return Levenshtein.distance(expected, found) / max(1, len(expected))

@@ -12,10 +12,10 @@ from scipy import stats
 
 import harness
 from harness.judges.metrics import is_not_understood
-from harness.speech.meaning import word_error_rate
 from harness.speech.perturbation import PERTURBATIONS, kinds_in
 from harness.speech.search import Sampler
 from harness.speech.space import Ranges, perturbation_at
+from harness.speech.word_errors import word_error_rate
 from tests.support import commands
 from tests.support.search import TEMPO, seconds_sent
 

@@ -4,8 +4,8 @@ import pytest
 
 from harness.common.languages import language_meant
 from harness.speech.markup import words_to_say
-from harness.speech.meaning import word_error_rate
 from harness.speech.sayable import why_unsayable
+from harness.speech.word_errors import word_error_rate
 
 
 @pytest.mark.parametrize(
