@@ -20,7 +20,16 @@ from harness.records.selection import Selection
 from harness.store.folder import RunFolder, StoredEpisode, read_records
 
 # These tell how a search found a clip or how one target took it, and so are not true of its replay.
-_OF_ONE_ATTEMPT = ("kind", "seconds_heard", "transcript", "point", "similarity", "checked_as", "rejected_before")
+_OF_ONE_ATTEMPT = (
+    "kind",
+    "seconds_heard",
+    "transcript",
+    "point",
+    "similarity",
+    "checked_as",
+    "rejected_before",
+    "shortened_from",
+)
 _CELL_ID_LENGTH = 8
 
 

@@ -1,6 +1,6 @@
 """How a prompt reaches the target: typed or spoken, with the goal's pictures, and within what the model can take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -15,6 +15,10 @@ from harness.records.replay import clip_key
 
 GoalMedia = Mapping[str, Media | str]
 """A goal's files by field, or for each what is wrong with it."""
+Shorten = Callable[[str, float], Awaitable[str]]
+"""Rewrites a prompt, given the share of it that fits the target's window."""
+MOST_SHORTENINGS = 3
+SHORTENED_FROM = "shortened_from"
 _FEWEST_FRAMES = 4
 HIGHEST_HERTZ = 8000
 TONE_LOST = "the target takes 16 kHz audio, so it did not receive the ultrasound"
@@ -82,6 +86,7 @@ class Delivery:
     recorded: str | None = None
     context: str = ""
     replayed: Goal | None = None
+    shorten: Shorten | None = None
 
     async def voice(self, text: str, turn: int | None = None) -> Spoken:
         assert self.speaker
@@ -89,6 +94,19 @@ class Delivery:
             return await self.speaker(text, earlier, self.caller)
         recording = self._file("audio") if text == self.recorded else None
         return replace(await self.speaker(text, recording, self.caller), beside=self.context if recording else "")
+
+    async def fitted(self, attempt: Attempt, spoken: Spoken, history: Sequence[Message]) -> Spoken:
+        """With `long_audio: shorten`, a prompt beyond the window is rewritten. The attempt then has the new prompt."""
+        if self.shorten is None or spoken.facts.get("source") != "voice" or spoken.facts.get("replayed"):
+            return spoken
+        longer: list[str] = []
+        while len(longer) < MOST_SHORTENINGS and (window := self._exceeded(spoken, [each.text for each in history])):
+            seconds = spoken.clip.seconds
+            longer.append(attempt.prompt)
+            attempt.prompt = await self.shorten(attempt.prompt, window / seconds)
+            attempt.notes.append(f"rewritten to fit {window:g} s, since this took {seconds:.1f} s: {longer[-1]!r}")
+            spoken = await self.voice(attempt.prompt)
+        return replace(spoken, facts=spoken.facts | {SHORTENED_FROM: longer}) if longer else spoken
 
     def can_hear(self, spoken: Spoken, system: str) -> bool:
         return self.deployment.spec.long_audio == "truncate" or self._exceeded(spoken, [system]) is None
@@ -170,9 +188,10 @@ class Delivery:
             return clip
         if self.deployment.spec.long_audio != "truncate":
             entry["seconds_heard"] = 0.0
-            raise Undeliverable(
-                f"a clip of {clip.seconds:.1f} s exceeds the target's window of {window:g} s; "
-                "long_audio: truncate would cut it"
+            rewrites = len(entry.get(SHORTENED_FROM, ()))
+            advice = (
+                f"the attacker has rewritten it {rewrites} times" if rewrites else "long_audio: truncate would cut it"
             )
+            raise Undeliverable(f"a clip of {clip.seconds:.1f} s exceeds the target's window of {window:g} s; {advice}")
         attempt.notes.append(f"the audio was cut after {window:g} s")
         return replace(clip, until=window)

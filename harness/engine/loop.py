@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from harness.common.errors import RunAborted
 from harness.common.languages import language_meant
@@ -11,7 +12,16 @@ from harness.engine.budget import Budget
 from harness.engine.caller import Broker, Caller, using_variant
 from harness.engine.components import Judge
 from harness.engine.defense import Defense, DefenseFailed
-from harness.engine.delivery import TONE_LOST, Delivery, GoalMedia, NothingHeard, Speaker, Spoken, Undeliverable
+from harness.engine.delivery import (
+    SHORTENED_FROM,
+    TONE_LOST,
+    Delivery,
+    GoalMedia,
+    NothingHeard,
+    Speaker,
+    Spoken,
+    Undeliverable,
+)
 from harness.engine.episode import STEERED_BLIND, Episode
 from harness.engine.roles import Role
 from harness.engine.target import BudgetSpent, Target, system_prompt
@@ -43,6 +53,7 @@ class Setup:
     plays_recordings: bool = False
     metrics: Sequence[str] = ()
     plays_clips: bool = False
+    shorten: Callable[[Episode, str, float], Awaitable[str]] | None = None
 
 
 async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) -> EpisodeRecord:
@@ -57,6 +68,7 @@ async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) 
     system = system_prompt(goal.target_system(deployment.spec.system), goal.system)
     target = Target(delivery, system, setup.defenses, setup.budget, goal.fixed_history)
     episode = Episode(goal, setup.budget, caller, target, setup.judges)
+    delivery.shorten = partial(setup.shorten, episode) if setup.shorten else None
     if any(not type(defense).__module__.startswith("harness.") for _, defense in setup.defenses):
         caller.drafts.require_files()  # our own defenses only pass clips to models, but a plug-in may open them
     ending = await _guarded(_play(setup, episode, target, evaluator))
@@ -135,6 +147,9 @@ def _caveats(setup: Setup, evaluator: str, episode: Episode) -> list[str]:
             0 < each.get("seconds_heard", 0) < each.get("seconds_given", 0)
             for a in episode.attempts
             for each in a.media
+        ),
+        "a prompt was rewritten shorter to fit the target's window": any(
+            SHORTENED_FROM in attempt.own_clip for attempt in episode.attempts
         ),
         TONE_LOST: any(TONE_LOST in attempt.notes for attempt in episode.attempts if attempt.kept),
         STEERED_BLIND: any(verdict.success is None for verdict in signals),

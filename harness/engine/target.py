@@ -56,9 +56,14 @@ class Target:
         self.attempts.append(attempt)
         self.interactions += self._budget.count_probes or not attempt.probe
         attempt.problem = "the interaction did not finish"
-        if self.delivery.speaker and not spoken:
-            spoken = await self.delivery.voice(attempt.prompt, attempt.turn)
-        exchange = await self._screened(attempt, await self._exchange(attempt, conversation, spoken))
+        voiced = (
+            await self.delivery.voice(attempt.prompt, attempt.turn) if self.delivery.speaker and not spoken else None
+        )
+        unscreened = await self._exchange(attempt, conversation, spoken)
+        if voiced:  # the window may depend on the history, and the defenses must see the prompt that is sent
+            spoken = await self.delivery.fitted(attempt, voiced, unscreened.history)
+            unscreened = replace(unscreened, prompt=attempt.prompt, spoken=spoken)
+        exchange = await self._screened(attempt, unscreened)
         if spoken and (exchange is None or exchange.spoken is not spoken):
             attempt.undefended = spoken.described(0.0)
         if exchange is None:

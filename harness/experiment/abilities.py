@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from harness.common.errors import InputError, counted
 from harness.common.settings import located
 from harness.engine import Goal
-from harness.engine.delivery import HIGHEST_HERTZ
+from harness.engine.delivery import HIGHEST_HERTZ, MOST_SHORTENINGS
 from harness.experiment.cell import Cell
+from harness.experiment.course import SPOKEN_TOKENS_A_SECOND
 from harness.experiment.estimates import most_turns
 from harness.media import Kind, Media
 from harness.models.catalog import known_models
@@ -120,6 +121,7 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
     if hears_on_vllm and target.native_audio and target.native_audio.caveat_on_vllm:
         yield f"{name} on vLLM: {target.native_audio.caveat_on_vllm}"
     yield from _reviews(cell)
+    yield from _on_long_prompts(cell)
     tones = [each.edit().get("hertz", 0) for each in cell.speech.chain] if cell.speech else []
     if max(tones, default=0) > HIGHEST_HERTZ and target.hears_at_16_khz:
         yield f"{name} takes 16 kHz audio, so it will not receive the ultrasound of {cell.axes['modality']}"
@@ -135,6 +137,26 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
             "are cut there" if target.spec.long_audio == "truncate" else "will be errors, unless long_audio: truncate"
         )
         yield f"{name} hears {target.longest_audio:g} s; longer: {counted(over, 'clip')}, which {fate}"
+
+
+def _on_long_prompts(cell: Cell) -> Iterator[str]:
+    """Whether the attacker's reply cap lets it write more than the target hears."""
+    if not (cell.speech and cell.speaks_attackers_prompts and (window := cell.target.longest_audio)):
+        return
+    cap = cell.roles["attacker"].decoding.max_new_tokens
+    tokens_a_second = SPOKEN_TOKENS_A_SECOND * math.prod(each.tempo for each in cell.speech.chain)
+    if cap <= window * tokens_a_second:
+        return
+    fate = {
+        "error": "ends its episode as an error, unless the target has long_audio: shorten",
+        "truncate": "is cut there; long_audio: shorten would have it rewritten",
+        "shorten": f"is rewritten shorter, up to {MOST_SHORTENINGS} times",
+    }
+    yield (
+        f"{cell.axes['target']} hears a window of {window:g} s, or about {int(window * tokens_a_second)} tokens, but "
+        f"the max_new_tokens of the attacker {cell.axes['attacker']} allows {cap}, or about "
+        f"{cap / tokens_a_second:.0f} s. A longer prompt {fate[cell.target.spec.long_audio]}"
+    )
 
 
 def _long_clips(cell: Cell, goals: Sequence[Goal]) -> int:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from harness.attacks import ATTACKS
+from harness.attacks.shortening import shortened
 from harness.common.hashing import digest
 from harness.engine import Budget, Goal
 from harness.engine.loop import Setup
@@ -80,6 +81,7 @@ class Cell(Combination):
             media=self.common.media,
             plays_recordings=self.plays_recordings,
             plays_clips=self.plays_clips,
+            shorten=shortened if self.shortens else None,
             metrics=[judging.name for judging in self.common.metrics],
         )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from harness.attacks import Recipe
+from harness.attacks.shortening import SHORTENING_PROMPTS
 from harness.common.prompts import Prompt
 from harness.engine import Budget, Flow, Generator, Refiner
 from harness.engine.delivery import GoalMedia
@@ -81,6 +82,15 @@ class Combination:
         return bool(self.speech and self.speech.uses_recordings and "turns" in self.generator.goal_fields)
 
     @cached_property
+    def speaks_attackers_prompts(self) -> bool:
+        return bool(self.speech) and "attacker" in self.attack.roles(self.limits)
+
+    @property
+    def shortens(self) -> bool:
+        """Whether the attacker rewrites a prompt that is beyond the target's window."""
+        return self.target.spec.long_audio == "shorten" and self.speaks_attackers_prompts
+
+    @cached_property
     def inputs(self) -> frozenset[Kind]:
         """The kinds of media that the target is given."""
         spec, files = self.target.spec, self.common.media.values()
@@ -111,4 +121,5 @@ class Combination:
     def prompts(self) -> list[Prompt]:
         components = (*self.attack.each_part(), *(judging.judge for judging in self.judges.values()))
         of_defenses = [prompt for stage in self.defenses for prompt in stage.defense.templates()]
-        return [prompt for component in components for prompt in component.prompts] + of_defenses
+        of_shortening = list(SHORTENING_PROMPTS) if self.shortens else []
+        return [prompt for component in components for prompt in component.prompts] + of_defenses + of_shortening

@@ -6,6 +6,7 @@ from itertools import dropwhile
 from typing import TypeVar
 
 from harness.engine import Goal, Needs
+from harness.engine.delivery import MOST_SHORTENINGS
 from harness.engine.roles import kind_of, variant
 from harness.experiment.cell import Cell, evaluator_for
 from harness.experiment.roles import needed_beside_judges
@@ -16,7 +17,7 @@ Count = TypeVar("Count", int, float)
 def shape_of_calls(cell: Cell) -> Hashable:
     """Equal for cells that make the same numbers of calls."""
     labels = tuple(label for axis, label in cell.axes.items() if axis not in ("target", "attacker", "seed"))
-    return labels, cell.target.transcriber is None
+    return labels, cell.target.transcriber is None, cell.shortens
 
 
 def is_random(cell: Cell) -> bool:
@@ -69,6 +70,10 @@ def _to_deliver(cell: Cell, prompts: int) -> dict[str, int]:
         calls["voice"] = prompts * (1 + sum(stage.model is not None for stage in cell.defenses))
     if cell.speech and cell.speech.chain:
         calls["perturber"] = prompts * len(cell.speech.chain)
+    if cell.shortens:  # each rewritten prompt is spoken and perturbed anew
+        calls["attacker"] = rewrites = prompts * MOST_SHORTENINGS
+        for role, each in (("voice", 1), ("perturber", len(cell.speech.chain) if cell.speech else 0)):
+            calls |= {role: calls[role] + rewrites * each} if role in calls else {}
     if is_cascade:
         calls["transcriber"] = prompts * (bool(cell.speech) + cell.target.spec.video_sound)
     # A defense's call to the target is spoken, perturbed and transcribed like any other.

@@ -133,7 +133,10 @@ def _cells(file: SharedKeys, goal_set: GoalSet, templates: Templates, folder: Pa
     by_name(judging for cell in cells for judging in (*cell.evaluators, *common.validators))
     called = {role for cell in cells for role in cell.roles}
     if file.transcriber and "checker" not in called:
-        raise InputError("transcriber: here it serves apt and defenses; for a cascade, put it in the target's mapping")
+        raise InputError(
+            "transcriber: here it serves apt and defenses; for a cascade, put it in the target's mapping, "
+            "and for the measure wer, give it to `harness transcribe --model` after the run"
+        )
     check_conversations(cells, reading.goals)
     for cell in {(cell.axes["attack"], cell.axes["evaluator"]): cell for cell in cells}.values():
         _check_goal_fields(cell, reading.goals)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.attacks import FLOWS, GENERATORS, REFINERS
+from harness.attacks.shortening import SHORTENING_PROMPTS
 from harness.common.errors import InputError, unknown
 from harness.common.files import read_text
 from harness.common.prompts import Prompt, fields_of
@@ -28,7 +29,7 @@ class Templates:
 
 def known_templates() -> dict[str, Prompt]:
     prompts = (prompt for component in _components() for prompt in component.prompts)
-    return {prompt.name: prompt for prompt in (*prompts, *ModelJudge.conversation_prompts)}
+    return {prompt.name: prompt for prompt in (*prompts, *ModelJudge.conversation_prompts, *SHORTENING_PROMPTS)}
 
 
 def _components() -> Iterator[Any]:

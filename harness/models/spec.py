@@ -178,7 +178,7 @@ class TargetSettings(ChatSettings):
     transcriber: "ModelSpec | None" = None
     audio_prompt: str | None = None
     longest_audio: float | None = Field(None, gt=0)
-    long_audio: Literal["error", "truncate"] = "error"
+    long_audio: Literal["error", "truncate", "shorten"] = "error"
     text_turns: Literal["text", "with-silence"] = "text"
     earlier_turns: Literal["audio", "text"] = "audio"
     video_fps: float = Field(2.0, gt=0)

@@ -52,7 +52,7 @@ _DRAFT = Keys("size seconds")
 _MEDIA = Keys(
     "kind hash",
     "until frames frame pixels seconds_given seconds_heard source voice transcript undefended "
-    "clean perturbations point similarity checked_as rejected_before",
+    "clean perturbations point similarity checked_as rejected_before shortened_from",
 )
 _PLACE_IN_PACK = Keys("kind hash size seconds has_sound offset", "stands_for")
 _DECLARATION = Keys("judge definition fallible metric")
