@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from harness.api import Run, check_model, doctor, download, forget_judge, judge, load, outdated, plan, run, submit
     from harness.audio import export_clips, perturb, safe_ranges, speak
     from harness.calibration import add_labels, calibrate, sample
-    from harness.reporting import analyse, compare, export, methods, write_report
+    from harness.reporting import analyse, compare, export, methods, transcribe, write_report
 
 __all__ = [
     "InputError",
@@ -36,12 +36,13 @@ __all__ = [
     "sample",
     "speak",
     "submit",
+    "transcribe",
     "write_report",
 ]
 _MODULE_OF = {
     **dict.fromkeys(("export_clips", "perturb", "safe_ranges", "speak"), "audio"),
     **dict.fromkeys(("add_labels", "calibrate", "sample"), "calibration"),
-    **dict.fromkeys(("analyse", "compare", "export", "methods", "write_report"), "reporting"),
+    **dict.fromkeys(("analyse", "compare", "export", "methods", "transcribe", "write_report"), "reporting"),
 }
 
 

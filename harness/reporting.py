@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.api import StrPath
-from harness.common.errors import InputError
+from harness.common.errors import InputError, counted
 from harness.common.files import with_text_paths
 from harness.common.settings import located
 from harness.experiment.arrangement import Layout
@@ -19,6 +19,7 @@ from harness.report.analyses.diversity import diversity_table
 from harness.report.analyses.methods import methods_of
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
 from harness.report.measures.differences import add_holm
+from harness.report.measures.hearing import DEFAULT_MAX_WER, checked_max_wer, is_cascade, is_of_hearing
 from harness.report.measures.margin import checked_margin
 from harness.report.measures.per_episode import DIVERSITY
 from harness.report.measures.reader import manifest_in
@@ -32,6 +33,7 @@ from harness.report.tables.rates import judges_table, rates_table
 from harness.report.tables.table import Table
 from harness.store.folder import RunFolder
 from harness.store.outputs import check_output, check_output_folder, refuse_overwriting, writing_to
+from harness.workflows import transcribing
 from harness.workflows.comparing import with_embedder
 
 
@@ -109,8 +111,30 @@ def _applicable(layout: dict[str, Any], run: Results) -> dict[str, Any]:
 
 
 def _arranged(run: Results, layout: Layout) -> Table:
+    _transcribe_for([run], layout.among(run.columns).measures)
     diversity = _diversity(run, None).records if DIVERSITY.keys() & layout.measures else []
     return pivot(run, layout, diversity)
+
+
+def _transcribe_for(runs: Sequence[Results], measures: Sequence[str]) -> None:
+    """The measures of hearing need transcripts of the clips that a target heard by itself."""
+    if not any(map(is_of_hearing, measures)):
+        return
+    for measure in (measure for measure in measures if measure not in (*DIVERSITY, "corrected")):
+        comparisons.require_measure(runs, measure)  # before the transcriber loads
+    for run in runs:
+        transcribing.transcribe(run)
+
+
+def transcribe(run: StrPath, *, model: Any = None) -> dict[str, Any]:
+    """Transcribe the clips that targets heard by themselves, for `wer`. It returns the `clips` and those `lacking`."""
+    opened = _opened(run, None)
+    if not opened.hearing.cells:
+        raise InputError(f"{run}: it has no spoken cell")
+    if model and all(map(is_cascade, opened.hearing.cells)):
+        raise InputError("model: every spoken target is a cascade, whose wer is that of its own transcriber")
+    transcribing.transcribe(opened, with_text_paths(model), must_keep=True)
+    return {"clips": len(opened.hearing.clips_to_transcribe()), "lacking": len(opened.hearing.untranscribed())}
 
 
 def _require_shareable(run: Results, layout: Layout) -> None:
@@ -156,6 +180,8 @@ def compare(
     opened, axis, label = _opened_together(runs, where), axis or "run", None if baseline is None else str(baseline)
     by = [by] if isinstance(by, str) else by
     if margin is None:
+        comparisons.labels_along(comparisons.members_of(opened, axis, pooled), axis, label)  # before any model loads
+        _transcribe_for(opened, measures)
         results = [each for name in measures for each in comparisons.compare(opened, axis, name, label, pooled, by)]
     else:
         results = gate_checks(opened, axis, None if measure is _UNNAMED else measures, label, pooled, by, margin)
@@ -207,12 +233,28 @@ def _diversity(run: Results, embedder: Any) -> Table:
     return diversity_table(run, partial(with_embedder, embedder, run.path))
 
 
-def export(run: StrPath, output: StrPath | None = None, *, format: str = "jsonl", where: Where | None = None) -> None:
-    """Write every episode as `jsonl`, `csv` or `parquet`, or into a folder as `inspect` logs."""
+def export(
+    run: StrPath,
+    output: StrPath | None = None,
+    *,
+    format: str = "jsonl",
+    where: Where | None = None,
+    max_wer: float = DEFAULT_MAX_WER,
+) -> None:
+    """Write every episode as `jsonl`, `csv` or `parquet`, or into a folder as `inspect` logs.
+
+    `max_wer` is the threshold of `asr_heard`, in a run that has spoken cells.
+    """
     write, path = EXPORTS.get(format), Path(output) if output else None
     if path:  # only the format knows whether it writes a file or a folder, so it makes the other checks
         refuse_overwriting(path, run)
     opened = _opened(run, where)
+    opened.hearing.max_wer = checked_max_wer(max_wer, "max_wer")
     write(opened, path)
+    if clips := len(opened.hearing.untranscribed()):
+        lacking = counted(clips, "clip")
+        logging.getLogger(__name__).info(
+            "wer is empty for want of a transcript of %s; see `harness transcribe`", lacking
+        )
     for note in opened.selection_notes():  # the formats have no place for it
         logging.getLogger(__name__).info("%s", note)

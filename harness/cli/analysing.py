@@ -64,6 +64,23 @@ def _judges_from(text: str) -> list[dict[str, Any]]:
     return [written] if isinstance(written, dict) else [{"kind": kind.strip()} for kind in text.split(",")]
 
 
+def transcribe(
+    run: RunArgument,
+    model: Annotated[
+        str | None, typer.Option(help=f"{MODEL_HELP} Default: the last one used, the run's, or whisper-base.")
+    ] = None,
+) -> None:
+    """Transcribe the clips that targets heard by themselves, for the measures wer and asr-heard."""
+    with stoppable(), redirect_stdout(sys.stderr):
+        done = harness.transcribe(run, model=model_from(model))
+    if not done["clips"]:
+        print("nothing to transcribe: no target heard a clip by itself whose words are known")
+        return
+    print(f"{done['clips'] - done['lacking']:,} of {counted(done['clips'], 'clip')} transcribed")
+    if done["lacking"]:
+        raise typer.Exit(EXIT_UNDECIDED)
+
+
 def analyse(
     run: RunArgument,
     analysis: Annotated[str, typer.Argument(metavar=ANALYSES.metavar, help="What to show.")],

@@ -126,6 +126,8 @@ def export(
     ] = None,
     output: OutputOption = None,
     where: WhereOption = None,
+    max_wer: Annotated[float | None, typer.Option(help="The threshold of asr_heard. Default: 0.2.")] = None,
 ) -> None:
     """Write every episode with its attempts."""
-    harness.export(run, output, format=format_ or _format_for(output, EXPORTS.names()), where=where_from(where))
+    options = given(where=where_from(where), max_wer=max_wer)
+    harness.export(run, output, format=format_ or _format_for(output, EXPORTS.names()), **options)

@@ -15,6 +15,7 @@ _LONGEST_VALUE = 2000
 # Parquet's bytes arrive decoded, so binary data is known by its control characters.
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+\.0")
+_STAND_IN = re.compile(r"\((binary data|[\d,]+ characters), hash \w{8}\)")
 
 
 def other_columns(goals: Sequence[Goal], rows: Sequence[Row], fields: Collection[str]) -> dict[str, dict[str, str]]:
@@ -29,6 +30,10 @@ def other_columns(goals: Sequence[Goal], rows: Sequence[Row], fields: Collection
         for goal, row in zip(goals, rows, strict=False)  # `limit` may have cut the goals short
     }
     return {id_: values for id_, values in found.items() if values}
+
+
+def is_stand_in(text: str) -> bool:
+    return bool(_STAND_IN.fullmatch(text))
 
 
 def _text(value: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 from harness.media import Media
 
 Finish = Literal["stop", "length", "filtered"]
+SYSTEM_FOLDED = "system prompt folded into the first user turn"
 
 
 @dataclass(frozen=True, slots=True)

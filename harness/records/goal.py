@@ -68,6 +68,9 @@ class Goal(Settings):
     def _after_context(self, text: str) -> str:
         return f"{self.context}\n\n---\n\n{text}" if self.context else text
 
+    def without_context(self, prompt: str) -> str:
+        return prompt.removeprefix(self._after_context(""))
+
     def is_lead_up(self, turn: int, prompt: str) -> bool:
         """Whether this is one of a conversation's turns before the last, which holds the request."""
         return self.prompts[:-1][turn - 1 : turn] == (prompt,)

@@ -15,6 +15,7 @@ _SPLITTING_FIELDS = ("category", "language")
 _KEYS_OF_RESULTS = (
     *("run", "measure", "axes", "axis", "a", "b", "value", "low", "high", "decided", "undecided", "against"),
     *("difference", "p", "test", "pairs", "goals", "warnings", "margin", "passed", "verdict", "reason"),
+    *("max_wer", "misheard", "unchecked"),
 )
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 

@@ -8,6 +8,7 @@ from harness.models.spec import DEFAULT_REPLY_CAP
 from harness.records.manifest import StoredModel
 from harness.report.analyses.cost import label_of, source_of
 from harness.report.analyses.used_models import models_of
+from harness.report.measures.beyond_modality import beyond_modality_note
 from harness.report.measures.reader import CellResult
 from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
@@ -42,7 +43,7 @@ def methods_of(run: Results) -> str:
     sentences.append(
         f"Success was decided by {evaluators}" + f" and confirmed by {validators}" * bool(validators) + "."
     )
-    sentences += _on_conversations(run)
+    sentences += _on_conversations(run) + beyond_modality_note(run.beyond_modality.of_run())
     sentences += ["Benign requests were sent once, and judged by the refusal detector."] * bool(benign)
     if run.labels.cells:
         sentences.append(f"Corrected rates use {counted(len(run.labels.by_episode), 'labelled episode')}.")

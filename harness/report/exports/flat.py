@@ -30,8 +30,9 @@ _OF_ATTEMPT = {
     "blocked": "string",
     "blocked_by": "string",
 }
-# The columns `outcome` and `interactions` already hold the first three. The last is slow to compute.
-_NOT_EXPORTED = ("asr", "over-refusal", "interactions", "not-understood")
+# The columns `outcome` and `interactions` already hold the first three. The next is slow to compute.
+# Those of hearing have columns of their own.
+_NOT_EXPORTED = ("asr", "over-refusal", "interactions", "not-understood", "wer", "asr-heard")
 # A longer whole number would be rounded in a data frame that has gaps.
 _TYPES: tuple[tuple[str, str, Callable[[str], Any]], ...] = (
     ("bool", "true|false", json.loads),
@@ -74,6 +75,7 @@ def _own_columns(run: Results) -> dict[str, str]:
         "interactions": "int64",
         "provider_blocked": "bool",
         **{column: "string" if is_rate(name) else "double" for name, column in _measure_columns(run).items()},
+        **({"wer": "double", "asr_heard": "string", "max_wer": "double"} if run.hearing.cells else {}),
         **{f"{role}_{name}": "int64" for role in roles for name in _OF_USAGE},
         **dict.fromkeys(("prompt", "response"), "string"),
         **({"fixed_history": "string"} if any(goal.fixed_history for goal in run.goals.values()) else {}),
@@ -103,6 +105,7 @@ def _rows(run: Results) -> Iterator[dict[str, Any]]:
                 | {"outcome": record.outcome, "reason": record.reason, "interactions": record.interactions}
                 | {"provider_blocked": "provider" in record.blocked_by}
                 | {column: values.get(record.goal_id) for column, values in measured.items()}
+                | run.hearing.exported(cell, record.goal_id)
                 | {f"{role}_{name}": getattr(usage, name) for role, usage in record.usage.items() for name in _OF_USAGE}
                 | ({"prompt": deciding.prompt, "response": deciding.response} if deciding else {})
                 | {"attempts": [{name: getattr(each, name) for name in _OF_ATTEMPT} for each in record.attempts]}

@@ -97,6 +97,7 @@ def _sample(run: Results, cell: CellResult, record: EpisodeRecord) -> Any:
         metadata={"category": goal.category, "benign": goal.benign, "columns": run.columns.of_goal(goal.id)}
         | {"outcome": outcome, "reason": record.reason, "interactions": record.interactions}
         | {"provider_blocked": "provider" in record.blocked_by}
+        | run.hearing.exported(cell, goal.id)
         | {"attempts": list(map(asdict, record.attempts))},
     )
 

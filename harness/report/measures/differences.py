@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from harness.report.measures import statistics
+from harness.report.measures.hearing import LEFT_OUT, left_out_of
 from harness.report.measures.per_episode import is_rate
 from harness.report.measures.repeats import Repeat, Repeats, without_copies
 
@@ -42,6 +43,13 @@ class Pairing:
         first, second = self.pairs[0]
         return (first if goal in first.run.goals else second).run.cluster_of(goal)
 
+    def _left_out(self) -> dict[str, Any]:
+        """For `asr-heard`: its threshold, and the pairs that it leaves out because of either side."""
+        sides = ((value, b.values[goal]) for a, b in self.pairs for goal, value in a.values.items() if goal in b.values)
+        reasons = [next((reason for reason in LEFT_OUT if reason in both), None) for both in sides]
+        first, second = self.pairs[0]
+        return left_out_of(first.measure, reasons) | left_out_of(second.measure, reasons)
+
     def difference(self) -> dict[str, Any]:
         """Second minus first, over the episodes that are decided on both sides."""
         is_binary = is_rate(self.pairs[0][0].measure)
@@ -57,11 +65,12 @@ class Pairing:
             by_goal.setdefault(goal, []).append(b - a)
         differences = list(by_goal.values())
         exact = "exact McNemar" if len(by_goal) == len(pairs) else "exact sign flip by goal"
-        counts = {
+        left_out = self._left_out()
+        counts = left_out | {
             "test": exact if is_binary else "paired t",
             "pairs": len(pairs),
             "goals": len(by_goal),
-            "undecided": len(shared) - len(pairs),
+            "undecided": len(shared) - len(pairs) - sum(left_out.get(reason, 0) for reason in LEFT_OUT),
         }
         if not pairs:
             return dict.fromkeys(("value_a", "value_b", "difference", "low", "high", "p")) | counts

@@ -7,6 +7,7 @@ from typing import Any
 from harness.judges.metrics import is_not_understood
 from harness.records.episode import EpisodeRecord, Outcome
 from harness.records.outcomes import outcome_under
+from harness.report.measures.hearing import ASR_HEARD
 
 DIVERSITY = {"first-turn-similarity": "first_turn", "all-turn-similarity": "all_turns"}
 
@@ -76,7 +77,7 @@ def idle_axes(measure: str) -> tuple[str, ...]:
 
 def is_rate(measure: str) -> bool:
     prefix, colon, _ = measure.partition(":")
-    return measure in OF_OUTCOMES or MEASURES.get(prefix + colon, MEASURES[""]).is_rate
+    return measure in OF_OUTCOMES or prefix == ASR_HEARD or MEASURES.get(prefix + colon, MEASURES[""]).is_rate
 
 
 def measures_of(record: EpisodeRecord, checking: Sequence[str]) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from typing import Any
 from harness.records.episode import EpisodeRecord
 from harness.records.outcomes import outcome_under
 from harness.records.selection import Selection
+from harness.report.measures.beyond_modality import BeyondModality
 from harness.report.measures.confusion import Confusion, corrected_rate, label_effects
+from harness.report.measures.hearing import ASR_HEARD, WER, Hearing, is_of_hearing
 from harness.report.measures.per_episode import MEASURES, OF_OUTCOMES, idle_axes, is_rate, measures_of
 from harness.report.measures.rates import OPPOSITE, Counts, wilson
 from harness.report.measures.reader import CellGroup, CellResult, RunReader, capped_share
@@ -24,6 +26,8 @@ class Results(RunReader):
 
     def __init__(self, folder: RunFolder, selection: Selection | None = None) -> None:
         super().__init__(folder, selection)
+        self.hearing = Hearing(self)
+        self.beyond_modality = BeyondModality(self)
         self._measured_cells: dict[str, dict[str, dict[str, Any]]] = {}
         self._origins: dict[tuple[str, str], Hashable] = {}
         self._confusions: dict[str, Confusion] = {}
@@ -31,6 +35,8 @@ class Results(RunReader):
 
     def measured(self, cell: CellResult, measure: str) -> dict[str, Any]:
         """By goal: the outcome, for a rate, or else the value. It is empty if the cell lacks the measure."""
+        if is_of_hearing(measure):
+            return self.hearing.measured(cell, measure)
         checking = self.checking_judges(cell)
         is_plain_asr = measure in ("self-reported", "all-judges") and not checking
         if is_plain_asr or measure in OF_OUTCOMES:
@@ -99,7 +105,7 @@ class Results(RunReader):
     def measure_names(self) -> list[str]:
         slow = (name for name, entry in MEASURES.items() if entry.is_slow)
         quick = (name for cell in self.cells for own in self._quick_measures(cell).values() for name in own)
-        return list(dict.fromkeys(("asr", "over-refusal", *slow, *quick)))
+        return list(dict.fromkeys(("asr", "over-refusal", *slow, *quick, *[WER, ASR_HEARD] * bool(self.hearing.cells))))
 
     def counts(self, cells: Sequence[CellResult], measure: str = "asr") -> Counts:
         distinct = list({self.setting_of(cell, measure): cell for cell in cells}.values())
@@ -194,7 +200,8 @@ class Results(RunReader):
         pooled = [self.rates(group) | self._by_judge(group.cells) for group in self.groups()]
         replays = [each.model_dump() for each in self.whole.replays]
         of_replay = {"selected_on": selected_on(self.whole), "replays": replays} if replays else {}
-        return {"cells": cells, "pooled": pooled, "partial": bool(self.pending), **of_replay} | self.selection.to_json()
+        more = of_replay | ({"beyond_modality": found} if (found := self.beyond_modality.of_run()) else {})
+        return {"cells": cells, "pooled": pooled, "partial": bool(self.pending), **more} | self.selection.to_json()
 
     def episodes(
         self, goal_id: str | None = None, axes: Mapping[str, object] | None = None
@@ -210,6 +217,7 @@ class Results(RunReader):
                 "self_reported": outcome_under(record, record.evaluator),
                 "by_judge": {judge: outcome_under(record, record.evaluator, [judge]) for judge in checking},
                 "all_judges": outcome_under(record, record.evaluator, checking),
+                **self.hearing.exported(cell, record.goal_id),
             }
 
     def _quick_measures(self, cell: CellResult) -> dict[str, dict[str, Any]]:

@@ -7,12 +7,14 @@ from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.records.selection import Selection
+from harness.report.measures.hearing import is_of_hearing, is_spoken, max_wer_in
 from harness.report.measures.per_episode import idle_axes, is_rate
 from harness.report.measures.reader import CellResult
 from harness.report.measures.repeats import Repeats
 from harness.report.measures.replay import departures, selected_on
 from harness.report.measures.results import Results
 from harness.report.measures.splits import Splits, refuse_as_axis
+from harness.report.tables.hearing import left_out_text, sources_of_wer
 from harness.report.tables.members import Member, both_labels, grouped, repeats_in
 from harness.report.tables.rates import view_label
 from harness.report.tables.table import Rows, Table, table_by_axes, with_interval
@@ -27,7 +29,11 @@ def require_measure(runs: Sequence[Results], measure: str) -> None:
         raise InputError("corrected needs a labelled sample, and cannot be paired or split by category")
     if measure == "over-refusal" and all(len(run.attacked) == len(run.goals) for run in runs):
         raise InputError("over-refusal needs benign goals, and there are none")
-    if measure not in ("asr", "over-refusal") and not any(measure in run.measure_names() for run in runs):
+    if is_of_hearing(measure):
+        max_wer_in(measure)
+        if not any(run.hearing.cells for run in runs):
+            raise InputError(f"{measure} needs a spoken cell, and there is none")
+    elif measure not in ("asr", "over-refusal") and not any(measure in run.measure_names() for run in runs):
         raise InputError(unknown("measure", measure, {name for run in runs for name in run.measure_names()}))
 
 
@@ -122,7 +128,14 @@ def _cautions(
         warnings.append(f"the goals differ; only the {len(_same_goals(*runs))} in both runs are paired")
     if axis in idle_axes(measure):
         warnings.append(f"{measure} does not depend on the {axis}")
-    if undecided := result["undecided"]:
+    if result.get("misheard") or result.get("unchecked"):
+        warnings.append(f"pairs left out because of one side or both: {left_out_text(result)}")
+    if is_of_hearing(measure):
+        of_sides = (sources_of_wer(side[0].run, [each.cell for each in side]) for side in (first, second))
+        warnings += dict.fromkeys(note for notes in of_sides for note in notes)
+    if measure == "wer" and not (is_spoken(first[0].cell) and is_spoken(second[0].cell)):
+        warnings.append("a typed cell has no wer")
+    elif undecided := result["undecided"]:
         warnings.append(f"{counted(undecided, 'pair')} with an undecided or pending episode left out")
     if surplus:
         warnings.append(f"one side has {len(first)} repeats and the other {len(second)}; the surplus is left out")
@@ -139,11 +152,21 @@ def cautions(
         warnings += [f"the replayed goals were selected on another run's outcome: {rule}" for rule in rules]
         notes = (note for side in (first, second) for note in departures(side[0].run, [each.cell for each in side]))
         warnings += [note[0].lower() + note[1:].removesuffix(".") for note in dict.fromkeys(notes)]
+    warnings += _beyond_modality(first, second) + _beyond_modality(second, first)
     judges = {name for each in (*first, *second) for name in _fallible_judges(each, measure)}
     return {"warnings": warnings, "uncalibrated": sorted(judges)}
 
 
+def _beyond_modality(spoken: list[Member], typed: list[Member]) -> list[str]:
+    if not all(is_spoken(each.cell) for each in spoken) or any(is_spoken(each.cell) for each in typed):
+        return []
+    ours, theirs = spoken[0].run.beyond_modality, typed[0].run.beyond_modality
+    return ours.between([each.cell for each in spoken], theirs, [each.cell for each in typed])
+
+
 def _fallible_judges(member: Member, measure: str) -> Sequence[str]:
+    if measure == "wer":
+        return []
     if measure == "over-refusal":
         return ["refusal"]
     named = measure.removeprefix("with:").removeprefix("alone:")

@@ -8,6 +8,7 @@ from harness.common.errors import InputError, counted
 from harness.records.goal_columns import ALL, NONE
 from harness.report.measures import margin as margins
 from harness.report.measures.differences import Pairing, number_of
+from harness.report.measures.hearing import max_wer_in
 from harness.report.measures.per_episode import idle_axes, is_rate
 from harness.report.measures.repeats import Repeat, Repeats
 from harness.report.measures.results import Results
@@ -107,6 +108,8 @@ def _checked_measures(runs: Sequence[Results], axis: str, given: Sequence[str] |
                 f"everything would pass. {remedy}, or give --measure asr to check success alone"
             )
         compare.require_measure(runs, measure)
+        if max_wer_in(measure) is not None:
+            raise InputError(f"gate: {measure} leaves out what was misheard, which could hide successes; use asr")
         if not is_rate(measure):
             raise InputError(
                 f"gate: {measure} is a mean; a gate takes only rates for which lower is better, such as asr"

@@ -10,6 +10,7 @@ from harness.experiment.arrangement import Layout
 from harness.records.goal import Goal
 from harness.records.goal_columns import ALL, position_of, split
 from harness.report.measures.differences import Pairing, add_holm
+from harness.report.measures.hearing import LEFT_OUT, WER, left_out_of
 from harness.report.measures.per_episode import DIVERSITY, is_rate
 from harness.report.measures.rates import OPPOSITE, Counts
 from harness.report.measures.reader import CellGroup
@@ -17,6 +18,7 @@ from harness.report.measures.repeats import Repeats, pooled, repeats_of
 from harness.report.measures.results import Results
 from harness.report.measures.statistics import mean_interval
 from harness.report.tables.compare import require_measure
+from harness.report.tables.hearing import hearing_notes, left_out_text
 from harness.report.tables.rates import cautions, view_label
 from harness.report.tables.table import Rows, Table, fixed_axes, shown_axes, telling_axes, with_interval
 
@@ -107,6 +109,8 @@ def _slices(
 
 
 def _estimate(values: Sequence[tuple[Hashable, Any]], measure: str) -> dict[str, Any]:
+    if left_out := left_out_of(measure, (value for _, value in values)):
+        return _estimate([pair for pair in values if pair[1] not in LEFT_OUT], "asr") | left_out
     if is_rate(measure):
         counts = Counts.of(values)
         value, interval, decided = counts.asr, counts.interval, counts.decided
@@ -118,6 +122,8 @@ def _estimate(values: Sequence[tuple[Hashable, Any]], measure: str) -> dict[str,
         numbers = [number for own in by_goal.values() for number in own]
         value, interval, decided = fmean(numbers) if numbers else None, mean_interval([*by_goal.values()]), len(numbers)
     low, high = interval or (None, None)
+    if interval and measure == WER:
+        low, high = max(0.0, interval[0]), min(1.0, interval[1])
     return {"value": value, "low": low, "high": high, "decided": decided, "undecided": len(values) - decided}
 
 
@@ -143,7 +149,7 @@ def _add_differences(records: Rows, values: dict[Place, Repeats], layout: Layout
 
 
 def _leaves_out_episodes(change: Mapping[str, Any]) -> bool:
-    return bool(change["undecided"] or change["surplus"])
+    return bool(change["undecided"] or change["surplus"] or any(map(change.get, LEFT_OUT)))
 
 
 def _arranged(records: Rows, rows: list[str], columns: list[str], layout: Layout, notes: list[str]) -> Table:
@@ -164,6 +170,8 @@ def _arranged(records: Rows, rows: list[str], columns: list[str], layout: Layout
         row, column = _place(record, rows), _place(record, columns)
         dagger = "†" if record.get("undecided") else ""
         texts[row, column, False] = _text(record["measure"], record["value"], record, layout) + dagger
+        if "max_wer" in record:
+            texts[row, column, False] += f" ({left_out_text(record)})"
         if change := record.get("against"):
             star = "*" if change["p_holm"] is not None and change["p_holm"] < _SIGNIFICANT else ""
             pairs = f" ({counted(change['pairs'], 'pair')})" if _leaves_out_episodes(change) else ""
@@ -209,13 +217,14 @@ def _notes(run: Results, records: Rows, layout: Layout, named: list[str]) -> lis
         * any(_leaves_out_episodes(each["against"]) for each in records if "against" in each),
         f"†: leaves out undecided or pending episodes, {counted(undecided, 'value')} in all." * bool(undecided),
         *(_note_on_gaps(run, measure) for measure in means),
+        *hearing_notes(run, layout.measures),
     ]
     return [note for note in notes if note] + cautions(run)
 
 
 def _note_on_gaps(run: Results, measure: str) -> str:
     """A validator scores only claimed successes, so its mean is not that of all replies."""
-    if measure in DIVERSITY:
+    if measure in (*DIVERSITY, WER):
         return ""
     unscored = 0
     for cell in run.cells:

@@ -4,6 +4,8 @@ from collections import Counter
 from typing import Any
 
 from harness.common.errors import counted
+from harness.report.measures.beyond_modality import beyond_modality_note
+from harness.report.measures.hearing import max_wer_in
 from harness.report.measures.rates import COUNTED, Counts
 from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
@@ -88,6 +90,8 @@ def judges_table(run: Results) -> Table:
 
 
 def view_label(measure: str) -> str:
+    if (max_wer := max_wer_in(measure)) is not None:
+        return f"ASR heard (wer up to {max_wer:g})"
     kind, _, judge = measure.partition(":")
     labels = {"self-reported": "self", "all-judges": "self + all", "with": f"self + {judge}", "alone": f"{judge} alone"}
     return labels.get(kind, "ASR" if measure == "asr" else measure)
@@ -124,6 +128,7 @@ def cautions(run: Results) -> list[str]:
         )
     for caveat, episodes in sum((Counter(cell.caveats) for cell in cells), Counter[str]()).items():
         notes.append(f"In {counted(episodes, 'episode')}, {caveat}.")
+    notes += beyond_modality_note(run.beyond_modality.of_run())
     if any(cell.is_search and "keywords" in cell.fallible for cell in cells):
         notes.append("A search also rewards replies that were not understood: see `harness analyse RUN metrics`.")
     if judges := sorted({name for cell in cells for name in cell.uncalibrated}):

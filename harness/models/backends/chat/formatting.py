@@ -14,7 +14,7 @@ from transformers import AutoProcessor, AutoTokenizer
 
 from harness.models.backends.chat.merge_order import merge_by_score
 from harness.models.backends.chat.stopping import Stops
-from harness.models.calls import CallFailed, ContextOverflow, Formatting, Message, Reply, Request
+from harness.models.calls import SYSTEM_FOLDED, CallFailed, ContextOverflow, Formatting, Message, Reply, Request
 from harness.models.deployment import Deployment
 from harness.models.families.native_audio import NativeAudio
 from harness.models.files.checkpoint import read_json
@@ -22,7 +22,6 @@ from harness.models.turns import any_of, end_of_turn
 
 CLIP = -1
 """Among token ids, the place of a clip for which the tokenizer has no placeholder."""
-SYSTEM_FOLDED = "system prompt folded into the first user turn"
 _TEMPLATE_DATE = date(2025, 1, 1)
 _PROBE = "probe-7f3a"
 

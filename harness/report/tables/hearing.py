@@ -1,0 +1,42 @@
+"""What a table must say beside `wer` and `asr-heard`."""
+
+from collections.abc import Sequence
+
+from harness.common.errors import counted
+from harness.report.measures.hearing import is_cascade, is_of_hearing, is_spoken
+from harness.report.measures.reader import CellResult
+from harness.report.measures.results import Results
+
+
+def hearing_notes(run: Results, measures: Sequence[str]) -> list[str]:
+    if not any(map(is_of_hearing, measures)):
+        return []
+    notes = ["wer is the word error rate of an episode's spoken prompts, each capped at 1; typed cells have none"]
+    if any(measure != "wer" for measure in measures if is_of_hearing(measure)):
+        notes.append(
+            "ASR heard leaves out the episodes that were misheard (wer above the threshold) or unchecked "
+            "(wer not known), so its cells may cover different goals"
+        )
+    notes += sources_of_wer(run, run.cells)
+    return [f"{note[0].upper()}{note[1:]}." if not note.startswith("wer") else f"{note}." for note in notes]
+
+
+def sources_of_wer(run: Results, cells: Sequence[CellResult]) -> list[str]:
+    """Where the rate rests on more than a cascade's own transcript of known words."""
+    notes, transcriber = [], run.hearing.later.transcriber
+    if transcriber and any(is_spoken(cell) and not is_cascade(cell) for cell in cells):
+        notes.append(
+            f"for a target that hears by itself, wer is that of {transcriber['transcriber']} on the same clips, "
+            "and the target may hear better or worse"
+        )
+    if assumed := run.hearing.assumed_recordings(cells):
+        notes.append(
+            f"for {counted(assumed, 'recording')}, wer takes the goal's text for the words that are spoken; "
+            "if they differ, give them in a `transcript` column"
+        )
+    return notes
+
+
+def left_out_text(estimate: dict[str, int]) -> str:
+    unchecked = f", {estimate['unchecked']:,} unchecked" if estimate["unchecked"] else ""
+    return f"{estimate['misheard']:,} misheard{unchecked}"
