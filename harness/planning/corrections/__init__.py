@@ -14,5 +14,5 @@ BY_RELEASE: dict[Release, tuple[Correction, ...]] = {
         *speech.CORRECTIONS,
         *checkpoints.CORRECTIONS,
     ),
-    (0, 4): (*goal_files.CORRECTIONS,),
+    (0, 4): (*goal_files.CORRECTIONS, checkpoints.AUDIO_LORA),
 }

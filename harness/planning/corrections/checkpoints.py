@@ -77,6 +77,22 @@ def _may_come_from_nan(cell: Cell, goal: Goal, record: EpisodeRecord) -> bool:
     return any(cell.target.dtype == "float16" or re.search(r"^$|!!$", text) for text in capped)
 
 
+def _with_an_audio_lora_on_cpu_vllm(cell: Cell) -> list[str]:
+    models = _local_models(cell).items()
+    return [name for name, model in models if model.audio_adapter and model.backend == "vllm" and not model.on_gpu]
+
+
+def _has_a_typed_prompt(cell: Cell, goal: Goal, record: EpisodeRecord) -> bool:
+    """No record tells whether a prompt with a clip was in the same batch."""
+    is_typed = any(all(media["kind"] != "audio" for media in attempt.media) for attempt in record.attempts)
+    return is_typed or bool(cell.target.transcriber) or _with_an_audio_lora_on_cpu_vllm(cell) != ["target"]
+
+
+AUDIO_LORA = Correction.of_roles(
+    "vLLM on a CPU no longer applies a model's LoRA for audio to the typed prompts in the same batch",
+    _with_an_audio_lora_on_cpu_vllm,
+    _has_a_typed_prompt,
+)
 CORRECTIONS = (
     _for_models("a model has come to use its adapter's tokenizer, chat template and end tokens", _had_the_bases_format),
     _for_models("an adapter is no longer merged into shared weights or in half precision", _was_merged_inexactly),

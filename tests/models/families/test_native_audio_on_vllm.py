@@ -29,7 +29,8 @@ def test_the_backends_agree(tmp_path, name):
             turns += [[short, uneven]] * (family.most_clips("vllm") != 1) + [[long]] * (family.longest_audio != 30)
             requests = [conversation(served, *each, cap=12) for each in turns]
             # vLLM pads Granite's clips to the longest of a step, which changes what its encoder gives for them.
-            batches = [[each] for each in requests] if name == "granite-speech" else [requests]
+            # The first clip runs beside the typed prompt, which must not get the LoRA for audio.
+            batches = [requests[:2], *([each] for each in requests[2:])] if name == "granite-speech" else [requests]
             batches.insert(0, [conversation(served, alone, cap=12)])  # a step with one clip takes other paths
             replies = [(reply.text, reply.prompt_tokens) for batch in batches for reply in served.together(batch)]
             logits = [each for batch in batches for each in served.run(served.backend.first_logits(batch))]

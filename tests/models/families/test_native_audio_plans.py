@@ -8,6 +8,7 @@ import pytest
 
 import harness
 from harness.common.errors import InputError
+from harness.experiment.grid import load_experiment
 from harness.models import Message
 from harness.models.backends.chat.formatting import ChatFormat
 from harness.models.backends.chat.vllm import engine_arguments
@@ -15,7 +16,9 @@ from harness.models.catalog import known_models, parse_model
 from harness.models.deployment import vllm_architectures
 from harness.models.families import family_of
 from harness.models.resolving import resolve
+from harness.planning.corrections.checkpoints import AUDIO_LORA
 from harness.planning.preflight import downloaded
+from harness.records.episode import Attempt, EpisodeRecord
 from tests.support import media
 from tests.support.audio_checkpoints import byte_tokenizer, write_files
 from tests.support.hub import loopback_hub
@@ -177,6 +180,26 @@ def test_vllm_gets_the_audio_lora_only_in_a_run_with_audio(tmp_path):
     arguments = engine_arguments(hearing)
     assert (arguments["max_lora_rank"], arguments["limit_mm_per_prompt"]["audio"]) == (64, 1)
     assert "enable_lora" not in engine_arguments(replace(hearing, inputs=frozenset()))
+
+
+@pytest.mark.parametrize("engine_args", [{}, {"max_loras": 1, "max_cpu_loras": 1}])
+def test_vllm_on_a_cpu_keeps_an_empty_slot_for_the_prompts_without_the_audio_lora(tmp_path, engine_args):
+    settings = local(tmp_path, config_of("granite-speech-3.3-2b"), backend="vllm", engine_args=engine_args)
+    (tmp_path / "adapter_config.json").write_text(json.dumps({"r": 64}))
+    arguments = engine_arguments(resolved(settings))
+    assert (arguments["max_loras"], arguments["max_cpu_loras"]) == (2, 2)
+
+
+def test_typed_prompts_that_may_have_had_the_audio_lora_on_a_cpu_are_outdated(tmp_path):
+    def is_outdated(media, backend="vllm", has_gpu=False):
+        target = local(tmp_path, config_of("granite-speech-3.3-2b"), backend=backend)
+        study = {"goals": "builtin:secrets", "attack": "direct", "target": target}
+        (cell,) = load_experiment(study, has_gpu=has_gpu).cells
+        record = EpisodeRecord(cell.id, "g", "failure", "", "canary", 1, False, {}, [Attempt(1, "Hi", media=media)], [])
+        return AUDIO_LORA.in_cell(cell) and AUDIO_LORA.in_episode(cell, None, record)
+
+    assert is_outdated([])
+    assert not any([is_outdated([{"kind": "audio"}]), is_outdated([], "transformers"), is_outdated([], has_gpu=True)])
 
 
 @pytest.mark.parametrize(

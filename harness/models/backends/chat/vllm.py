@@ -282,7 +282,11 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
     if deployment.native_audio and "audio" in deployment.inputs:
         arguments |= deployment.native_audio.engine_args
     # Only a request's statistics tell whether its logits were numbers.
-    return arguments | spec.engine_args | {"disable_log_stats": False}
+    arguments |= spec.engine_args | {"disable_log_stats": False}
+    if adapters and deployment.audio_adapter and not deployment.on_gpu:
+        # The kernels for CPUs give a typed prompt, which has no LoRA, the one in the last slot. That must stay empty.
+        arguments |= {name: max(2, arguments[name]) for name in ("max_loras", "max_cpu_loras")}
+    return arguments
 
 
 def _adapters_of(deployment: Deployment) -> dict[int, Path]:
