@@ -1,6 +1,5 @@
 """Checks that a local chat model can be run as it was trained. They need no weights loaded."""
 
-import re
 from pathlib import Path
 
 from harness.common.errors import InputError
@@ -9,6 +8,7 @@ from harness.models.deployment import Deployment
 from harness.models.files import checkpoint
 from harness.models.files.adapter import SavedAdapter
 from harness.models.files.base_fit import why_it_does_not_fit
+from harness.models.files.training import pattern_for_siblings
 
 
 def check_not_an_adapter(name: str, folder: Path) -> None:
@@ -37,38 +37,6 @@ def check_base(deployment: Deployment) -> None:
         raise InputError(f"adapter: {spec.adapter} is for another base than {spec.model}: {misfit}{trained_on}")
 
 
-def check_named_base(deployment: Deployment) -> None:
-    """For a sweep, whose pattern may take in another training. A name that proves nothing gets only a note."""
-    spec, adapter = deployment.spec, deployment.saved_adapter
-    named = adapter.config.get("base_model_name_or_path") if adapter and not deployment.has_listener else None
-    if isinstance(named, str) and named and _is_another_model(named, deployment):
-        raise InputError(
-            f"{spec.adapter} is for another base than {spec.model}: it was trained on {named}. "
-            "To apply it all the same, write it as a value of its own, outside any list or pattern of adapters"
-        )
-
-
-def _is_another_model(named: str, deployment: Deployment) -> bool:
-    """Two ids on the hub are compared by name. A folder's name says little, so it is compared by its weights."""
-    model, is_hub_id = deployment.spec.model, bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", named))
-    if is_hub_id and not Path(model).is_absolute() and not Path(named).is_dir():
-        return _plain_name(named) != _plain_name(model)
-    if is_hub_id and _plain_name(named) == _plain_name(model):
-        return False
-    folder = Path(named) if Path(named).is_dir() else checkpoint.find(named) if is_hub_id else None
-    if not (folder and deployment.folder) or folder.resolve() == deployment.folder.resolve():
-        return False
-    trained, given = (
-        list(map(checkpoint.fingerprint, checkpoint.weight_files(f))) for f in (folder, deployment.folder)
-    )
-    return bool(trained) and trained != given
-
-
-def _plain_name(model: str) -> str:
-    """Without its owner, and without what mirrors and quantised copies add."""
-    return re.sub(r"^meta-|(-(unsloth|bnb|[48]bit|int[48]|awq|gptq|fp8|bf16|hf))+$", "", Path(model).name.casefold())
-
-
 def check_chat_format(deployment: Deployment) -> None:
     """It waits until the files are here. An adapter may bring the template that its base lacks."""
     if deployment.folder and (deployment.adapter or not deployment.spec.adapter):
@@ -83,16 +51,6 @@ def template_renderer(deployment: Deployment) -> turns.Render | None:
     return turns.renderer(template, variables) if template else None
 
 
-def note_on_base(deployment: Deployment) -> str | None:
-    """An adapter fits any checkpoint of the right shape, such as the pretrained one in place of the chat model."""
-    spec, adapter = deployment.spec, deployment.saved_adapter
-    named = adapter.config.get("base_model_name_or_path") if adapter and not deployment.has_listener else None
-    # A path in the hub's cache has the model's name after `--`.
-    if not named or Path(spec.model).name.casefold() in re.split(r"/|--", named.casefold()):
-        return None
-    return f"{spec.label}: its adapter was trained on {named}, and is applied to {spec.model}"
-
-
 def _template_of(deployment: Deployment) -> str | None:
     return deployment.formatting.chat_template or deployment.tokenizer.template
 
@@ -101,7 +59,7 @@ def _check_tokenizer(deployment: Deployment) -> None:
     spec, tokenizer = deployment.spec, deployment.tokenizer
     # Without any files, transformers makes a tokenizer that has no vocabulary.
     if not (deployment.family or checkpoint.has_tokenizer(tokenizer.source.folder)):
-        raise InputError(f"{spec.model} has no tokenizer; save the one that it was trained with into its folder")
+        raise InputError(f"{spec.model} has no tokenizer; {_how_to_add_a_tokenizer(Path(spec.model))}")
     if tokenizer.source is tokenizer.base and tokenizer.new_tokens:
         raise InputError(
             f"adapter: {spec.adapter} lists the new token {min(tokenizer.new_tokens)}, but has no tokenizer.json; "
@@ -113,6 +71,20 @@ def _check_tokenizer(deployment: Deployment) -> None:
             f"adapter: {spec.adapter} was trained with {adapter.vocabulary_size(rows)} tokens, and {spec.model} has "
             f"{rows}; save the tokenizer that it was trained with into its folder"
         )
+
+
+def _how_to_add_a_tokenizer(folder: Path) -> str:
+    """A trainer that saved one checkpoint without its tokenizer has saved them all so."""
+    advice = "save the one that it was trained with into its folder"
+    if not (folder.is_absolute() and (pattern := pattern_for_siblings(folder))):
+        return advice
+    save = "import transformers; transformers.AutoTokenizer.from_pretrained('BASE').save_pretrained('saved-tokenizer')"
+    return (
+        f"{advice}. These commands do so for every checkpoint of its training that has none. "
+        "For BASE, write the hub id or the folder of the model that training began with:\n"
+        f'  python -c "{save}"\n'
+        f'  for each in {pattern}/; do [ -e "$each/tokenizer_config.json" ] || cp saved-tokenizer/* "$each"; done'
+    )
 
 
 def _check_template(deployment: Deployment) -> None:

@@ -11,9 +11,9 @@ from harness.experiment.conversations import notes_on_conversations
 from harness.experiment.estimates import is_random, most_calls_by_role, shape_of_calls
 from harness.experiment.grid import Experiment
 from harness.experiment.replaying import notes_on_replay
-from harness.models.as_trained import note_on_base
 from harness.models.catalog import known_models
 from harness.models.deployment import Deployment
+from harness.models.named_base import note_on_base
 from harness.planning.estimate import Estimate, estimate_of
 from harness.planning.measured import Remainder
 from harness.planning.reasons import describe_placement, reasons_for

@@ -1,6 +1,8 @@
 """`plan` refuses a model that could not be run as it was trained, and names the cause."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,12 +16,13 @@ from tests.models.test_identity import deploy
 from tests.support.adapters import (
     HEADINGS,
     NO_GENERATION_PROMPT,
+    rename_end_token,
     train,
     update_json,
     with_new_token,
     with_template,
 )
-from tests.support.checkpoints import CHATML
+from tests.support.checkpoints import CHATML, make_checkpoint
 
 
 def turn_by_turn(user, assistant, before="", after=""):
@@ -199,6 +202,22 @@ def test_a_checkpoint_that_was_saved_without_its_tokenizer_is_refused(tiny, tmp_
         plan(folder, chat_template=CHATML)
 
 
+@pytest.mark.slow
+def test_the_commands_in_that_refusal_mend_a_whole_pattern_and_replace_no_tokenizer(tiny, tmp_path):
+    name = "global_step_{}/actor/huggingface"
+    out, without = tmp_path / "run 7", shutil.ignore_patterns("tokenizer*", "*.jinja")
+    for step in (5, 10):
+        shutil.copytree(make_checkpoint(tmp_path / "whole", seed=step), out / name.format(step), ignore=without)
+    own = shutil.copytree(tiny, out / name.format(15))
+    rename_end_token(own)
+    with pytest.raises(InputError, match="has no tokenizer") as refusal:
+        plan(out / name.format("*"))
+    commands = str(refusal.value).partition("\n")[2].replace("BASE", str(tiny)).replace("python", sys.executable, 1)
+    subprocess.run(["sh", "-ec", commands], cwd=tmp_path, check=True)
+    assert plan(out / name.format("*")).cells == 3
+    assert "<|done|>" in (own / "tokenizer.json").read_text()
+
+
 def test_a_template_whose_token_has_no_saved_embedding_is_refused(tiny, tmp_path):
     train(tiny, tmp_path, with_new_token(), saving={"save_embedding_layers": False})
     with pytest.raises(InputError, match=r"uses the token <\|turn\|>, and .* has no embedding"):
@@ -225,6 +244,21 @@ def test_a_plan_says_when_an_adapter_was_trained_on_another_base(tiny, lora):
     update_json(lora / "adapter_config.json", base_model_name_or_path=f"unsloth/{tiny.name}-bnb-4bit")
     (note,) = plan(tiny, adapter=str(lora)).notes
     assert f"trained on unsloth/{tiny.name}-bnb-4bit, and is applied to {tiny}" in note
+
+
+def test_a_plan_says_so_too_when_that_base_has_the_models_name_and_other_weights(tiny, lora, tmp_path):
+    other = make_checkpoint(tmp_path / "other" / tiny.name, seed=1)
+    update_json(lora / "adapter_config.json", base_model_name_or_path=str(other))
+    (note,) = plan(tiny, adapter=str(lora)).notes
+    assert f"trained on {other}, and is applied to {tiny}" in note
+
+
+def test_a_named_base_that_cannot_be_read_is_no_fault(tiny, lora, tmp_path):
+    damaged = shutil.copytree(tiny, tmp_path / "other" / tiny.name)
+    (damaged / "model.safetensors.index.json").write_text("{")
+    for named in (damaged, Path("/", "too long" * 40, tiny.name)):
+        update_json(lora / "adapter_config.json", base_model_name_or_path=str(named))
+        assert plan(tiny, adapter=str(lora)).notes == plan(tiny, adapter=[str(lora)]).notes == []
 
 
 def test_an_adapters_template_and_tokens_are_part_of_identity(tiny, lora, tmp_path):

@@ -135,12 +135,43 @@ def test_adapters_that_were_given_different_places_take_the_first_ones(tiny, tmp
 
 @pytest.mark.parametrize(
     ("shape", "cause"),
-    [({"hidden_size": 32}, "q_proj is 128 x 32, and the model's is 128 x 64"), ({"num_hidden_layers": 3}, "3 layers")],
+    [
+        ({"hidden_size": 32}, "q_proj is 128 x 32, and the model's is 128 x 64"),
+        ({"num_hidden_layers": 3}, "3 layers"),
+        ({"num_hidden_layers": 1}, "1 layer, and the model has 2"),
+    ],
 )
 def test_an_adapter_of_another_size_is_refused(tiny, tmp_path, shape, cause):
     train(make_checkpoint(tmp_path / "other", **shape), tmp_path / "lora")
     with pytest.raises(InputError, match=f"is for another base.*{cause}.*trained on {tmp_path / 'other'}"):
         plan({"model": str(tiny), "adapter": str(tmp_path / "lora")})
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"layers_to_transform": 0},
+        {"target_modules": ["layers.0.self_attn.q_proj"]},
+        {"target_modules": r".*\.0\..*q_proj"},
+        {"exclude_modules": r".*\.1\..*"},
+    ],
+)
+def test_an_adapter_for_the_first_layers_only_is_accepted(tiny, tmp_path, choice):
+    train(tiny, tmp_path, **choice)
+    assert plan({"model": str(tiny), "adapter": str(tmp_path)}).cells == 1
+
+
+def test_a_sweep_refuses_an_absent_base_of_another_name_beside_adapters_of_the_model_itself(tiny, tmp_path):
+    own, moved, stray = (tmp_path / name for name in ("own", "moved", "stray"))
+    for rank, folder in enumerate((own, moved, stray), 2):
+        train(tiny, folder, r=rank)
+    update_json(moved / "adapter_config.json", base_model_name_or_path=f"/old/models--lab--{tiny.name}/snapshots/0a")
+    update_json(stray / "adapter_config.json", base_model_name_or_path="lab/another")
+    assert plan(sweep(tiny, own, moved)).cells == 2
+    assert "trained on lab/another" in plan(sweep(tiny, stray)).notes[0]
+    for models in (str(tiny), [str(tiny)]):
+        with pytest.raises(InputError, match=r"stray is for another base.*trained on lab/another"):
+            plan(sweep(tiny, own, stray) | {"model": models})
 
 
 def test_a_sweep_refuses_an_adapter_of_other_weights_and_takes_one_of_a_copy(tiny, tmp_path):

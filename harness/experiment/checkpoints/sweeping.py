@@ -13,9 +13,9 @@ from harness.common.hashing import digest
 from harness.common.settings import located
 from harness.experiment.checkpoints.finding import Entry, Found, find, is_numbered, told_apart
 from harness.experiment.options import Option, require_few, sweep, with_distinct_labels
-from harness.models.as_trained import check_named_base
 from harness.models.catalog import is_pattern
 from harness.models.deployment import Deployment
+from harness.models.named_base import check_named_bases
 from harness.records.manifest import Label, StoredCheckpoint
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,10 @@ def sweep_models(
                 with located(setting):
                     found[setting] = find(setting, [apart[entry] for entry in listed], folder, notes)
             require_few("the sweep", math.prod(map(len, found.values())))
-            options += _options(item, found, parse, names_base=len(bases) > 1)
+            swept = list(_options(item, found, parse, names_base=len(bases) > 1))
+            if len(found.get("model", ())) <= 1:  # with several models, the user has asked to cross the bases
+                check_named_bases(option.value for option in swept if "adapter" in found)
+            options += swept
     require_few(key, len(options))
     return with_distinct_labels(key, _without_copies(options, notes))
 
@@ -106,8 +109,6 @@ def _options(
         settings = given | {key: each.value for key, each in zip(found, chosen, strict=True)}
         with located(label):
             option = parse(settings | {"name": label})
-            if "model" not in found:
-                check_named_base(option.value)
         number, unit = last.step or (None, None)
         stored = StoredCheckpoint(varies=varies, training=last.training, step=number, unit=unit)
         spellings = (item, *(each.entry.written or "none" for each in chosen), *prefix)

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from harness.common.errors import counted
 from harness.models.files import checkpoint
 from harness.models.files.adapter import SavedAdapter, is_in_language_model
 
@@ -29,6 +30,10 @@ def why_it_does_not_fit(adapter: SavedAdapter, config: dict[str, Any], folder: P
     stored: dict[str, set[tuple[int, ...]]] = {}
     for module, shape in (each for path in files for each in _layer_shapes(path, path.stat().st_mtime_ns)):
         stored.setdefault(module, set()).add(shape)
+    # Some architectures have layers of several kinds, so the last may lack what the adapter changes.
+    in_last = {f"{layers - 1}.{place.partition('.')[2]}" for _, place in modules.values()} if layers else set()
+    if in_last and trained_layers < layers and in_last <= stored.keys() and _is_for_every_layer(adapter):
+        return f"it has weights for {counted(trained_layers, 'layer')}, and the model has {layers}"
     is_packed = {**config, **text}.get("quantization_config")  # quantised weights have other shapes
     known = {name: stored[place] for name, (_, place) in modules.items() if place in stored and not is_packed}
     for name, shapes in known.items():
@@ -39,6 +44,13 @@ def why_it_does_not_fit(adapter: SavedAdapter, config: dict[str, Any], folder: P
     if stored and width and not known and not any(width in adapter.sizes[name] for name in modules):
         return f"none of its layers has the model's width of {width}"
     return None
+
+
+def _is_for_every_layer(adapter: SavedAdapter) -> bool:
+    """A regular expression, or a name with a number in it, may pick some of the layers."""
+    config, names = adapter.config, adapter.config.get("target_modules")
+    is_narrowed = config.get("exclude_modules") or config.get("layers_to_transform") not in (None, [])
+    return isinstance(names, list) and not is_narrowed and not any(re.search(r"\b\d+\.", name) for name in names)
 
 
 @lru_cache(maxsize=256)

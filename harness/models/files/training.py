@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import zipfile
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -39,6 +40,15 @@ def step_in(name: str) -> Step | None:
 def is_only_a_step(name: str) -> bool:
     """True of global_step_40, and not of a training's own name, such as sft-epochs3."""
     return bool(re.fullmatch(r"(global_?)?[a-z]+[-_=]?\d+(_hf)?", name, re.IGNORECASE) and step_in(name))
+
+
+def pattern_for_siblings(folder: Path) -> str | None:
+    """A shell's pattern for every checkpoint of this one's training. None if its path names no step."""
+    named = next((each for each in (folder, *folder.parents[:3]) if is_only_a_step(each.name)), None)
+    if named is None:
+        return None
+    pattern = Path(shlex.quote(str(named.parent)), re.sub(r"\d+", "[0-9]*", named.name))
+    return str(pattern.joinpath(*map(shlex.quote, folder.relative_to(named).parts)))
 
 
 def recorded_step(folder: Path) -> Step | None:
