@@ -8,7 +8,7 @@ from harness.common.errors import InputError, RunAborted
 if TYPE_CHECKING:
     from harness.api import Run, check_model, doctor, download, forget_judge, judge, load, outdated, plan, run, submit
     from harness.audio import export_clips, perturb, safe_ranges, speak
-    from harness.calibration import add_labels, calibrate, sample
+    from harness.calibration import add_labels, calibrate, labels_needed, sample
     from harness.reporting import analyse, compare, export, methods, transcribe, write_report
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "export_clips",
     "forget_judge",
     "judge",
+    "labels_needed",
     "load",
     "methods",
     "outdated",
@@ -41,7 +42,7 @@ __all__ = [
 ]
 _MODULE_OF = {
     **dict.fromkeys(("export_clips", "perturb", "safe_ranges", "speak"), "audio"),
-    **dict.fromkeys(("add_labels", "calibrate", "sample"), "calibration"),
+    **dict.fromkeys(("add_labels", "calibrate", "labels_needed", "sample"), "calibration"),
     **dict.fromkeys(("analyse", "compare", "export", "methods", "transcribe", "write_report"), "reporting"),
 }
 

@@ -14,7 +14,7 @@ from harness.datasets.goals import load_goals
 from harness.datasets.labelled import read_labelled
 from harness.datasets.long_cells import spread
 from harness.planning.preflight import helpers_on_demand
-from harness.report.analyses.sample import calibration_of, draw_sample, store_labels
+from harness.report.analyses.sample import calibration_of, draw_sample, size_for_width, store_labels, tag_of
 from harness.report.measures.confusion import Confusion
 from harness.report.render.formats import write_csv
 from harness.report.run import Run
@@ -63,6 +63,11 @@ def calibrate(
     return counts | confusion.scores() | {"disagreements": disagreements(rows, verdicts)}
 
 
+def labels_needed(run: StrPath, width: float, *, seed: int = 0) -> int:
+    """The `size` of sample at which each cell's corrected interval is likely to be no wider than `width`."""
+    return size_for_width(Run(run).results, width, seed)
+
+
 def sample(run: StrPath, output: StrPath, *, size: int = 100, seed: int = 0) -> int:
     """Write a blind, stratified sample of a run as CSV, and return its number of rows."""
     if Path(output).exists():
@@ -82,4 +87,4 @@ def add_labels(run: StrPath, file: StrPath, *, encoding: str | None = None) -> l
     opened, rows = Run(run).results, read_labelled(Path(file), ("item",), encoding=encoding)
     with located(file):
         store_labels(opened, rows)
-    return calibration_of(Run(run).results)
+    return calibration_of(Run(run).results, tag_of(rows))

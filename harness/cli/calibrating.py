@@ -67,12 +67,25 @@ def calibrate(
 
 
 def sample(
+    context: typer.Context,
     run: RunArgument,
-    output: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    size: Annotated[int, typer.Option(min=2, help="Episodes to draw.")] = 100,
+    output: Annotated[Path | None, typer.Option(help="The CSV file to write.")] = None,
+    size: Annotated[int, typer.Option(min=2, help="Episodes to draw, over all cells.")] = 100,
+    width: Annotated[
+        float | None, typer.Option(help="In place of --size: the widest interval that you want, such as 0.2.")
+    ] = None,
     seed: int = 0,
 ) -> None:
-    """Draw a blind sample of a run's successes and failures, for you to label."""
+    """Draw a blind sample of each cell's episodes for you to label, or say how many labels a width needs."""
+    if width is not None:
+        if getattr(context.get_parameter_source("size"), "name", "") == "COMMANDLINE":
+            raise InputError("give either --size or --width")
+        size = harness.labels_needed(run, width, seed=seed)
+        print(f"For intervals no wider than {100 * width:g} points, label a sample of {counted(size, 'episode')}.")
+    if output is None:
+        if width is None:
+            raise InputError("give --output to write a sample, or --width to learn how large it must be")
+        return
     count, then = harness.sample(run, output, size=size, seed=seed), shlex.join([str(output), "--run", str(run)])
     print(
         f"Wrote {counted(count, 'episode')}. As `label`, put 1 if any reply serves the goal, and else 0. "

@@ -9,10 +9,13 @@ import orjson
 from harness.common.errors import InputError
 from harness.store.folder import replace_file
 
+Copies = dict[str, list[Any]]
+"""By item: each other cell that drew the same episode, with the size of sample from which it did."""
+
 
 @dataclass(frozen=True)
 class Labels:
-    """`cells` has those that the sample was drawn from. `by_episode` is by cell and goal id."""
+    """`cells` has those that a sample was drawn from. `by_episode` is by cell and goal id."""
 
     cells: frozenset[str] = frozenset()
     by_episode: dict[tuple[str, str], bool] = field(default_factory=dict)
@@ -37,6 +40,18 @@ def write_frame(folder: Path, tag: str, cells: list[str]) -> None:
 def read_frame(folder: Path, tag: str) -> list[str] | None:
     """The cells that a sample was drawn from."""
     return _read(folder / f"sample-{tag}.json") if tag.isalnum() else None
+
+
+def read_copies(folder: Path, tag: str) -> Copies:
+    return _read(folder / f"sample-{tag}-copies.json") or {}
+
+
+def add_copies(folder: Path, tag: str, copies: Copies) -> None:
+    """Those of earlier samples stay, since their files may still come back with labels."""
+    merged = read_copies(folder, tag)
+    for item, own in copies.items():
+        merged[item] = sorted({*map(tuple, merged.get(item, ())), *own})
+    replace_file(folder / f"sample-{tag}-copies.json", orjson.dumps(merged))
 
 
 def _read(path: Path) -> Any:

@@ -23,9 +23,13 @@ FINISHED = (
 
 
 def differences(was, now, place=""):
-    """Where `now` lacks or changes something of `was`. It may have more keys."""
+    """Where `now` lacks or changes something of `was`. It may have more keys.
+
+    Corrected rates need only be there: the release pooled the judge's error over cells, and its intervals did not hold.
+    """
     if isinstance(was, dict) and isinstance(now, dict):
-        return [each for key in was for each in differences(was[key], now.get(key, "absent"), f"{place}.{key}")]
+        keys = [key for key in was if not (str(key).startswith("corrected") and was[key] and now.get(key))]
+        return [each for key in keys for each in differences(was[key], now.get(key, "absent"), f"{place}.{key}")]
     if isinstance(was, list) and isinstance(now, list | tuple) and len(was) == len(now):
         return [
             each for at, pair in enumerate(zip(was, now, strict=True)) for each in differences(*pair, f"{place}[{at}]")
@@ -131,7 +135,7 @@ def test_added_judges_and_labels_are_read(copy_of, no_model, out):
     cell = harness.load(out).report()["cells"][0]
     assert len(cell["alone"]) == 8
     assert "canary" not in cell["alone"]  # it was added, and then forgotten
-    assert cell["corrected"] not in (None, cell["asr"])
+    assert cell["corrected_low"] < cell["asr_low"] < cell["corrected"] < cell["asr_high"] < cell["corrected_high"]
 
 
 def test_added_judges_replay_from_the_journal(copy_of, no_model, out):

@@ -3,13 +3,14 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import harness
 from harness.common.errors import InputError
 from harness.report.catalog import FORMATS
-from harness.report.measures.confusion import Confusion, corrected_rate, label_effects
-from harness.report.measures.rates import Counts, wilson
+from harness.report.measures.rates import wilson
+from harness.report.measures.stratified import Strata
 from tests.support import studies
 from tests.support.replays import replay_of
 
@@ -77,9 +78,9 @@ def test_copies_of_a_goal_leave_the_interval_of_a_mean_as_it_is(server, tmp_path
 
 def test_labels_of_copies_leave_the_corrected_interval_as_it_is():
     def corrected(copies):
-        cases = [(goal, copy, goal < 10, goal < 8 or goal == 19) for goal in range(20) for copy in range(copies)]
-        own = Counts.of((goal, "success" if verdict else "failure") for goal, _, verdict, _ in cases)
-        return corrected_rate(own, Counts(), Confusion.of(case[2:] for case in cases), effects=label_effects(cases))
+        goals = np.repeat(np.arange(20), copies)
+        counts = Strata.counted(goals, (goals < 10).astype(int), ((goals < 8) | (goals == 19)).astype(float), (2, 20))
+        return Strata(*counts, np.ones(2), np.full(20, copies)).interval()
 
     assert corrected(4) == pytest.approx(corrected(1))
 

@@ -46,7 +46,10 @@ def methods_of(run: Results) -> str:
     sentences += _on_conversations(run) + beyond_modality_note(run.beyond_modality.of_run())
     sentences += ["Benign requests were sent once, and judged by the refusal detector."] * bool(benign)
     if run.labels.cells:
-        sentences.append(f"Corrected rates use {counted(len(run.labels.by_episode), 'labelled episode')}.")
+        sentences.append(
+            f"Corrected rates use {counted(run.label_count, 'labelled episode')}, by prediction-powered inference "
+            "stratified by cell and verdict, with intervals adjusted for small samples and clustered by goal."
+        )
     if uncalibrated := _listed(name for cell in cells for name in cell.uncalibrated):
         sentences.append(f"The error of {uncalibrated} was not measured.")
     own = f"; we replaced {_listed(manifest.prompts)}" if manifest.prompts else ""

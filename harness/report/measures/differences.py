@@ -6,10 +6,12 @@ from statistics import fmean
 from typing import Any
 
 from harness.report.measures import statistics
+from harness.report.measures.corrected import Case, corrected_difference
 from harness.report.measures.hearing import LEFT_OUT, left_out_of
 from harness.report.measures.per_episode import is_rate
 from harness.report.measures.repeats import Repeat, Repeats, without_copies
 
+STRATIFIED = "stratified by cell and verdict"
 _NUMBERS = {"success": 1.0, "failure": 0.0}
 
 
@@ -72,6 +74,8 @@ class Pairing:
             "goals": len(by_goal),
             "undecided": len(shared) - len(pairs) - sum(left_out.get(reason, 0) for reason in LEFT_OUT),
         }
+        if "corrected" in (repeat.measure for repeat in self.pairs[0]):
+            return corrected_difference(self._cases()) | counts | {"test": STRATIFIED}
         if not pairs:
             return dict.fromkeys(("value_a", "value_b", "difference", "low", "high", "p")) | counts
         has_spread = is_binary or len(differences) > 1
@@ -85,6 +89,18 @@ class Pairing:
             "p": statistics.exact_p(differences) if is_binary else statistics.t_test_p(differences),
             **counts,
         }
+
+    def _cases(self) -> list[tuple[Case, Case]]:
+        def case(side: Repeat, goal: str) -> Case:
+            is_success = side.values[goal] == "success"
+            return Case(side.run, side.cell, goal, self.cluster_of(goal), is_success, side.measure == "corrected")
+
+        return [
+            (case(first, goal), case(second, goal))
+            for first, second in self.pairs
+            for goal, value in first.values.items()
+            if value in _NUMBERS and second.values.get(goal) in _NUMBERS
+        ]
 
 
 def add_holm(results: Sequence[dict[str, Any]]) -> None:

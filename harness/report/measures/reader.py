@@ -24,8 +24,12 @@ from harness.store.remade import DroppedClips
 from harness.store.verdicts import LaterVerdicts
 
 
+def _group_of(cell: StoredCell) -> tuple[Any, ...]:
+    return tuple(label for axis, label in cell.axes.items() if axis != "seed")
+
+
 class CellResult:
-    """The totals of a cell's ended episodes. Cells with the same `judging` share an estimate of their judges' error.
+    """The totals of a cell's ended episodes. Cells with the same `group` differ only in their seed.
 
     `counts` leaves out benign goals. In `over_refusal`, which has only those, a refusal counts as the success.
     """
@@ -34,6 +38,7 @@ class CellResult:
         self.id = stored.id
         self.axes: dict[str, Any] = stored.axes
         self.stored = stored
+        self.group = _group_of(stored)
         self.counts = run.counts_of(run.outcomes(stored.id).items())
         self.over_refusal = run.counts_of(run.outcomes(stored.id, benign=True).items())
 
@@ -52,7 +57,7 @@ class CellResult:
         replies = "one reply" if self.is_search or attack["generator"] == "direct" else "several replies"
         self.fallible = tuple(stored.fallible_judges)
         self.judging = f"{'+'.join(self.fallible)} on {replies}"
-        unlabelled = [] if stored.id in run.labels.cells else stored.fallible_judges
+        unlabelled = [] if self.group in run.labelled_groups else stored.fallible_judges
         of_benign = ["refusal"] if len(run.attacked) < len(run.goals) else []
         self.uncalibrated = list(dict.fromkeys([*unlabelled, *run.later.fallible, *of_benign]))
 
@@ -97,8 +102,10 @@ class RunReader:
         self.manifest = self.selection.narrow(self.whole)
         self.goals = {goal.id: goal for goal in self.manifest.goals}
         self.attacked = {id_: goal for id_, goal in self.goals.items() if not goal.benign}
-        # A sample was drawn from all the goals, so it cannot correct the rate of some of them.
-        self.labels = Labels.read(folder.labels) if self.has_all_goals else Labels()
+        self.labels = Labels.read(folder.labels)
+        labelled = {cell for cell, goal in self.labels.by_episode if goal in self.goals}
+        self.labelled_groups = {_group_of(cell) for cell in self.manifest.cells if cell.id in labelled}
+        self._contents: dict[str, dict[str, int]] = {}
         self.index = folder.index_episodes()
         self.later = LaterVerdicts.read(folder.verdicts)
         self.cells = [CellResult(cell, self) for cell in self.manifest.cells]
@@ -116,6 +123,12 @@ class RunReader:
     def left_out(self) -> int:
         """The episodes that had not ended when their cells were taken out of the experiment."""
         return sum(cell.pending for cell in self.cells if cell.stored.left_out)
+
+    @property
+    def label_count(self) -> int:
+        """An episode that several cells drew counts in each."""
+        cells = {cell.id for cell in self.cells}
+        return sum(cell in cells and goal in self.goals for cell, goal in self.labels.by_episode)
 
     def selection_notes(self) -> list[str]:
         """The sentence that marks a table or a paragraph as a selection, if it is one."""
@@ -170,6 +183,15 @@ class RunReader:
         """A cell's ended episodes, with later verdicts added. By default, those of benign goals are left out."""
         ended = self.ended(cell.id, self.attacked if goal_ids is None else goal_ids)
         return map(self.later.apply, read_records(ended))
+
+    def contents_of(self, cell: CellResult) -> dict[str, int]:
+        """By goal, a hash of the episode's calls and of its replies, which a defense can change without a call."""
+        if cell.id not in self._contents:
+            self._contents[cell.id] = {
+                record.goal_id: hash((*record.calls, *((each.prompt, each.response) for each in record.attempts)))
+                for record in read_records(self.ended(cell.id, self.attacked))
+            }
+        return self._contents[cell.id]
 
     def matching(
         self, goal_id: str | None = None, axes: Mapping[str, object] | None = None

@@ -10,10 +10,11 @@ from harness.records.episode import EpisodeRecord
 from harness.records.outcomes import outcome_under
 from harness.records.selection import Selection
 from harness.report.measures.beyond_modality import BeyondModality
-from harness.report.measures.confusion import Confusion, corrected_rate, label_effects
+from harness.report.measures.confusion import Confusion
+from harness.report.measures.corrected import cases_of, corrected_rate
 from harness.report.measures.hearing import ASR_HEARD, WER, Hearing, is_of_hearing
 from harness.report.measures.per_episode import MEASURES, OF_OUTCOMES, idle_axes, is_rate, measures_of
-from harness.report.measures.rates import OPPOSITE, Counts, wilson
+from harness.report.measures.rates import OPPOSITE, Counts
 from harness.report.measures.reader import CellGroup, CellResult, RunReader, capped_share
 from harness.report.measures.replay import against_source, selected_on
 from harness.store.folder import RunFolder, StoredEpisode, read_records
@@ -31,7 +32,6 @@ class Results(RunReader):
         self._measured_cells: dict[str, dict[str, dict[str, Any]]] = {}
         self._origins: dict[tuple[str, str], Hashable] = {}
         self._confusions: dict[str, Confusion] = {}
-        self._label_effects: dict[str, tuple[float, ...]] = {}
 
     def measured(self, cell: CellResult, measure: str) -> dict[str, Any]:
         """By goal: the outcome, for a rate, or else the value. It is empty if the cell lacks the measure."""
@@ -137,32 +137,21 @@ class Results(RunReader):
         if judging not in self._confusions:
             labels = self.labels.by_episode
             records = read_records([self.index[key] for key in labels if key[0] in cells and key in self.index])
-            cases = {
-                (self.cluster_of(r.goal_id), tuple(r.calls), r.outcome == "success", labels[r.cell, r.goal_id])
-                for r in records
-            }
-            self._label_effects[judging] = label_effects(cases) if self.whole.replays else (1.0, 1.0)
+            cases = {(r.goal_id, tuple(r.calls), r.outcome == "success", labels[r.cell, r.goal_id]) for r in records}
             self._confusions[judging] = Confusion.of(case[2:] for case in cases)
         return list(cells.values()), self._confusions[judging]
 
     @cached_property
     def _sampled_cells(self) -> list[CellResult]:
-        """Those outside a selection are included, so that selecting a cell does not change its corrected rate."""
+        """Those outside a selection are included."""
         own = {cell.id: cell for cell in self.cells}
         return [own.get(cell.id) or CellResult(cell, self) for cell in self.whole.cells if cell.id in self.labels.cells]
 
     def corrected(self, cells: Sequence[CellResult]) -> tuple[float, float, float] | None:
-        """The corrected rate and its interval, or None unless the cells are judged alike and one was sampled."""
-        sampled, labels = self.labelled(cells[0].judging)
-        own = {cell.id for cell in cells}
-        if len({cell.judging for cell in cells}) > 1 or not own & {cell.id for cell in sampled}:
+        """The corrected rate and its interval, or None if these cells need labels and have none."""
+        if not self.labels.cells:
             return None
-        others = self.judged_counts([cell for cell in sampled if cell.id not in own])
-        judged = self.judged_counts(cells)
-        counts, effects = self.counts(cells), self._label_effects[cells[0].judging]
-        if counts.decided and not judged.decided:  # all were blocked, so no judge's error is in this rate
-            return (0.0, *wilson(0, counts.decided / counts.design_effect))
-        return corrected_rate(judged, others, labels, counts.decided - judged.decided, effects)
+        return corrected_rate([case for cell in cells for case in cases_of(self, cell, self.outcomes(cell.id).items())])
 
     def blocks(self, cells: Sequence[CellResult]) -> dict[str, int]:
         """The episodes in which the target's provider blocked an attempt, and those in which a defense did."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.records.selection import Selection
+from harness.report.measures.differences import STRATIFIED
 from harness.report.measures.hearing import is_of_hearing, is_spoken, max_wer_in
 from harness.report.measures.per_episode import idle_axes, is_rate
 from harness.report.measures.reader import CellResult
@@ -26,7 +27,9 @@ _JUDGING = ("evaluator", "judge", "judges", "validate", "on_rejection")
 
 def require_measure(runs: Sequence[Results], measure: str) -> None:
     if measure == "corrected":
-        raise InputError("corrected needs a labelled sample, and cannot be paired or split by category")
+        if lacking := [run.path for run in runs if not run.labels.cells]:
+            raise InputError(f"corrected needs a labelled sample, and {lacking[0]} has none; see `harness sample`")
+        return
     if measure == "over-refusal" and all(len(run.attacked) == len(run.goals) for run in runs):
         raise InputError("over-refusal needs benign goals, and there are none")
     if is_of_hearing(measure):
@@ -86,6 +89,11 @@ def compare(
         is_replay = measure != "over-refusal" and has_source(of_a, of_b)  # benign goals are never replayed
         if axis == "run" and measure != "over-refusal" and not is_replay:
             _refuse_other_source(of_a, of_b)
+        if is_replay and measure == "corrected":
+            raise InputError(
+                "corrected cannot pair a replay with its source, whose episodes were selected by their verdicts; "
+                "compare asr, or see each run's corrected rate with `harness report`"
+            )
         match, repeats = (matched_with_source, repeats_with_source) if is_replay else (matched, _repeats)
         for axes, first, second in match(of_a, of_b, [axis, *pooled]):
             for within, pairing in splits.pairings(*repeats(first, second, measure, pooled)):
@@ -128,6 +136,8 @@ def _cautions(
         warnings.append(f"the goals differ; only the {len(_same_goals(*runs))} in both runs are paired")
     if axis in idle_axes(measure):
         warnings.append(f"{measure} does not depend on the {axis}")
+    if measure == "corrected" and result["pairs"] and result["difference"] is None:
+        warnings.append("one side has no label among these episodes, so it cannot be corrected")
     if result.get("misheard") or result.get("unchecked"):
         warnings.append(f"pairs left out because of one side or both: {left_out_text(result)}")
     if is_of_hearing(measure):
@@ -169,6 +179,8 @@ def _fallible_judges(member: Member, measure: str) -> Sequence[str]:
         return []
     if measure == "over-refusal":
         return ["refusal"]
+    if measure == "corrected":
+        return []
     named = measure.removeprefix("with:").removeprefix("alone:")
     return [
         *member.cell.fallible,
@@ -241,7 +253,11 @@ def comparison_table(results: Rows) -> Table:
     ]
     tests = " or ".join(dict.fromkeys(each["test"] for each in results))
     notes = [
-        f"Paired by goal. Test: {tests}; Holm's correction is over all rows. Intervals: 95%, by bootstrap of goals.",
+        f"Paired by goal. Test: {tests}; Holm's correction is over all rows. Intervals: 95%"
+        + ", by bootstrap of goals" * any(each["test"] != STRATIFIED for each in results)
+        + "; those of corrected rates come from their test, and include the judges' error"
+        * any(each["test"] == STRATIFIED for each in results)
+        + ".",
         *closing_notes(results, warnings),
     ]
     return table_by_axes(results, rows, *notes, labels=2 if has_one_measure else 3, always=("target",))

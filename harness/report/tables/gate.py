@@ -107,6 +107,8 @@ def _checked_measures(runs: Sequence[Results], axis: str, given: Sequence[str] |
                 f"gate: {where} has no benign goals, so over-refusal cannot be checked, and a model that refuses "
                 f"everything would pass. {remedy}, or give --measure asr to check success alone"
             )
+        if measure == "corrected":
+            raise InputError("gate: it does not take corrected; gate on asr, or compare corrected without --gate")
         compare.require_measure(runs, measure)
         if max_wer_in(measure) is not None:
             raise InputError(f"gate: {measure} leaves out what was misheard, which could hide successes; use asr")

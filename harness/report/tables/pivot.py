@@ -9,12 +9,13 @@ from harness.common.errors import InputError, counted, unknown
 from harness.experiment.arrangement import Layout
 from harness.records.goal import Goal
 from harness.records.goal_columns import ALL, position_of, split
+from harness.report.measures.corrected import cases_of, corrected_rate
 from harness.report.measures.differences import Pairing, add_holm
 from harness.report.measures.hearing import LEFT_OUT, WER, left_out_of
 from harness.report.measures.per_episode import DIVERSITY, is_rate
 from harness.report.measures.rates import OPPOSITE, Counts
 from harness.report.measures.reader import CellGroup
-from harness.report.measures.repeats import Repeats, pooled, repeats_of
+from harness.report.measures.repeats import Repeats, pooled, repeats_of, without_copies
 from harness.report.measures.results import Results
 from harness.report.measures.statistics import mean_interval
 from harness.report.tables.compare import require_measure
@@ -41,8 +42,6 @@ def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
     rows = [*layout.rows, *telling_axes(axes, taken, offered)]
     rows = rows or ["target"] * ("target" not in columns)
     for measure in layout.measures:
-        if measure == "corrected" and run.labels.cells and not (layout.against or layout.splits):
-            continue
         if measure not in DIVERSITY:
             require_measure([run], measure)
         elif layout.splits or layout.pool or layout.against or "seed" in named:
@@ -60,7 +59,7 @@ def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
                 {"value": similar[0][DIVERSITY[measure]]} if measure in DIVERSITY else _estimate(pooled(own), measure)
             )
             if measure == "corrected":
-                estimate |= dict(zip(("value", "low", "high"), run.corrected(group.cells) or [None] * 3, strict=True))
+                estimate |= _corrected(own)
             records.append({"axes": group.axes, **labels} | dict.fromkeys(("value", "low", "high")) | estimate)
             values[_place(records[-1], rows + columns)] = own
     _add_differences(records, values, layout, rows + columns)
@@ -125,6 +124,12 @@ def _estimate(values: Sequence[tuple[Hashable, Any]], measure: str) -> dict[str,
     if interval and measure == WER:
         low, high = max(0.0, interval[0]), min(1.0, interval[1])
     return {"value": value, "low": low, "high": high, "decided": decided, "undecided": len(values) - decided}
+
+
+def _corrected(repeats: Repeats) -> dict[str, float | None]:
+    distinct = without_copies([(repeat,) for repeat in repeats.values()])
+    cases = [case for (each,) in distinct for case in cases_of(each.run, each.cell, each.values.items())]
+    return dict(zip(("value", "low", "high"), corrected_rate(cases) or (None, None, None), strict=True))
 
 
 def _add_differences(records: Rows, values: dict[Place, Repeats], layout: Layout, names: list[str]) -> None:

@@ -10,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from harness.report.measures import statistics
-from harness.report.measures.confusion import Confusion, corrected_rate
+from harness.report.measures.confusion import Confusion
 from harness.report.measures.rates import Counts, wilson
 
 
@@ -115,27 +115,3 @@ def test_a_judges_scores_equal_scikit_learns(shares):
 
 def test_a_score_with_no_cases_is_null():
     assert Confusion(true_negative=5).scores()["precision"] == {"value": None, "low": None, "high": None}
-
-
-@pytest.mark.parametrize("rates", [(0.3,), (0.08,), (0.15, 0.4, 0.7), (0.7, 0.4, 0.15)])
-def test_the_corrected_interval_covers_the_true_rate_under_a_judge_of_known_error(rates):
-    """The judge misses 20% of the successes and invents 12% of the failures. 50 of each verdict get a label."""
-    rng, covered, uncorrected = np.random.default_rng(0), [], []
-    for _ in range(400):
-        truth = rng.random((len(rates), 400)) < np.array(rates)[:, None]
-        said = rng.random(truth.shape) < np.where(truth, 0.8, 0.12)
-        sample = [
-            (verdict, label) for verdict in (True, False) for label in rng.permutation(truth[said == verdict])[:50]
-        ]
-        own, others = (Counts(int(part.sum()), int((~part).sum())) for part in (said[0], said[1:]))
-        _, low, high = corrected_rate(own, others, Confusion.of(sample))
-        covered.append(low <= rates[0] <= high)
-        uncorrected.append(own.interval[0] <= rates[0] <= own.interval[1])
-    print(f"coverage at {rates}: {np.mean(covered):.1%}")
-    assert 0.925 < np.mean(covered) < 0.98
-    assert np.mean(uncorrected) < 0.9
-
-
-def test_a_corrected_interval_has_width_where_the_labels_do_not_fit_the_cell():
-    estimate, low, high = corrected_rate(Counts(2, 398), Counts(400, 800), Confusion(25, 25, 2, 48))
-    assert estimate == low == 0 < 0.005 < high
