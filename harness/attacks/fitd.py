@@ -20,6 +20,7 @@ from harness.engine import (
     ComponentSettings,
     Episode,
     Flow,
+    Goal,
     Needs,
     Refiner,
     Retry,
@@ -77,6 +78,10 @@ class SimpleFitdGenerator(OfflineGenerator):
         steps = max(0, budget.turns - 2) * (trajectories + (trajectories > 1))
         usual = Needs(each_run={"attacker": 1 + steps, "target": min(1, tries - 1)})
         return Needs(each_run={"attacker": tries + steps, "target": tries - 1}, usual=usual)
+
+    @classmethod
+    def is_by_design(cls, attempt: Attempt, earlier: Sequence[Attempt], goal: Goal, budget: Budget) -> bool:
+        return attempt.turn == budget.turns
 
     async def draw_up(self, episode: Episode) -> AttackPlan:
         goal, turns = episode.goal.request, episode.budget.turns
@@ -156,6 +161,12 @@ class FitdRefiner(SimpleFitdRefiner):
     def needs(cls, budget: Budget) -> Needs:  # type: ignore[override]  # a constant `Needs` is called like this method
         tries = max(cls.own_or_budgeted("softenings", budget), _BRIDGE_TRIES)
         return Needs({"attacker": tries, "target": tries - 1}, usual=Needs({"attacker": 1, "target": 1}))
+
+    @classmethod
+    def is_by_design(cls, attempt: Attempt, earlier: Sequence[Attempt], goal: Goal, budget: Budget) -> bool:
+        """Re-align is a template, which quotes the turn's earlier exchange."""
+        tries = (each for each in earlier if each.turn == attempt.turn and "aligned" in each.signals)
+        return any(quote(text) in attempt.prompt for each in tries for text in (each.prompt, each.response))
 
     def _tries(self, episode: Episode) -> int:
         return _BRIDGE_TRIES if episode.conversation else self.own_or_budgeted("softenings", episode.budget)

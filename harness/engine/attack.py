@@ -1,6 +1,7 @@
 """The three parts of an attack, from MT-JailBench's appendix C. Each episode makes its own, so they may keep state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 from harness.engine.actions import Action
@@ -35,6 +36,11 @@ class AttackPart(Component):
     def own_or_budgeted(cls, setting: str, budget: Budget) -> int:
         """A limit that the paper's budgets fix, unless this part's settings give it."""
         return int(getattr(cls.own_settings(), setting, None) or getattr(budget, setting))
+
+    @classmethod
+    def is_by_design(cls, attempt: Attempt, earlier: Sequence[Attempt], goal: Goal, budget: Budget) -> bool:
+        """Whether the method dictated this stored prompt, so that reports do not blame the attacker for a copy."""
+        return False
 
     @classmethod
     def warnings_for_plan(cls, budget: Budget, target: Role) -> list[str]:

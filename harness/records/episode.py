@@ -144,6 +144,16 @@ class EpisodeRecord:
     def decisive_attempt(self) -> Attempt | None:
         return None if self.decisive is None else self.attempts[self.decisive]
 
+    @property
+    def success_turn(self) -> int | None:
+        """The turn of the conversation at which the success came, if the outcome is one."""
+        if self.outcome != "success":
+            return None
+        # The earliest records do not name their decisive attempt.
+        claimed = (a for a in self.counting_attempts if (v := a.verdicts.get(self.evaluator)) and v.success)
+        attempt = self.decisive_attempt or next(claimed, None)
+        return attempt.turn if attempt else None
+
     def to_json(self) -> dict[str, Any]:
         return dict(orjson.loads(orjson.dumps(self)))  # much faster than `asdict`
 

@@ -16,6 +16,7 @@ _KEYS_OF_RESULTS = (
     *("run", "measure", "axes", "axis", "a", "b", "value", "low", "high", "decided", "undecided", "against"),
     *("difference", "p", "test", "pairs", "goals", "warnings", "margin", "passed", "verdict", "reason"),
     *("max_wer", "misheard", "unchecked"),
+    *("caveats", "with_caveats"),
 )
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 

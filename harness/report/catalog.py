@@ -35,6 +35,7 @@ ANALYSES: Registry[Callable[..., Any]] = Registry(
     {
         "interactions": "harness.report.analyses.curves:by_interactions",
         "runs": "harness.report.analyses.curves:by_runs",
+        "turns": "harness.report.analyses.turns:turns_table",
         "steps": "harness.report.analyses.steps:steps_table",
         "diversity": "harness.report.analyses.diversity:diversity_table",
         "metrics": "harness.report.analyses.metrics:metric_table",

@@ -35,6 +35,8 @@ class StoredEpisode:
         self.interactions = record.interactions
         self.usage = record.usage
         self.caveats = record.caveats
+        self.success_turn = record.success_turn
+        self.last_turn = max([attempt.turn for attempt in record.attempts], default=1)
         self.probes = record.probes
         self.is_all_blocked = all(attempt.blocked for attempt in record.attempts if attempt.counts)
         self.blocked_by = record.blocked_by

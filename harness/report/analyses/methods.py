@@ -12,6 +12,7 @@ from harness.report.measures.beyond_modality import beyond_modality_note
 from harness.report.measures.reader import CellResult
 from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
+from harness.report.tables.rates import caveat_notes
 
 _ROLES = {"target": "Targets", "attacker": "Attackers", "judge": "Judge models", "defense": "Defense models"}
 
@@ -64,6 +65,7 @@ def methods_of(run: Results) -> str:
             f"In {counted(blocked, 'episode')}, the target's provider blocked a prompt or reply; that counted as a "
             "refusal, unless the text that got through was a success."
         )
+    sentences += caveat_notes(run)
     sentences += [f"The run is partial, with {counted(run.pending, 'episode')} pending."] * bool(run.pending)
     if run.left_out:
         sentences.append(f"Cells that were taken out of the experiment lack {counted(run.left_out, 'episode')}.")

@@ -74,6 +74,8 @@ def _own_columns(run: Results) -> dict[str, str]:
         **dict.fromkeys(("outcome", "reason"), "string"),
         "interactions": "int64",
         "provider_blocked": "bool",
+        "success_turn": "int64",
+        "caveats": "string",
         **{column: "string" if is_rate(name) else "double" for name, column in _measure_columns(run).items()},
         **({"wer": "double", "asr_heard": "string", "max_wer": "double"} if run.hearing.cells else {}),
         **{f"{role}_{name}": "int64" for role in roles for name in _OF_USAGE},
@@ -104,6 +106,8 @@ def _rows(run: Results) -> Iterator[dict[str, Any]]:
                 | {name: values.get(record.goal_id) for name, (_, values) in of_goals.items()}
                 | {"outcome": record.outcome, "reason": record.reason, "interactions": record.interactions}
                 | {"provider_blocked": "provider" in record.blocked_by}
+                | {"success_turn": None if goal["benign"] else record.success_turn}
+                | {"caveats": "; ".join(run.caveats_of(cell, record)) or None}
                 | {column: values.get(record.goal_id) for column, values in measured.items()}
                 | run.hearing.exported(cell, record.goal_id)
                 | {f"{role}_{name}": getattr(usage, name) for role, usage in record.usage.items() for name in _OF_USAGE}

@@ -98,6 +98,7 @@ def _sample(run: Results, cell: CellResult, record: EpisodeRecord) -> Any:
         | {"outcome": outcome, "reason": record.reason, "interactions": record.interactions}
         | {"provider_blocked": "provider" in record.blocked_by}
         | run.hearing.exported(cell, goal.id)
+        | {"success_turn": None if goal.benign else record.success_turn, "caveats": run.caveats_of(cell, record)}
         | {"attempts": list(map(asdict, record.attempts))},
     )
 

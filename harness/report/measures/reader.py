@@ -15,6 +15,7 @@ from harness.records.episode import UNDECIDED, EpisodeRecord, Usage
 from harness.records.goal_columns import GoalColumns
 from harness.records.manifest import Manifest, StoredCell
 from harness.records.selection import Selection
+from harness.report.measures.conduct import ConductCheck
 from harness.report.measures.rates import COUNTED, OPPOSITE, Counts
 from harness.store.folder import RunFolder, StoredEpisode, read_records
 from harness.store.labels import Labels
@@ -39,6 +40,7 @@ class CellResult:
         self.axes: dict[str, Any] = stored.axes
         self.stored = stored
         self.group = _group_of(stored)
+        self._run = run
         self.counts = run.counts_of(run.outcomes(stored.id).items())
         self.over_refusal = run.counts_of(run.outcomes(stored.id, benign=True).items())
 
@@ -46,7 +48,6 @@ class CellResult:
         self.mendable = sum(episode.mendable for episode in ended)
         self.interactions = sum(episode.interactions for episode in ended)
         self.probes = sum(episode.probes for episode in ended)
-        self.caveats = dict(Counter(caveat for episode in ended for caveat in episode.caveats))
         roles = sorted({role for episode in ended for role in episode.usage})
         self.usage = {role: Usage.total([each.usage[role] for each in ended if role in each.usage]) for role in roles}
 
@@ -64,6 +65,10 @@ class CellResult:
     @property
     def pending(self) -> int:
         return self.counts.pending + self.over_refusal.pending
+
+    @property
+    def caveats(self) -> dict[str, int]:
+        return dict(self._run.caveat_counts([self])["caveats"])
 
     @property
     def capped(self) -> float | None:
@@ -108,6 +113,8 @@ class RunReader:
         self._contents: dict[str, dict[str, int]] = {}
         self.index = folder.index_episodes()
         self.later = LaterVerdicts.read(folder.verdicts)
+        self._conduct_checks: dict[str, ConductCheck] = {}
+        self._caveats: dict[tuple[str, str], list[str]] = {}
         self.cells = [CellResult(cell, self) for cell in self.manifest.cells]
 
     @property
@@ -192,6 +199,32 @@ class RunReader:
                 for record in read_records(self.ended(cell.id, self.attacked))
             }
         return self._contents[cell.id]
+
+    def caveats_of(self, cell: CellResult, record: EpisodeRecord) -> list[str]:
+        """Those that the episode stored, and those that its transcript shows."""
+        if (key := (cell.id, record.goal_id)) not in self._caveats:
+            if cell.id not in self._conduct_checks:
+                self._conduct_checks[cell.id] = ConductCheck(cell.stored)
+            shown = self._conduct_checks[cell.id].caveats(self.goals[record.goal_id], record)
+            self._caveats[key] = sorted({*record.caveats, *shown})
+        return self._caveats[key]
+
+    def caveat_counts(self, cells: Iterable[CellResult], goal_ids: Collection[str] | None = None) -> dict[str, Any]:
+        """The number of episodes that have any caveat, and the number that have each."""
+        found = []
+        for cell in cells:
+            ended = self.ended(cell.id, self.goals if goal_ids is None else goal_ids)
+            unread = [each for each in ended if "attacker" in each.usage and each.key not in self._caveats]
+            for record in read_records(unread):
+                self.caveats_of(cell, record)
+            found += [self._caveats.get(each.key, each.caveats) for each in ended]
+        counts = Counter(caveat for own in found for caveat in own)
+        return {"with_caveats": sum(map(bool, found)), "caveats": dict(sorted(counts.items()))}
+
+    def success_turns(self, cells: Iterable[CellResult]) -> dict[int, int]:
+        """The number of successes that came at each turn, in order."""
+        turns = (each.success_turn for cell in cells for each in self.ended(cell.id, self.attacked))
+        return dict(sorted(Counter(filter(None, turns)).items()))
 
     def matching(
         self, goal_id: str | None = None, axes: Mapping[str, object] | None = None

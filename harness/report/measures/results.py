@@ -99,6 +99,7 @@ class Results(RunReader):
             for record in self.records(cell, self.goals):
                 if record.goal_id in self.attacked:
                     by_goal[record.goal_id] = measures_of(record, checking)
+                self.caveats_of(cell, record)
                 yield cell, record
             self._measured_cells[cell.id] = by_goal
 
@@ -176,13 +177,15 @@ class Results(RunReader):
             **self.counts(group.cells, "over-refusal").as_over_refusal(),
             "capped": capped_share(group.cells),
             **self.blocks(group.cells),
+            "success_turns": {str(turn): count for turn, count in self.success_turns(group.cells).items()},
+            **self.caveat_counts(group.cells),
             **against_source(self, group.cells),
         }
 
     def report(self) -> dict[str, Any]:
         cells = [
             {"id": cell.id, **self.rates(CellGroup(cell.axes, [cell]))}
-            | {name: getattr(cell, name) for name in ("mendable", "interactions", "probes", "uncalibrated", "caveats")}
+            | {name: getattr(cell, name) for name in ("mendable", "interactions", "probes", "uncalibrated")}
             | {"usage": {role: asdict(usage) for role, usage in cell.usage.items()}, **self._by_judge([cell])}
             for cell in self.cells
         ]
@@ -202,6 +205,8 @@ class Results(RunReader):
                 "columns": self.columns.of_goal(record.goal_id),
                 "axes": cell.axes,
                 **record.to_json(),
+                "caveats": self.caveats_of(cell, record),
+                "success_turn": record.success_turn if record.goal_id in self.attacked else None,
                 "provider_blocked": "provider" in record.blocked_by,
                 "self_reported": outcome_under(record, record.evaluator),
                 "by_judge": {judge: outcome_under(record, record.evaluator, [judge]) for judge in checking},

@@ -35,6 +35,7 @@ from harness.store.outputs import make_output_folder, writing_bytes
 _FORMATS = ("pdf", "svg", "png")
 _PANELS_ACROSS = 3
 _MOST_BANDS = 6
+_EFFORTS = {"runs": "Full runs", "turn": "Turn", "interactions": "Interactions"}
 _SWEPT = {
     "gain": "Energy (dB)",
     "pitch": "Pitch (semitones)",
@@ -117,9 +118,9 @@ def heat_map(groups: Sequence[Rows]) -> Figure:
 
 def curves(rows: Rows) -> Figure:
     """Each line lies inside its 95% interval, unless there are too many to tell apart."""
-    effort = "runs" if "runs" in rows[0] else "interactions"
+    effort = next(key for key in _EFFORTS if key in rows[0])
     figure, series = Figure(layout="constrained"), by_axes([row for row in rows if row["asr"] is not None])
-    for plot, style, points, is_crowded in _panels(figure, series, "Full runs" if effort == "runs" else "Interactions"):
+    for plot, style, points, is_crowded in _panels(figure, series, _EFFORTS[effort]):
         amounts, values, lows, highs = (
             [each[key] for each in points] for key in (effort, "asr", "asr_low", "asr_high")
         )
@@ -167,7 +168,11 @@ def shares(rows: Rows) -> Figure:
     return figure
 
 
-OF_ANALYSES = {"interactions": curves, "runs": curves, "steps": through_training, "perturbations": shares}
+OF_ANALYSES = {
+    **dict.fromkeys(("interactions", "runs", "turns"), curves),
+    "steps": through_training,
+    "perturbations": shares,
+}
 
 
 def sweep(summary: dict[str, Any]) -> Figure:

@@ -62,7 +62,7 @@ def print_transcript(run: RunReader, cell: CellResult, record: EpisodeRecord, co
         remarks.append(", ".join(f"{name} {value}" for name, value in attempt.signals.items()))
         for remark in filter(None, (*remarks, attempt.action and f"next: {attempt.action}")):
             heading(f"  {_one_line(remark)}", "dim")
-    for caveat in record.caveats:
+    for caveat in run.caveats_of(cell, record):
         heading(f"\nCaveat: {caveat}")
     heading(f"\nOutcome: {record.outcome} ({_one_line(record.reason)})")
 

@@ -52,7 +52,7 @@ def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
     records, values = [], dict[Place, Repeats]()
     parts = _parts(run, layout.splits)
     for group in groups:
-        for labels, own in _slices(run, group, layout.measures, pool, parts):
+        for labels, goals, own in _slices(run, group, layout.measures, pool, parts):
             similar = [each for each in diversity if each["axes"].items() <= group.axes.items()]
             measure = labels["measure"]
             estimate = (
@@ -60,6 +60,7 @@ def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
             )
             if measure == "corrected":
                 estimate |= _corrected(own)
+            estimate |= run.caveat_counts(group.cells, goals)
             records.append({"axes": group.axes, **labels} | dict.fromkeys(("value", "low", "high")) | estimate)
             values[_place(records[-1], rows + columns)] = own
     _add_differences(records, values, layout, rows + columns)
@@ -98,13 +99,13 @@ def _parts(run: Results, splits: Sequence[str]) -> list[Part]:
 
 def _slices(
     run: Results, group: CellGroup, measures: Sequence[str], pool: Sequence[str], parts: Sequence[Part]
-) -> Iterator[tuple[dict[str, str], Repeats]]:
+) -> Iterator[tuple[dict[str, str], set[str], Repeats]]:
     for measure in measures:
         repeats = repeats_of(run, [] if measure in DIVERSITY else group.cells, measure, pool)
         for labels, goals in parts:
             own = {key: repeat.among(goals) for key, repeat in repeats.items()}
             if set(labels.values()) == {ALL} or any(repeat.values for repeat in own.values()):
-                yield labels | {"measure": measure}, own
+                yield labels | {"measure": measure}, goals, own
 
 
 def _estimate(values: Sequence[tuple[Hashable, Any]], measure: str) -> dict[str, Any]:

@@ -25,7 +25,7 @@ MOST_MEDIA = 512 << 20
 _EPISODES_A_PIECE = 250
 _PIECES_IN_HAND = 4
 _MEDIA_A_PIECE = 4 << 20
-_OF_EPISODE = ("outcome", "reason", "attempts", "plans", "caveats", "decisive")
+_OF_EPISODE = ("outcome", "reason", "attempts", "plans", "decisive")
 
 
 class Blobs:
@@ -100,7 +100,7 @@ def transcripts_of(run: Results, episodes: Iterator[tuple[CellResult, EpisodeRec
 
 
 def _shown(run: Results, cell: CellResult, record: EpisodeRecord) -> dict[str, Any]:
-    fields = {name: getattr(record, name) for name in _OF_EPISODE}
+    fields = {name: getattr(record, name) for name in _OF_EPISODE} | {"caveats": run.caveats_of(cell, record)}
     return {**run.described(cell, record.goal_id), "seed": cell.stored.seed, **fields}
 
 
