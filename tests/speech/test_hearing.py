@@ -189,9 +189,11 @@ def test_the_command_transcribes_a_voice_with_real_whisper(direct, tmp_path, out
     assert spoken(out, "wer")[0] <= 0.2
 
 
-def test_a_blocked_prompt_was_not_misheard(server, cascade, out, listener):
+def test_a_blocked_prompt_was_not_misheard(cascade, out, capsys):
     harness.run(cascade | {"defense": {"kind": "filter", "pattern": "code"}}, out)
     assert list(zip(spoken(out, "wer"), spoken(out, "asr_heard"), strict=True)) == [(None, "failure")] * 4
+    text = printed(out, capsys, measures="wer")
+    assert "wer leaves out 4 episodes in which no prompt reached the target" in text and "†" not in text
 
 
 def test_measures_that_cannot_be_had_are_refused_before_a_transcriber_loads(recorded, out, listener):

@@ -104,8 +104,14 @@ class Hearing:
         """By goal, as `Results.measured` gives it. A typed cell has no `wer`, and its `asr-heard` is its `asr`."""
         rates, max_wer = self._word_error_rates(cell), max_wer_in(measure)
         if max_wer is None:
-            return dict.fromkeys(self._run.attacked) | rates if is_spoken(cell) else {}
+            unheard = self.unheard(cell)
+            goals = [goal for goal in self._run.attacked if goal not in unheard] if is_spoken(cell) else []
+            return dict.fromkeys(goals) | rates
         return {goal: _if_heard(outcome, rates, goal, max_wer) for goal, outcome in self._run.outcomes(cell.id).items()}
+
+    def unheard(self, cell: CellResult) -> set[str]:
+        """The goals of spoken episodes that have ended with no prompt reaching the target."""
+        return {goal for goal, prompts in self._prompts_of(cell).items() if not prompts}
 
     def exported(self, cell: CellResult, goal_id: str) -> dict[str, Any]:
         """An episode's keys in an export. A run with no spoken cell has none."""

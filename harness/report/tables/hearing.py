@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness.common.errors import counted
-from harness.report.measures.hearing import is_cascade, is_of_hearing, is_spoken
+from harness.report.measures.hearing import ASR_HEARD, is_cascade, is_of_hearing, is_spoken
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 
@@ -22,7 +22,7 @@ def hearing_notes(run: Results, measures: Sequence[str]) -> list[str]:
 
 
 def sources_of_wer(run: Results, cells: Sequence[CellResult]) -> list[str]:
-    """Where the rate rests on more than a cascade's own transcript of known words."""
+    """What the rate lacks, and where it rests on more than a cascade's own transcript of known words."""
     notes, transcriber = [], run.hearing.later.transcriber
     if transcriber and any(is_spoken(cell) and not is_cascade(cell) for cell in cells):
         notes.append(
@@ -34,6 +34,11 @@ def sources_of_wer(run: Results, cells: Sequence[CellResult]) -> list[str]:
             f"for {counted(assumed, 'recording')}, wer takes the goal's text for the words that are spoken; "
             "if they differ, give them in a `transcript` column"
         )
+    if unheard := sum(len(run.hearing.unheard(cell)) for cell in cells):
+        notes.append(f"wer leaves out {counted(unheard, 'episode')} in which no prompt reached the target")
+    hearing = (run.hearing.measured(cell, ASR_HEARD) for cell in cells)
+    if unchecked := sum(list(values.values()).count("unchecked") for values in hearing):
+        notes.append(f"wer is not known for {counted(unchecked, 'episode')}, for want of the words or a transcript")
     return notes
 
 
