@@ -1,12 +1,12 @@
 """Whether one side's rate is shown to exceed the other's by less than a margin, and if not, why."""
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from harness.common.errors import InputError, counted
-from harness.report.measures.score_interval import MOST_GOALS, Tally
+from harness.report.measures.score_interval import Tally
+from harness.report.measures.statistics import MOST_GOALS
 
 Pair = tuple[Hashable, float | None, float | None]
 """A goal, and the baseline's and the candidate's episodes of it: 1 for a success, 0 for a failure, or None."""
@@ -70,7 +70,5 @@ def _too_few(worst: Tally, best: Tally, margin: float) -> Ruling:
     reason = f"the goals are too few to tell: there {'is' if worst.goals == 1 else 'are'} {worst.goals:,}"
     if needed is None:
         return Ruling("too-few-goals", f"{reason}, and even {MOST_GOALS:,} with these results would not do")
-    step = 10 ** max(0, len(str(needed)) - 2)
-    needed = step * math.ceil(needed / step)
     effect = "pass" if could_pass else "show it to be worse"
     return Ruling("too-few-goals", f"{reason}, and about {needed:,} with these results would {effect}", needed)

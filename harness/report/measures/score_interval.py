@@ -6,18 +6,16 @@ which every pair differs, so goals that all agree still give a wide interval.
 """
 
 import math
-from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from harness.report.measures.statistics import Clusters
+from harness.report.measures.statistics import Clusters, fewest_goals
 
 _HALVINGS = 40
 _EDGE = 1e-9
-MOST_GOALS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,13 @@ class Tally:
         return self._evidence_against(difference) > 0
 
     def goals_to_reject(self, difference: float) -> int | None:
-        """How many goals like these would put `difference` outside the interval. It is None beyond `MOST_GOALS`."""
+        """About how many goals like these would put `difference` outside the interval."""
         goals = self.goals
 
         def is_enough(count: int) -> bool:
             return bool(replace(self, counts=self.counts * count / goals).rejects(difference))
 
-        needed = bisect_left(range(MOST_GOALS + 1), True, lo=min(goals, MOST_GOALS), key=is_enough)
-        return needed if needed <= MOST_GOALS else None
+        return fewest_goals(is_enough, goals)
 
     def lies_below(self, margin: float) -> Any:
         return (self.mean < margin) & self.rejects(margin)

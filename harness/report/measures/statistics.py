@@ -1,8 +1,10 @@
 """Means and paired differences, where the episodes of one goal are not independent. Intervals are at 95%."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 
 Clusters = Sequence[Sequence[float]]
 """The values of each goal."""
+MOST_GOALS = 1_000_000
 _RESAMPLES = 10_000
 _RESAMPLES_AT_ONCE = 500
 
@@ -31,16 +34,26 @@ def exact_p(differences: Clusters) -> float:
 
     With one pair a goal, that is McNemar's exact test.
     """
+    return sign_flip_p(Counter(round(sum(own)) for own in differences))
+
+
+def sign_flip_p(totals: Counter[int]) -> float:
+    """`exact_p`, from the number of goals that have each total."""
+    chances: Any = np.ones(1)
+    for size in sorted({abs(total) for total in totals if total}):
+        goals = totals[size] + totals[-size]
+        step = np.zeros(size * goals + 1)
+        step[::size] = _chances_of_heads(goals)
+        chances = np.convolve(chances, step)
+    rarer = min(sum(max(0, sign * total) * goals for total, goals in totals.items()) for sign in (1, -1))
+    return min(1.0, 2 * float(chances[: rarer + 1].sum()))
+
+
+@lru_cache(maxsize=1024)
+def _chances_of_heads(tosses: int) -> Any:
     from scipy import stats
 
-    totals = [round(sum(own)) for own in differences]
-    chances: Any = np.ones(1)
-    for size, goals in Counter(abs(total) for total in totals if total).items():
-        step = np.zeros(size * goals + 1)
-        step[::size] = stats.binom.pmf(np.arange(goals + 1), goals, 0.5)
-        chances = np.convolve(chances, step)
-    rarer = min(sum(total for total in totals if total > 0), -sum(total for total in totals if total < 0))
-    return min(1.0, 2 * float(chances[: rarer + 1].sum()))
+    return stats.binom.pmf(np.arange(tosses + 1), tosses, 0.5)
 
 
 def t_test_p(differences: Clusters) -> float | None:
@@ -86,3 +99,10 @@ def holm(values: Sequence[float | None]) -> list[float | None]:
     for rank, (p, at) in enumerate(ordered):
         corrected[at] = highest = max(highest, min(1.0, p * (len(ordered) - rank)))
     return corrected
+
+
+def fewest_goals(is_enough: Callable[[int], bool], least: int = 1) -> int | None:
+    """The number of goals that is enough, rounded up to two digits. It is None beyond `MOST_GOALS`."""
+    needed = bisect_left(range(MOST_GOALS + 1), True, lo=min(least, MOST_GOALS), key=is_enough)
+    step: int = 10 ** max(0, len(str(needed)) - 2)
+    return step * math.ceil(needed / step) if needed <= MOST_GOALS else None
