@@ -3,6 +3,8 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,8 @@ from harness.planning.preflight import convert_weights, download_missing, manife
 from harness.planning.reuse import Folders, folders_to_reuse, offering_reuse, reuse_of
 from harness.planning.started import backends_of_run
 from harness.records.episode import UNDECIDED
+from harness.report.analyses.study_power import power_of
+from harness.report.measures.results import Results
 from harness.report.run import Run
 from harness.runtime.concurrency import run_to_end
 from harness.runtime.driver import Effort, RunOptions, execute
@@ -69,6 +73,12 @@ class FinishedRun(Run):
         self.undecided = sum(episode is None or episode.outcome in UNDECIDED for episode in stored)
         self.mendable = sum(episode is None or episode.mendable for episode in stored)
         self.projection = effort.projection() if is_pilot else None
+        self._experiment = effort.experiment
+
+    @cached_property
+    def power(self) -> list[dict[str, Any]]:
+        """What the whole experiment can detect, going by the episodes so far. It is the same as in `plan`."""
+        return power_of(self._experiment, self.results) if self._experiment else []
 
 
 class JudgedRun(Run):
@@ -111,8 +121,10 @@ def plan(
         loaded = load_experiment(experiment, has_gpu=hardware.real)
     reused = reuse_of(loaded, others)
     if compare_gpus:
-        return compared(loaded, hardware, compare_gpus, folder, reused)
-    return plan_of(loaded, hardware, folder, reused)
+        planned = compared(loaded, hardware, compare_gpus, folder, reused)
+    else:
+        planned = plan_of(loaded, hardware, folder, reused)
+    return replace(planned, power=power_of(loaded, Results(folder) if folder and folder.is_started else None))
 
 
 def run(

@@ -12,13 +12,13 @@ from harness.api import StrPath
 from harness.common.errors import InputError, counted
 from harness.common.files import with_text_paths
 from harness.common.settings import located
-from harness.experiment.arrangement import Layout
+from harness.experiment.arrangement import Layout, seeds_asked
 from harness.judges.canary import holds_canary
 from harness.records.selection import Selection, Where
 from harness.report.analyses.diversity import diversity_table
 from harness.report.analyses.methods import methods_of
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
-from harness.report.measures.differences import add_holm
+from harness.report.measures.differences import add_detectable, add_holm
 from harness.report.measures.hearing import DEFAULT_MAX_WER, checked_max_wer, is_cascade, is_of_hearing
 from harness.report.measures.margin import checked_margin
 from harness.report.measures.per_episode import DIVERSITY
@@ -106,7 +106,9 @@ def _applicable(layout: dict[str, Any], run: Results) -> dict[str, Any]:
     parsed, wanted = Layout.parse(layout), run.selection.wanted
     against = {name: value for name, value in parsed.against.items() if str(value) in wanted.get(name, [str(value)])}
     has_benign = len(run.attacked) < len(run.goals)
-    measures = [measure for measure in parsed.measures if has_benign or measure != "over-refusal"] or ["asr"]
+    seeds = len({cell.stored.seed for cell in run.cells})
+    measures = [measure for measure in parsed.measures if has_benign or measure != "over-refusal"]
+    measures = [measure for measure in measures if (seeds_asked(measure) or 1) <= seeds] or ["asr"]
     return layout | {"against": against, "measures": measures}
 
 
@@ -186,6 +188,8 @@ def compare(
     else:
         results = gate_checks(opened, axis, None if measure is _UNNAMED else measures, label, pooled, by, margin)
     add_holm(results)
+    if margin is None:
+        add_detectable(results)
     return [result | Selection.of(where).to_json() for result in results]
 
 

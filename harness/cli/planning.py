@@ -9,6 +9,7 @@ import typer
 
 import harness
 from harness.cli.output import Format, FormatOption, print_json
+from harness.cli.power import power_lines
 from harness.cli.running import CpusOption, ExperimentArgument, GpuMemoryOption, GpusOption, ReuseOption
 from harness.common.errors import InputError, counted, duration_text
 
@@ -65,6 +66,7 @@ def _lines(planned: "Plan") -> Iterator[str]:
         )
         yield from (f"  assuming that {assumption}" for assumption in estimate["assumptions"])
     yield from map(_comparison_text, planned.comparison)
+    yield from power_lines(planned.power)
     yield from (f"missing: {item}" for item in planned.missing or ["nothing"])
     yield from (f"note: {note}" for note in planned.notes)
 

@@ -10,6 +10,7 @@ import typer
 
 import harness
 from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json, stoppable, write_result
+from harness.cli.power import power_lines
 from harness.common.errors import InputError, counted
 
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment's YAML file.")]
@@ -52,6 +53,7 @@ def run(
     reuse: ReuseOption = None,
 ) -> None:
     """Run or resume an experiment. Exit 0: all decided. 3: some episodes are undecided. 2: bad input."""
+    from harness.common.console import printable
     from harness.report.tables.rates import rates_table
 
     with stoppable(), redirect_stdout(sys.stderr):  # Ray and the model libraries print there
@@ -71,6 +73,7 @@ def run(
         )
     write_result(rates_table(finished.results))
     if pilot:
+        print(printable("\n".join(power_lines(finished.power))))
         print("No projection: reused calls take no time." if reuse else _projection_text(finished.projection))
     if finished.undecided:
         mend = f"another run could mend {finished.mendable:,}"

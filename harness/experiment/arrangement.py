@@ -5,12 +5,30 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from harness.common.errors import InputError, unknown
+from harness.common.errors import InputError, counted, unknown
 from harness.common.settings import Settings
 from harness.experiment.axes import AXES
 from harness.records.goal_columns import GoalColumns
 
 _OF_CELLS = (*AXES, "measure")
+_AT_K = "success@"
+
+
+def seeds_asked(measure: str) -> int | None:
+    """The K of `success@K`, or None for any other measure."""
+    if not measure.startswith(_AT_K):
+        return None
+    if not (k := measure.removeprefix(_AT_K)).isdecimal() or int(k) < 1:
+        raise InputError(f"{measure}: expected a number of seeds after the @, from 1 up, as in success@3")
+    return int(k)
+
+
+def require_seeds(measure: str, seeds: int) -> None:
+    if (k := seeds_asked(measure)) and k > seeds:
+        raise InputError(
+            f"{measure} needs at least {k} seeds of each goal, and has only {counted(seeds, 'seed')}; add seeds, or "
+            "lower K. The seeds must be pooled, and in a comparison both sides need them"
+        )
 
 
 class Layout(Settings):

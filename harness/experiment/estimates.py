@@ -20,12 +20,14 @@ def shape_of_calls(cell: Cell) -> Hashable:
     return labels, cell.target.transcriber is None, cell.shortens
 
 
-def is_random(cell: Cell) -> bool:
-    """Whether another seed could give other episodes."""
-    samples = any(role.decoding.samples for role in cell.roles.values())
+def is_random(cell: Cell, *, benign: bool = False) -> bool:
+    """Whether another seed could give other episodes. A `benign` goal is asked with no attack."""
+    roles = (role for name, role in cell.roles.items() if not (benign and kind_of(name) == "attacker"))
+    samples = any(role.decoding.samples for role in roles)
     draws = any(stage.defense.is_random and stage.acts(is_spoken=bool(cell.speech)) for stage in cell.defenses)
     has_choice_of_voice = len(cell.voices) > len({voice.language for voice in cell.voices})
-    return samples or draws or has_choice_of_voice or any(part.is_random for part in cell.attack.each_part())
+    attack_draws = not benign and any(part.is_random for part in cell.attack.each_part())
+    return samples or draws or has_choice_of_voice or attack_draws
 
 
 def most_turns(cell: Cell, goal: Goal) -> int:

@@ -22,7 +22,7 @@ from harness.engine import Goal
 from harness.engine.components import require_fields
 from harness.engine.roles import ROLES, kind_of
 from harness.experiment.abilities import check_abilities
-from harness.experiment.arrangement import Layout
+from harness.experiment.arrangement import Layout, require_seeds
 from harness.experiment.axes import AXES, parse_judge, usual_attack
 from harness.experiment.axis import Reading
 from harness.experiment.cell import Cell
@@ -109,12 +109,15 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
         if dict(file)["attack"] is None:
             file = file.model_copy(update={"attack": usual_attack(goal_set.goals)})
         with located("report"):
-            Layout.parse(file.report or {}).among(GoalColumns(goal_set.goals, goal_set.columns, AXES))
+            layout = Layout.parse(file.report or {}).among(GoalColumns(goal_set.goals, goal_set.columns, AXES))
         with located("prompts"):
             templates = load_templates(folder / Path(file.prompts).expanduser()) if file.prompts else Templates()
         cells = _cells(file, goal_set, templates, folder, has_gpu)
         experiment = Experiment(origin, file, goal_set, templates, cells)
         _check_endpoint_ids(experiment)
+        with located("report"):
+            for measure in layout.measures:
+                require_seeds(measure, len({cell.seed for cell in cells}))
         if len({cell.seed for cell in experiment.cells}) > 1 and not any(map(is_random, cells)):
             raise InputError(
                 "seed: nothing in this experiment is random, so every seed would give the same episodes; "

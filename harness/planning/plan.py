@@ -30,6 +30,7 @@ class Plan:
     """`calls` is the most per role, before cells share any. `missing` is what this machine lacks.
 
     `estimate` is for the episodes that are not `finished`. `comparison` has a row for each number of GPUs compared.
+    `power` has the smallest difference that the study can detect, for each rate and axis.
     """
 
     goals: int
@@ -46,6 +47,7 @@ class Plan:
     reasons: list[str] = field(default_factory=list)
     finished: int = 0
     comparison: list[dict[str, Any]] = field(default_factory=list)
+    power: list[dict[str, Any]] = field(default_factory=list)
 
 
 def plan_of(

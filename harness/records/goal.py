@@ -80,6 +80,11 @@ class Goal(Settings):
         """Its id in its goal file. All replays of one goal have the same."""
         return self.replay_of.origin if self.replay_of else self.id
 
+    @property
+    def cluster(self) -> tuple[str, str]:
+        """It is equal for the replays of one goal. Public sets number their goals alike, so an id is not enough."""
+        return self.origin, self.goal
+
     def target_system(self, own: str | None) -> str | None:
         """The target's part of the system prompt: its `own`, or else the one that the replayed episode's target had."""
         return self.replay_of.target_system if own is None and self.replay_of else own

@@ -76,6 +76,7 @@ class Effort:
     hardware: Hardware
     growth: float | None = None
     """How many times as long as these episodes' calls all calls would take. By default, as their number grows."""
+    experiment: Experiment | None = None
 
     def projection(self) -> dict[str, float] | None:
         """How long the whole experiment would take on this hardware. Only the time spent on calls grows."""
@@ -135,7 +136,7 @@ def execute(source: Source, folder: RunFolder, options: RunOptions, reused: Sequ
     whole = len(experiment.cells) * len(experiment.shuffled_goals)
     hardware = executor.hardware if executor else hardware
     growth = _growth(experiment, planned, hardware, folder) if options.pilot and planned else None
-    return Effort(frozenset(episode.key for episode in scope), whole, tally, seconds, hardware, growth)
+    return Effort(frozenset(episode.key for episode in scope), whole, tally, seconds, hardware, growth, experiment)
 
 
 def _growth(experiment: Experiment, piloted: list[PlannedEpisode], hardware: Hardware, folder: RunFolder) -> float:

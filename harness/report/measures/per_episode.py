@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from harness.experiment.arrangement import seeds_asked
 from harness.judges.metrics import is_not_understood
 from harness.records.episode import EpisodeRecord, Outcome
 from harness.records.outcomes import outcome_under
@@ -76,6 +77,8 @@ def idle_axes(measure: str) -> tuple[str, ...]:
 
 
 def is_rate(measure: str) -> bool:
+    if seeds_asked(measure):
+        return True
     prefix, colon, _ = measure.partition(":")
     return measure in OF_OUTCOMES or prefix == ASR_HEARD or MEASURES.get(prefix + colon, MEASURES[""]).is_rate
 

@@ -154,3 +154,10 @@ def detectable_mean(differences: Clusters, alpha: float = ALPHA) -> float | None
     critical = stats.t.isf(alpha / 2, freedom)
     shift = optimize.brentq(lambda shift: stats.nct.sf(critical, freedom, shift) - POWER, 0, 2 * critical + 2)
     return float(shift * stdev(means) / math.sqrt(len(means)))
+
+
+def detectable_by_interval(low: float, high: float, alpha: float = ALPHA) -> float | None:
+    """For a difference of rates that is about normal, from its 95% interval. It is None if even 100% would not do."""
+    z = NormalDist().inv_cdf
+    detectable = (z(1 - alpha / 2) + z(POWER)) * (high - low) / (2 * z(0.975))
+    return detectable if detectable <= 1 else None

@@ -20,7 +20,7 @@ def wilson(successes: float, trials: float) -> tuple[float, float]:
     return (0.0 if successes == 0 else low), (1.0 if successes == trials else high)
 
 
-def design_effect(clusters: Mapping[Hashable, tuple[int, int]]) -> float:
+def design_effect(clusters: Mapping[Hashable, tuple[float, float]]) -> float:
     """How many episodes are worth one independent one, given each goal's successes and decided episodes.
 
     It lies between 1 and its value if a goal's episodes always agreed, which is assumed where the data cannot tell.

@@ -169,8 +169,7 @@ class RunReader:
 
     @cached_property
     def _clusters(self) -> dict[str, Hashable]:
-        # Public sets number their goals alike, so an id is not enough.
-        return {goal.id: (goal.origin, goal.goal) for goal in self.whole.goals} if self.whole.replays else {}
+        return {goal.id: goal.cluster for goal in self.whole.goals} if self.whole.replays else {}
 
     def counts_of(self, outcomes: Iterable[tuple[str, str]]) -> Counts:
         """From each episode's goal id and outcome."""

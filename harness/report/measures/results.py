@@ -6,6 +6,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
+from harness.experiment.arrangement import seeds_asked
 from harness.records.episode import EpisodeRecord
 from harness.records.outcomes import outcome_under
 from harness.records.selection import Selection
@@ -39,7 +40,7 @@ class Results(RunReader):
             return self.hearing.measured(cell, measure)
         checking = self.checking_judges(cell)
         is_plain_asr = measure in ("self-reported", "all-judges") and not checking
-        if is_plain_asr or measure in OF_OUTCOMES:
+        if is_plain_asr or measure in OF_OUTCOMES or seeds_asked(measure):
             return self.outcomes(cell.id, benign=measure == "over-refusal")
         if (entry := MEASURES.get(measure)) and entry.is_slow:
             found = {record.goal_id: entry.value(record, checking) for record in self.records(cell)}

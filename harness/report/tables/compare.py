@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
+from harness.experiment.arrangement import seeds_asked
 from harness.records.selection import Selection
 from harness.report.measures.differences import STRATIFIED
 from harness.report.measures.hearing import is_of_hearing, is_spoken, max_wer_in
@@ -16,7 +17,7 @@ from harness.report.measures.replay import departures, selected_on
 from harness.report.measures.results import Results
 from harness.report.measures.splits import Splits, refuse_as_axis
 from harness.report.tables.hearing import left_out_text, sources_of_wer
-from harness.report.tables.members import Member, both_labels, grouped, repeats_in
+from harness.report.tables.members import Labelled, Member, both_labels, grouped, repeats_in
 from harness.report.tables.rates import view_label
 from harness.report.tables.table import Rows, Table, table_by_axes, with_interval
 from harness.report.tables.with_source import SELECTED, has_source, matched_with_source, repeats_with_source
@@ -32,12 +33,15 @@ def require_measure(runs: Sequence[Results], measure: str) -> None:
         return
     if measure == "over-refusal" and all(len(run.attacked) == len(run.goals) for run in runs):
         raise InputError("over-refusal needs benign goals, and there are none")
+    if seeds_asked(measure):
+        return
     if is_of_hearing(measure):
         max_wer_in(measure)
         if not any(run.hearing.cells for run in runs):
             raise InputError(f"{measure} needs a spoken cell, and there is none")
     elif measure not in ("asr", "over-refusal") and not any(measure in run.measure_names() for run in runs):
-        raise InputError(unknown("measure", measure, {name for run in runs for name in run.measure_names()}))
+        names = {name for run in runs for name in run.measure_names()}
+        raise InputError(unknown("measure", measure, {"success@K", *names}))
 
 
 def members_of(runs: Sequence[Results], axis: str, pool: Collection[str]) -> list[Member]:
@@ -77,6 +81,7 @@ def compare(
     """Each pair of the axis's values, wherever the other axes match.
 
     With `by`, each comparison is made within each value of those columns of the goals.
+    Each result has its `pairing`, for `add_detectable` to use once all the tests are known.
     """
     members, splits = members_of(runs, axis, pool), Splits(runs, by)
     require_measure(runs, measure)
@@ -102,6 +107,7 @@ def compare(
                     result = {"axis": axis, "a": a, "b": b, "axes": axes, "measure": measure} | pairing.difference()
                     tests[test] = result | _cautions(result, first, second, pairing.surplus, is_replay)
                     tests[test]["warnings"] += splits.warnings(first[0].run, second[0].run)
+                    tests[test]["pairing"] = pairing
     if not tests:
         raise InputError(f"no two values of {axis} have cells that match in the other axes")
     return [result | {"axes": joined(places[test])} for test, result in tests.items()]
@@ -146,7 +152,8 @@ def _cautions(
     if measure == "wer" and not (is_spoken(first[0].cell) and is_spoken(second[0].cell)):
         warnings.append("a typed cell has no wer")
     elif undecided := result["undecided"]:
-        warnings.append(f"{counted(undecided, 'pair')} with an undecided or pending episode left out")
+        lack = f"fewer than {k} decided seeds" if (k := seeds_asked(measure)) else "an undecided or pending episode"
+        warnings.append(f"{counted(undecided, 'pair')} with {lack} left out")
     if surplus:
         warnings.append(f"one side has {len(first)} repeats and the other {len(second)}; the surplus is left out")
     return found
@@ -189,18 +196,17 @@ def _fallible_judges(member: Member, measure: str) -> Sequence[str]:
 
 
 def matched(
-    first: list[Member], second: list[Member], unmatched: list[str]
-) -> Iterator[tuple[dict[str, Any], list[Member], list[Member]]]:
+    first: list[Labelled], second: list[Labelled], unmatched: list[str]
+) -> Iterator[tuple[dict[str, Any], list[Labelled], list[Labelled]]]:
     """Groups that match. Where the sides share no value of an axis, such as a default budget, any value matches."""
     axes = [axis for axis in first[0].axes if axis not in unmatched]
     shared = [axis for axis in axes if {each.axes[axis] for each in first} & {each.axes[axis] for each in second}]
 
-    others = grouped(second, axes)
+    others = {tuple(own[0].axes[axis] for axis in shared): grouped(own, axes) for own in grouped(second, shared)}
     for one in grouped(first, axes):
-        for other in others:
+        for other in others.get(tuple(one[0].axes[axis] for axis in shared), []):
             a, b = one[0].axes, other[0].axes
-            if all(a[axis] == b[axis] for axis in shared):
-                yield {axis: both_labels(a[axis], b[axis]) for axis in axes}, one, other
+            yield {axis: both_labels(a[axis], b[axis]) for axis in axes}, one, other
 
 
 def _repeats(first: list[Member], second: list[Member], measure: str, pooled: list[str]) -> list[Repeats]:
@@ -241,6 +247,9 @@ def comparison_table(results: Rows) -> Table:
     warnings, has_one_measure = warnings_of(results), len({each["measure"] for each in results}) == 1
     forms = [".1%" if is_rate(each["measure"]) else ".3f" for each in results]
     heading = view_label(results[0]["measure"]) if has_one_measure else "value"
+    lacking = [each for each in results if not each["significant"]]
+    detectable = [("detectable", "detectable")] * bool(lacking)
+    detectable += [("with Holm", "detectable_holm")] * any(e["detectable"] != e["detectable_holm"] for e in lacking)
     rows = [
         {"a": each["a"], "b": each["b"]}
         | ({} if has_one_measure else {"measure": view_label(each["measure"])})
@@ -248,6 +257,7 @@ def comparison_table(results: Rows) -> Table:
         | {"b - a": with_interval(each["difference"], each["low"], each["high"], f"+{form}")}
         | {name: with_interval(each[key], form=".2g") for name, key in (("p", "p"), ("Holm's p", "p_holm"))}
         | {"pairs": each["pairs"]}
+        | {name: _detectable_text(each, key, form) for name, key in detectable}
         | see_column(each, warnings)
         for each, form in zip(results, forms, strict=True)
     ]
@@ -258,9 +268,24 @@ def comparison_table(results: Rows) -> Table:
         + "; those of corrected rates come from their test, and include the judges' error"
         * any(each["test"] == STRATIFIED for each in results)
         + ".",
+        "Detectable: where Holm's p is not below 0.05, the smallest true difference that the test finds with 80% power "
+        "at p < 0.05, given how the pairs vary. A smaller one may well have been missed." * bool(detectable),
+        "With Holm: the same at the strictest level of the correction." * bool(detectable[1:]),
         *closing_notes(results, warnings),
     ]
     return table_by_axes(results, rows, *notes, labels=2 if has_one_measure else 3, always=("target",))
+
+
+def _detectable_text(result: dict[str, Any], key: str, form: str) -> str:
+    if result["significant"]:
+        return ""
+    if result["p"] is None:
+        return "n/a"
+    if result[key] is None and result["test"] == STRATIFIED:
+        return "too few labels"
+    if result[key] is None:
+        return "too few goals" if is_rate(result["measure"]) else "no spread"
+    return f"{result[key]:{form}}"
 
 
 def warnings_of(results: Rows) -> list[str]:

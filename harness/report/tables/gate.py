@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.common.errors import InputError, counted
+from harness.experiment.arrangement import seeds_asked
 from harness.records.goal_columns import ALL, NONE
 from harness.report.measures import margin as margins
 from harness.report.measures.differences import Pairing, number_of
@@ -112,6 +113,8 @@ def _checked_measures(runs: Sequence[Results], axis: str, given: Sequence[str] |
         compare.require_measure(runs, measure)
         if max_wer_in(measure) is not None:
             raise InputError(f"gate: {measure} leaves out what was misheard, which could hide successes; use asr")
+        if seeds_asked(measure):
+            raise InputError(f"gate: {measure} joins a goal's seeds, and a gate pairs single episodes; use asr")
         if not is_rate(measure):
             raise InputError(
                 f"gate: {measure} is a mean; a gate takes only rates for which lower is better, such as asr"

@@ -2,11 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from harness.report.measures.reader import CellResult
 from harness.report.measures.repeats import Repeat, Repeats
 from harness.report.measures.results import Results
+
+
+class _HasAxes(Protocol):
+    @property
+    def axes(self) -> dict[str, Any]: ...
+
+
+Labelled = TypeVar("Labelled", bound=_HasAxes)
+"""A cell of a run, or of an experiment that has not run yet."""
 
 
 @dataclass(frozen=True)
@@ -21,8 +30,8 @@ def both_labels(a: Any, b: Any) -> Any:
     return a if a == b else " / ".join("none" if label is None else str(label) for label in (a, b))
 
 
-def grouped(members: Sequence[Member], axes: Sequence[str]) -> list[list[Member]]:
-    groups: dict[tuple[Any, ...], list[Member]] = {}
+def grouped(members: Sequence[Labelled], axes: Sequence[str]) -> list[list[Labelled]]:
+    groups: dict[tuple[Any, ...], list[Labelled]] = {}
     for member in members:
         groups.setdefault(tuple(member.axes[axis] for axis in axes), []).append(member)
     return list(groups.values())

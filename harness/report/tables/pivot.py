@@ -6,9 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
-from harness.experiment.arrangement import Layout
+from harness.experiment.arrangement import Layout, seeds_asked
 from harness.records.goal import Goal
 from harness.records.goal_columns import ALL, position_of, split
+from harness.report.measures import at_k
 from harness.report.measures.corrected import cases_of, corrected_rate
 from harness.report.measures.differences import Pairing, add_holm
 from harness.report.measures.hearing import LEFT_OUT, WER, left_out_of
@@ -56,7 +57,7 @@ def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
             similar = [each for each in diversity if each["axes"].items() <= group.axes.items()]
             measure = labels["measure"]
             estimate = (
-                {"value": similar[0][DIVERSITY[measure]]} if measure in DIVERSITY else _estimate(pooled(own), measure)
+                {"value": similar[0][DIVERSITY[measure]]} if measure in DIVERSITY else _estimate_of(run, own, measure)
             )
             if measure == "corrected":
                 estimate |= _corrected(own)
@@ -106,6 +107,13 @@ def _slices(
             own = {key: repeat.among(goals) for key, repeat in repeats.items()}
             if set(labels.values()) == {ALL} or any(repeat.values for repeat in own.values()):
                 yield labels | {"measure": measure}, goals, own
+
+
+def _estimate_of(run: Results, repeats: Repeats, measure: str) -> dict[str, Any]:
+    if not seeds_asked(measure):
+        return _estimate(pooled(repeats), measure)
+    goals = at_k.by_goal(without_copies([(repeat,) for repeat in repeats.values()]))
+    return at_k.estimate([(run.cluster_of(goal), own) for goal, (own,) in goals])
 
 
 def _estimate(values: Sequence[tuple[Hashable, Any]], measure: str) -> dict[str, Any]:
@@ -175,6 +183,8 @@ def _arranged(records: Rows, rows: list[str], columns: list[str], layout: Layout
     for record in records:
         row, column = _place(record, rows), _place(record, columns)
         dagger = "†" if record.get("undecided") else ""
+        if dagger and "value_min" in record:
+            dagger += f" (possible {100 * record['value_min']:.1f}-{100 * record['value_max']:.1f})"
         texts[row, column, False] = _text(record["measure"], record["value"], record, layout) + dagger
         if "max_wer" in record:
             texts[row, column, False] += f" ({left_out_text(record)})"
@@ -213,6 +223,10 @@ def _notes(run: Results, records: Rows, layout: Layout, named: list[str]) -> lis
         f"Also differing between these cells: {', '.join(varying)}." * bool(varying),
         f"In percent: {', '.join(rates)}." * bool(rates),
         f"Means: {', '.join(means)}." * bool(means),
+        "success@K is the chance that at least one of K seeds succeeds, over the goals that have K decided seeds."
+        * any(map(seeds_asked, layout.measures)),
+        "Possible: the lowest and highest values that the undecided and pending seeds allow."
+        * any(each.get("undecided") and "value_min" in each for each in records),
         "In brackets: 95% intervals." * layout.intervals,
         *(
             f"\u0394 is the column before it minus {label}, paired by goal. *: Holm's p < {_SIGNIFICANT}."
