@@ -70,7 +70,7 @@ def by_goal(rows: Sequence[tuple[Repeat, ...]]) -> list[tuple[str, list[GoalSeed
 
 def estimate(goals: Sequence[tuple[Hashable, GoalSeeds]]) -> dict[str, Any]:
     """From each goal with its cluster. The interval is Wilson's, on the effective number of sets of K seeds."""
-    known = [(cluster, float(value), own.decided / own.k) for cluster, own in goals if (value := own.value) is not None]
+    known = [(cluster, float(own.value), own.decided / own.k) for cluster, own in goals if own.value is not None]
     value = low = high = None
     if known:
         value, sets = fmean(each for _, each, _ in known), fmean(each for *_, each in known)
@@ -92,7 +92,7 @@ def in_steps(clusters: Sequence[Iterable[Fraction | float]]) -> list[list[float]
 
     Fractions that are too fine are rounded away from 0. The test stays exact, since that treats both signs alike.
     """
-    fractions = [list(map(Fraction, own)) for own in clusters]
+    fractions = [[Fraction(each) for each in own] for own in clusters]
     steps = min(_MOST_STEPS, math.lcm(*(each.denominator for own in fractions for each in own)))
     return [
         [math.copysign(step < abs(each) * steps, each) for each in own for step in range(steps)] for own in fractions
