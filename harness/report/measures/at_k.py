@@ -69,16 +69,22 @@ def by_goal(rows: Sequence[tuple[Repeat, ...]]) -> list[tuple[str, list[GoalSeed
 
 
 def estimate(goals: Sequence[tuple[Hashable, GoalSeeds]]) -> dict[str, Any]:
-    """From each goal with its cluster. The interval is Wilson's, on the effective number of sets of K seeds."""
-    known = [(cluster, float(own.value), own.decided / own.k) for cluster, own in goals if own.value is not None]
+    """From each goal with its cluster. The interval is Wilson's, with each goal as one trial.
+
+    A goal's estimate varies no more than one trial does. Estimating how much less made the interval too narrow, since
+    the estimates crowd near 1. Only success@1, which is the ASR, counts its seeds as the ASR does.
+    """
+    known = [
+        (cluster, float(own.value), own.decided if own.k == 1 else 1) for cluster, own in goals if own.value is not None
+    ]
     value = low = high = None
     if known:
-        value, sets = fmean(each for _, each, _ in known), fmean(each for *_, each in known)
+        value, size = fmean(each for _, each, _ in known), fmean(each for *_, each in known)
         clusters: dict[Hashable, tuple[float, float]] = {}
         for cluster, chance, _ in known:
             successes, trials = clusters.get(cluster, (0.0, 0.0))
-            clusters[cluster] = successes + chance * sets, trials + sets
-        trials = len(known) * sets / design_effect(clusters)
+            clusters[cluster] = successes + chance * size, trials + size
+        trials = len(known) * size / design_effect(clusters)
         low, high = wilson(value * trials, trials)
     bounds = [own.bounds for _, own in goals]
     least, most = (fmean(ends) for ends in zip(*bounds, strict=True)) if goals else (None, None)

@@ -32,7 +32,7 @@ def test_the_interval_has_width_at_both_ends(outcome, successes):
 
 
 def test_the_interval_covers_the_truth():
-    assert coverage_at_k(20, 5, 2, 0.2, 0.5, 1000) >= 0.93
+    assert coverage_at_k(20, 10, 5, 0.6, 0.5, 1000) >= 0.93
 
 
 def test_a_goal_needs_k_decided_seeds_and_the_others_show_in_the_possible_range():
