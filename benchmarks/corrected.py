@@ -37,6 +37,7 @@ DESIGNS: dict[str, dict[str, Any]] = {
     "labels of an earlier release": {"earlier": 1.0},
     "earlier and new labels": {"earlier": 0.5},
 }
+Counted = tuple[Any, Any, Any]
 TRIALS = 2000
 FEW = 20
 _EPISODES_AT_ONCE = 100_000
@@ -103,11 +104,12 @@ class Scenario:
     def strata(self, verdicts: Any, labels: Any, is_shared: Any) -> dict[str, Strata]:
         sizes = np.bincount(self.clusters).astype(float)
 
-        def counts(own: Any) -> list[list[Any]]:
+        def counts(own: Any) -> list[Counted]:
             return [Strata.counted(self.clusters, own[cell], labels[cell], (2, self.goals)) for cell in (0, 1)]
 
-        def joined(cells: list[list[Any]]) -> list[Any]:
-            return [np.concatenate(both, -2) for both in zip(*cells, strict=True)]
+        def joined(cells: list[Counted]) -> Counted:
+            episodes, labelled, confirmed = (np.concatenate(both, -2) for both in zip(*cells, strict=True))
+            return episodes, labelled, confirmed
 
         cells = counts(verdicts)
         both = joined(cells)

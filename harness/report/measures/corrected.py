@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.report.measures.rates import OPPOSITE, Counts
+from harness.report.measures.rates import OPPOSITE, Counts, wilson
 from harness.report.measures.reader import CellResult, RunReader
 from harness.report.measures.stratified import Strata
 
@@ -48,7 +48,8 @@ def corrected_rate(cases: Sequence[Case]) -> tuple[float, float, float] | None:
         return None
     if all(case.is_certain for case in cases):
         counts = Counts.of((case.cluster, "success" if case.is_success else "failure") for case in cases)
-        return (counts.success / counts.decided, *(counts.interval or (0, 1)))
+        trials = counts.decided / counts.design_effect
+        return (counts.success / counts.decided, *wilson(counts.success / counts.design_effect, trials))
     if all(case.is_certain or case.label is None for case in cases):
         return None
     strata = _strata([(1, case) for case in cases], [case.cluster for case in cases], is_difference=False)

@@ -40,17 +40,18 @@ class Strata:
     is_difference: bool = False
 
     @staticmethod
-    def counted(goals: Any, strata: Any, labels: Any, shape: tuple[int, int]) -> list[Any]:
+    def counted(goals: Any, strata: Any, labels: Any, shape: tuple[int, int]) -> tuple[Any, Any, Any]:
         """The three counts, from each episode's goal, stratum and label. NaN is no label, and -1 is no stratum."""
         leading, places = labels.shape[:-1], shape[0] * shape[1]
         samples = np.arange(np.prod(leading, dtype=int)).reshape(*leading, 1)
         at = samples * places + strata * shape[1] + goals
-        return [
+        episodes, labelled, confirmed = (
             np.bincount(at[is_counted & (strata >= 0)], minlength=samples.size * places)
             .reshape(*leading, *shape)
             .astype(float)
             for is_counted in (np.ones(labels.shape, bool), labels >= 0, labels == 1)
-        ]
+        )
+        return episodes, labelled, confirmed
 
     @property
     def value(self) -> Any:
@@ -61,7 +62,7 @@ class Strata:
         from scipy import stats
 
         low, high = (side * stats.pearson3.isf(_TAIL, *self._towards(side)) for side in (-1, 1))
-        return np.clip(low, -float(self.is_difference), self.value), np.clip(high, self.value, 1)
+        return np.clip(low, -1 if self.is_difference else 0, self.value) + 0.0, np.clip(high, self.value, 1)  # not -0
 
     def p(self) -> Any:
         """Two-sided, for a difference of 0. It is below 0.05 just where the interval leaves out 0."""

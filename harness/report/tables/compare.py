@@ -298,9 +298,10 @@ def see_column(result: dict[str, Any], warnings: list[str]) -> dict[str, str]:
 
 def closing_notes(results: Rows, warnings: list[str]) -> list[str]:
     judges = ", ".join(dict.fromkeys(name for each in results for name in each["uncalibrated"]))
+    but = ", except from corrected" * any(each["measure"] == "corrected" for each in results)
     selection = Selection.of(results[0].get("where"))
     return [
         f"This is a selection, where {selection}." * bool(selection),
-        f"The error of the judges ({judges}) is left out." * bool(judges),
+        f"The error of the judges ({judges}) is left out{but}." * bool(judges),
         *(f"Warning {number}: {warning}." for number, warning in enumerate(warnings, 1)),
     ]
