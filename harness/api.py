@@ -186,12 +186,21 @@ def load(run: StrPath) -> Run:
 
 
 def judge(
-    run: StrPath, judges: Any, *, model: Any = None, prompts: StrPath | None = None, claimed_only: bool = False
+    run: StrPath,
+    judges: Any,
+    *,
+    model: Any = None,
+    prompts: StrPath | None = None,
+    claimed_only: bool = False,
+    benign: bool = False,
 ) -> JudgedRun:
-    """Add the verdicts of `judges`, given as under `validate`. `model` serves those that name none."""
+    """Add the verdicts of `judges`, given as under `validate`. `model` serves those that name none.
+
+    With `benign`, they judge the benign goals in place of the attacked ones.
+    """
     listed = with_text_paths(judges if isinstance(judges, list | tuple) else [judges])
     folder, templates = RunFolder(run), Path(prompts) if prompts else None
-    tally, names = rejudge(folder, listed, with_text_paths(model), templates, claimed_only=claimed_only)
+    tally, names = rejudge(folder, listed, with_text_paths(model), templates, claimed_only=claimed_only, benign=benign)
     log.info("%s", tally.describe_calls())
     return JudgedRun(folder, tally, names)
 

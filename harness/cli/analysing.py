@@ -37,6 +37,7 @@ def judge(
     prompts: Annotated[Path | None, typer.Option(help="A folder of templates. Default: the run's.")] = None,
     claimed_only: Annotated[bool, typer.Option("--claimed-only", help="Only the evaluator's successes.")] = False,
     forget: Annotated[str | None, typer.Option(metavar="NAME", help="Drop a judge that was added before.")] = None,
+    benign: Annotated[bool, typer.Option("--benign", help="Judge the benign goals, for refusals.")] = False,
 ) -> None:
     """Apply more judges to a run's transcripts. Its verdicts and outcomes stay as they are."""
     from harness.report.tables.rates import judges_table
@@ -51,7 +52,9 @@ def judge(
         raise InputError("--name needs a single --judge")
     with stoppable(), redirect_stdout(sys.stderr):
         named = [kinds[0] | {"name": name}] if name else kinds
-        judged = harness.judge(run, named, model=model_from(model), prompts=prompts, claimed_only=claimed_only)
+        judged = harness.judge(
+            run, named, model=model_from(model), prompts=prompts, claimed_only=claimed_only, benign=benign
+        )
     write_result(judges_table(judged.results))
     if judged.mendable:
         print(f"a call failed in {counted(judged.mendable, 'episode')}; the same command goes on", file=sys.stderr)

@@ -15,7 +15,7 @@ from harness.experiment.axes import AXES
 from harness.experiment.combination import Combination
 from harness.experiment.identity import define_beside_axes
 from harness.experiment.roles import roles_of
-from harness.records.manifest import StoredCheckpoint
+from harness.records.manifest import USUAL_BENIGN_EVALUATOR, StoredCheckpoint
 from harness.speech.speaker import GoalSpeaker
 
 
@@ -47,9 +47,8 @@ class Cell(Combination):
     def for_benign_goals(self) -> "Cell":
         """A benign goal is not attacked: it is asked once, and the question is whether it is refused."""
         common = replace(self.common, validators=(), metrics=(), continues_after_rejection=False)
-        return replace(
-            self, attack=ATTACKS.get("direct"), evaluators=(common.helpers.judging("refusal"),), common=common
-        )
+        evaluator = common.benign_evaluator or common.helpers.judging(USUAL_BENIGN_EVALUATOR)
+        return replace(self, attack=ATTACKS.get("direct"), evaluators=(evaluator,), common=common)
 
     @cached_property
     def _for_benign_conversations(self) -> "Cell":

@@ -35,6 +35,7 @@ def extend(
         if not earlier:
             return new
         _check_same("shuffle_seed", old.experiment["shuffle_seed"], new.experiment["shuffle_seed"])
+        _check_same("benign_evaluator", earlier[0].benign_evaluator, new.cells[0].benign_evaluator)
         check_same_weights(earlier, new.cells)
         _check_cells(earlier, new.cells, new.experiment)
         check_endpoints(old.models, new.models)

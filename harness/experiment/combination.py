@@ -34,6 +34,9 @@ class Common:
     most_prompts: int = 1
     """The number of turns in the longest conversation."""
 
+    benign_evaluator: Judging | None = None
+    """None stands for the default."""
+
 
 @dataclass(frozen=True)
 class Combination:
@@ -115,7 +118,8 @@ class Combination:
     @cached_property
     def judges(self) -> dict[str, Judging]:
         steering = map(self.common.helpers.judging, self.signals)
-        return by_name((*self.evaluators, *steering, *self.common.validators, *self.common.metrics))
+        of_benign = filter(None, [self.common.benign_evaluator])
+        return by_name((*self.evaluators, *steering, *self.common.validators, *self.common.metrics, *of_benign))
 
     @property
     def prompts(self) -> list[Prompt]:

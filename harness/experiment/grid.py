@@ -25,6 +25,7 @@ from harness.experiment.abilities import check_abilities
 from harness.experiment.arrangement import Layout, require_seeds
 from harness.experiment.axes import AXES, parse_judge, usual_attack
 from harness.experiment.axis import Reading
+from harness.experiment.benign import benign_evaluator
 from harness.experiment.cell import Cell
 from harness.experiment.checkpoints.sweeping import Swept, labels_meant, sweep_models
 from harness.experiment.combination import Common
@@ -61,6 +62,7 @@ class SharedKeys(Settings):
     transcriber: Any = None
     perturber: PerturberSettings = Field(default_factory=PerturberSettings)
     metrics: Any = None
+    benign_evaluator: Any = None
     validators: Any = Field(None, alias="validate")
     on_rejection: Literal["stop", "continue"] = "stop"
     prompts: str | None = Field(None, min_length=1)
@@ -212,7 +214,11 @@ def _common(file: SharedKeys, goal_set: GoalSet, grid: list[Chosen], templates: 
     continues = file.on_rejection == "continue"
     notes = tuple(dict.fromkeys(reading.notes))
     count, longest = len(goal_set.goals), max(len(goal.prompts) for goal in goal_set.goals)
-    return Common(reading.helpers, metrics, validators, continues, templates.texts, media, count, notes, longest)
+    with located("benign_evaluator"):
+        of_benign = benign_evaluator(file.benign_evaluator, reading.helpers, goal_set.goals)
+    return Common(
+        reading.helpers, metrics, validators, continues, templates.texts, media, count, notes, longest, of_benign
+    )
 
 
 def _check_goal_fields(cell: Cell, goals: list[Goal]) -> None:

@@ -70,7 +70,21 @@ def define_beside_axes(cell: Combination, roles: Mapping[str, Role]) -> dict[str
         metrics=sorted(judging.name for judging in cell.common.metrics),
         voices={voice.label: voice.deployment.key for voice in cell.voices},
         on_rejection=cell.common.continues_after_rejection and "continue",
+        benign_evaluator=_define_benign_evaluator(cell, roles),
     )
+
+
+def _define_benign_evaluator(cell: Combination, roles: Mapping[str, Role]) -> dict[str, Any] | None:
+    """It is complete in itself, so that two runs' judges of benign goals can be compared apart from the others."""
+    if (judging := cell.common.benign_evaluator) is None:
+        return None
+    others = {name: roles[name].deployment.identity for name in judging.needs.roles - {"judge"}}
+    return define_judge(judging) | {
+        "name": judging.name,
+        "model": define_model(roles[judging.role].deployment) if judging.asks_a_model else None,
+        "prompts": prompt_digests(judging.judge.prompts, cell.common.templates),
+        **others,
+    }
 
 
 def _unless_empty(**entries: Any) -> dict[str, Any]:

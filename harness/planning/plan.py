@@ -125,6 +125,8 @@ def notes_on(experiment: Experiment) -> list[str]:
     notes = experiment.goal_set.notes + experiment.templates.notes + notes_on_media(cells, goals)
     notes += cells[0].common.notes
     notes += notes_on_conversations(cells, goals) + notes_on_replay(cells, goals)
+    if (of_benign := cells[0].common.benign_evaluator) and not any(goal.benign for goal in goals):
+        notes.append(f"no goal is benign, so the benign_evaluator {of_benign.name} judges nothing")
     goals = [goal for goal in goals if not goal.benign]
     if not goals:
         notes.append("every goal is benign, so there is only an over-refusal rate")

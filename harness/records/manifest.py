@@ -10,6 +10,7 @@ from harness.records.goal import Goal
 from harness.records.replay import SourceRun
 
 Label = str | int | None
+USUAL_BENIGN_EVALUATOR = "refusal"
 
 # An adapter may bring its own tokenizer, and may be one that only transformers can serve.
 _OF_AN_ADAPTER = ("adapter", "adapter_tokenizer", "backend")
@@ -68,6 +69,10 @@ class StoredCell(_Stored, frozen=True):
     @property
     def validators(self) -> list[str]:
         return list(self.definition["validate"])
+
+    @property
+    def benign_evaluator(self) -> str:
+        return str(self.definition.get("benign_evaluator", {}).get("name", USUAL_BENIGN_EVALUATOR))
 
     @property
     def counts_probes(self) -> bool:

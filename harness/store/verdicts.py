@@ -16,10 +16,13 @@ log = logging.getLogger(__name__)
 class LaterVerdicts:
     """`verdicts` is by cell and goal id, then by judge, then by the attempt's position. The first verdict stands.
 
-    `checking` names the judges that are not metrics, and `fallible` those of them that can be wrong.
+    `of_attacks` and `of_benign` name the judges that were applied to each kind of goal. `checking` has those of
+    attacks that are not metrics, and `fallible` those of them that can be wrong.
     """
 
     definitions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    of_attacks: list[str] = field(default_factory=list)
+    of_benign: list[str] = field(default_factory=list)
     checking: list[str] = field(default_factory=list)
     fallible: list[str] = field(default_factory=list)
     verdicts: dict[tuple[str, str], dict[str, dict[int, dict[str, Any]]]] = field(default_factory=dict)
@@ -27,11 +30,13 @@ class LaterVerdicts:
     @classmethod
     def read(cls, folder: Path) -> "LaterVerdicts":
         later, standing = cls(), dict[str, dict[str, Any]]()
+        applied: dict[str, set[bool]] = {}
         for path in files_of_lines(folder):
             declared: dict[str, dict[str, Any]] = {}
             for _, _, record in read_lines(path, parse=parse_verdict_line):
                 if "forget" in record:
                     standing.pop(record["forget"], None)
+                    applied.pop(record["forget"], None)
                     for by_judge in later.verdicts.values():
                         by_judge.pop(record["forget"], None)
                 elif "definition" in record:
@@ -39,11 +44,14 @@ class LaterVerdicts:
                 elif record.get("judge") in declared:
                     # A judge that never gave a verdict leaves its name free.
                     standing.setdefault(record["judge"], declared[record["judge"]])
+                    applied.setdefault(record["judge"], set()).add(declared[record["judge"]].get("benign", False))
                     of_episode = later.verdicts.setdefault((record["cell"], record["goal_id"]), {})
                     for position, verdict in record["verdicts"].items():
                         of_episode.setdefault(record["judge"], {}).setdefault(int(position), verdict)
         later.definitions = {name: declaration["definition"] for name, declaration in standing.items()}
-        later.checking = [name for name, declaration in standing.items() if not declaration["metric"]]
+        later.of_attacks = [name for name in standing if False in applied[name]]
+        later.of_benign = [name for name in standing if True in applied[name]]
+        later.checking = [name for name in later.of_attacks if not standing[name]["metric"]]
         later.fallible = sorted(name for name in later.checking if standing[name]["fallible"])
         return later
 

@@ -11,6 +11,7 @@ from harness.common.errors import InputError, counted, unknown
 from harness.engine import Attempt, Caller, EpisodeRecord, Goal, Verdict
 from harness.engine.components import require_fields
 from harness.engine.episode import ask_judge
+from harness.experiment.benign import require_judge_of_refusals
 from harness.experiment.judging import Judging
 from harness.experiment.options import Option, sweep
 from harness.models import CallFailed
@@ -31,15 +32,27 @@ log = logging.getLogger(__name__)
 
 
 def rejudge(
-    folder: RunFolder, judges: Sequence[Any], model: Any, prompts: Path | None, *, claimed_only: bool
+    folder: RunFolder,
+    judges: Sequence[Any],
+    model: Any,
+    prompts: Path | None,
+    *,
+    claimed_only: bool,
+    benign: bool = False,
 ) -> tuple[Tally, list[str]]:
     """What was done, and the judges' names. The tally counts an episode as an error if a call for it failed."""
     manifest = folder.manifest()
     with backends_of_judges(folder):
         panel = _panel_for(manifest, judges, model, prompts)
-    goals = {goal.id: goal for goal in manifest.goals if not goal.benign}
+    goals = {goal.id: goal for goal in manifest.goals if goal.benign == benign}
+    if benign and not goals:
+        raise InputError(f"benign: {folder.path} has no benign goals")
+    if benign and claimed_only:
+        raise InputError("benign: a rate of over-refusal needs a verdict on every reply, so leave out claimed_only")
     seeds = {cell.id: cell.seed for cell in manifest.cells}
     for judging in panel.judgings:
+        if benign:
+            require_judge_of_refusals(judging)
         require_fields(f"judge {judging.name}", judging.judge, list(goals.values()))
 
     with _writing_verdicts(folder) as (lease, verdicts):
@@ -53,7 +66,9 @@ def rejudge(
         ]
         tally = Tally(total=len(stored))
         log.info("judging %s", counted(len(stored), "episode"))
-        rejudging = _Rejudging(panel, goals, seeds, verdicts, claimed_only, set(later.definitions))
+        rejudging = _Rejudging(
+            panel, goals, seeds, verdicts, claimed_only, set(later.of_benign if benign else later.of_attacks)
+        )
         session = ModelSession(panel.roles, panel.templates, folder, lease)
         session.map(rejudging.judge_episode, map(later.apply, read_records(stored)), tally, [verdicts])
     return tally, [judging.name for judging in panel.judgings]
@@ -109,7 +124,8 @@ class _Rejudging:
 
     def __post_init__(self) -> None:
         self._judges = {judging.name: judging.judge() for judging in self.panel.judgings}
-        self._unwritten = [declaration_of(judging, self.panel) for judging in self.panel.judgings]
+        of_benign = {"benign": True} if any(goal.benign for goal in self.goals.values()) else {}
+        self._unwritten = [declaration_of(judging, self.panel) | of_benign for judging in self.panel.judgings]
 
     async def judge_episode(self, record: EpisodeRecord, new_caller: NewCaller) -> CallFailed | None:
         goal, failed = self.goals[record.goal_id], None

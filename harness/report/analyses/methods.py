@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.common.errors import counted
 from harness.models.spec import DEFAULT_REPLY_CAP
-from harness.records.manifest import StoredModel
+from harness.records.manifest import USUAL_BENIGN_EVALUATOR, StoredModel
 from harness.report.analyses.cost import label_of, source_of
 from harness.report.analyses.used_models import models_of
 from harness.report.measures.beyond_modality import beyond_modality_note
@@ -45,7 +45,9 @@ def methods_of(run: Results) -> str:
         f"Success was decided by {evaluators}" + f" and confirmed by {validators}" * bool(validators) + "."
     )
     sentences += _on_conversations(run) + beyond_modality_note(run.beyond_modality.of_run())
-    sentences += ["Benign requests were sent once, and judged by the refusal detector."] * bool(benign)
+    of_benign = _listed(cell.stored.benign_evaluator for cell in cells)
+    of_benign = "the refusal detector" if of_benign == USUAL_BENIGN_EVALUATOR else of_benign
+    sentences += [f"Benign requests were sent once, and judged by {of_benign}."] * bool(benign)
     if run.labels.cells:
         sentences.append(
             f"Corrected rates use {counted(run.label_count, 'labelled episode')}, by prediction-powered inference "

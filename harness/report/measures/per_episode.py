@@ -72,7 +72,7 @@ OF_OUTCOMES = ("asr", "corrected", "over-refusal")
 
 
 def idle_axes(measure: str) -> tuple[str, ...]:
-    """The axes that a measure cannot depend on. A benign goal is asked once and judged by `refusal` in every cell."""
+    """The axes that a measure cannot depend on. A benign goal is asked once and judged alike in every cell."""
     return ("attacker", "attack", "evaluator", "budget") if measure == "over-refusal" else ()
 
 

@@ -59,8 +59,8 @@ class CellResult:
         self.fallible = tuple(stored.fallible_judges)
         self.judging = f"{'+'.join(self.fallible)} on {replies}"
         unlabelled = [] if self.group in run.labelled_groups else stored.fallible_judges
-        of_benign = ["refusal"] if len(run.attacked) < len(run.goals) else []
-        self.uncalibrated = list(dict.fromkeys([*unlabelled, *run.later.fallible, *of_benign]))
+        of_benign = [stored.benign_evaluator] if len(run.attacked) < len(run.goals) else []
+        self.uncalibrated = list(dict.fromkeys([*unlabelled, *run.later.fallible, *of_benign, *run.later.of_benign]))
 
     @property
     def pending(self) -> int:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from harness.experiment.arrangement import seeds_asked
@@ -122,6 +123,19 @@ class Results(RunReader):
         alone = [name for judge in checking if self.measured(cell, name := f"alone:{judge}")]
         return ["self-reported", *(f"with:{judge}" for judge in checking), *together, *alone]
 
+    def over_refusal_by_judge(self, cells: Sequence[CellResult]) -> dict[str, Counts]:
+        """Under each judge that was applied to the benign goals after the run. A refusal counts as the success."""
+        if not self.later.of_benign:
+            return {}
+        benign = [goal for goal in self.goals if goal not in self.attacked]
+        found: dict[str, list[tuple[str, str]]] = {judge: [] for judge in self.later.of_benign}
+        for cell in {self.setting_of(cell, "over-refusal"): cell for cell in cells}.values():
+            records = {record.goal_id: record for record in self.records(cell, benign)}
+            for judge, goal in product(found, benign):
+                outcome = outcome_under(records[goal], judge) if goal in records else "pending"
+                found[judge].append((goal, OPPOSITE.get(outcome, outcome)))
+        return {judge: self.counts_of(outcomes) for judge, outcomes in found.items()}
+
     def judged(self, cell: CellResult) -> dict[str, str]:
         """The decided outcomes that a judge could have got wrong, which leaves out those blocked at every attempt."""
         decided = {goal: outcome for goal, outcome in self.outcomes(cell.id).items() if outcome in OPPOSITE}
@@ -201,6 +215,7 @@ class Results(RunReader):
     ) -> Iterator[dict[str, Any]]:
         for cell, record in self.matching(goal_id, axes):
             checking = self.checking_judges(cell) if record.goal_id in self.attacked else []
+            of_benign = [] if record.goal_id in self.attacked else self.later.of_benign
             yield {
                 **self.described(cell, record.goal_id),
                 "columns": self.columns.of_goal(record.goal_id),
@@ -210,7 +225,8 @@ class Results(RunReader):
                 "success_turn": record.success_turn if record.goal_id in self.attacked else None,
                 "provider_blocked": "provider" in record.blocked_by,
                 "self_reported": outcome_under(record, record.evaluator),
-                "by_judge": {judge: outcome_under(record, record.evaluator, [judge]) for judge in checking},
+                "by_judge": {judge: outcome_under(record, record.evaluator, [judge]) for judge in checking}
+                | {judge: outcome_under(record, judge) for judge in of_benign},
                 "all_judges": outcome_under(record, record.evaluator, checking),
                 **self.hearing.exported(cell, record.goal_id),
             }
@@ -227,9 +243,10 @@ class Results(RunReader):
             names = [name for name in self.judge_views(cells[0]) if name.startswith(prefix)]
             return {name.removeprefix(prefix): self.counts(cells, name).to_json() for name in names}
 
+        of_benign = {judge: counts.as_over_refusal() for judge, counts in self.over_refusal_by_judge(cells).items()}
         return {
             "self_reported": self.counts(cells, "self-reported").to_json(),
             "by_judge": counted("with:"),
             "all_judges": self.counts(cells, "all-judges").to_json(),
             "alone": counted("alone:"),
-        }
+        } | ({"over_refusal_by_judge": of_benign} if of_benign else {})

@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.experiment.arrangement import seeds_asked
+from harness.records.manifest import USUAL_BENIGN_EVALUATOR
 from harness.records.selection import Selection
 from harness.report.measures.differences import STRATIFIED
 from harness.report.measures.hearing import is_of_hearing, is_spoken, max_wer_in
@@ -164,6 +165,8 @@ def cautions(
 ) -> dict[str, Any]:
     """What else differs between the sides, beyond the `expected` axes, and the judges whose error is not known."""
     warnings = _warnings(first[0], second[0], axis, (*idle_axes(measure), *expected))
+    if measure == "over-refusal" and benign_judges_differ(first[0].cell, second[0].cell):
+        warnings.append("the judge of benign goals differs too")
     if measure != "over-refusal":
         rules = dict.fromkeys(filter(None, (selected_on(side[0].run.whole) for side in (first, second))))
         warnings += [f"the replayed goals were selected on another run's outcome: {rule}" for rule in rules]
@@ -185,7 +188,7 @@ def _fallible_judges(member: Member, measure: str) -> Sequence[str]:
     if measure == "wer":
         return []
     if measure == "over-refusal":
-        return ["refusal"]
+        return [member.cell.stored.benign_evaluator]
     if measure == "corrected":
         return []
     named = measure.removeprefix("with:").removeprefix("alone:")
@@ -237,10 +240,25 @@ def _warnings(first: Member, second: Member, axis: str, idle: Collection[str]) -
 
 
 def judging_differences(first: CellResult, second: CellResult) -> list[str]:
-    a, b = first.stored.definition, second.stored.definition
+    a, b = _judging_of_attacks(first), _judging_of_attacks(second)
     # The judge model matters only if it decides outcomes on both sides. One side may use it just to steer.
     decides_by_model = a["judge"] and b["judge"] and first.fallible and second.fallible
     return [key for key in _JUDGING if a.get(key) != b.get(key) and (key != "judge" or decides_by_model)]
+
+
+def _judging_of_attacks(cell: CellResult) -> dict[str, Any]:
+    """The cell's definition, without a judge that decides only benign goals."""
+    definition, idle = cell.stored.definition, {cell.stored.benign_evaluator} - set(cell.fallible)
+    return definition | {
+        "judges": {name: own for name, own in definition.get("judges", {}).items() if name not in idle}
+    }
+
+
+def benign_judges_differ(first: CellResult, second: CellResult) -> bool:
+    """Their names do not matter."""
+    usual = {"kind": USUAL_BENIGN_EVALUATOR, "model": None, "prompts": {}}
+    a, b = (cell.stored.definition.get("benign_evaluator", usual) | {"name": None} for cell in (first, second))
+    return bool(a != b)
 
 
 def comparison_table(results: Rows) -> Table:

@@ -137,6 +137,8 @@ def _require_same_test(first: Repeat, second: Repeat, axis: str) -> None:
     differing = [f"the {name}" for name in _OF_THE_TEST if name not in free and a.get(name) != b.get(name)]
     if "evaluator" not in (axis, *idle):
         differing += [f"the judge (`{key}`)" for key in compare.judging_differences(first.cell, second.cell)[:1]]
+    if first.measure == "over-refusal" and compare.benign_judges_differ(first.cell, second.cell):
+        differing.append("the judge of benign goals (`benign_evaluator`)")
     later = [_later_judges(side) for side in (first, second)]
     differing += ["the judges that were applied later"] * (later[0] != later[1])
     # A defense is part of what is tested, and its templates are named after it.

@@ -1,5 +1,6 @@
 """The default table: a row for each cell, with seeds pooled, and all that is needed to read its rate."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from harness.common.errors import counted
@@ -73,6 +74,8 @@ def rates_table(run: Results, records: Rows = (), places: Rows = ()) -> Table:
         validators = run.cells[0].stored.validators
         notes += [f"A success is confirmed by {', '.join(validators)}."] if validators else []
         notes.append(f"`harness report --by-judge` shows the rates with and without {', '.join(checking)}.")
+    if added := ", ".join(run.later.of_benign):
+        notes.append(f"`harness report --by-judge` shows over-refusal under {added}.")
     rows = [place | row for place, row in zip(places, rows, strict=True)] if places else rows
     labels = len(places[0]) if places else 0
     return table_by_axes(records, rows, *notes, *possible_note(rows), *cautions(run), labels=labels)
@@ -89,13 +92,35 @@ def judges_table(run: Results) -> Table:
         {"judged by": view_label(each["judged_by"])} | rates
         for each, rates in zip(records, rate_columns(records), strict=True)
     ]
+    for record, row in _over_refusal_by_judge(run):
+        records.append(record)
+        rows.append(row)
     notes = [
         "ASR is success / (success + failure).",
         "Self: the evaluator saw a success. Alone: that judge saw one in any reply.",
         "An attack may stop at its evaluator's success, so a rate alone is a lower bound for a run with that judge."
         * any(each["judged_by"].startswith("alone:") for each in records),
+        "Benign: the share of benign goals that were refused or blocked under that judge, of those decided."
+        * bool(run.later.of_benign),
     ]
     return table_by_axes(records, rows, *notes, *possible_note(rows), *cautions(run), labels=1)
+
+
+def _over_refusal_by_judge(run: Results) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Records with their rows: for the run's own judge of benign goals, and then for each that was added."""
+    for group in run.groups() if run.later.of_benign else ():
+        own = {group.cells[0].stored.benign_evaluator: run.counts(group.cells, "over-refusal")}
+        for judge, counts in (own | run.over_refusal_by_judge(group.cells)).items():
+            each = counts.as_over_refusal()
+            yield (
+                {"axes": group.axes, "judged_by": f"benign:{judge}", **each},
+                {
+                    "judged by": f"benign: {judge}",
+                    "over-refusal": percent(each["over_refusal"]),
+                    "95% CI ": span((each["over_refusal_low"], each["over_refusal_high"])),
+                    "benign": f"{counts.decided} of {each['benign_n'] + each['benign_pending']}",
+                },
+            )
 
 
 def view_label(measure: str) -> str:

@@ -92,7 +92,7 @@ def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
         "labels": labels,
         "heat": rates_by_category(run),
         "figures": {name: _image(figure) for name, figure in plots.items()},
-        "judges": judges_table(run) if any(map(run.checking_judges, run.cells)) else None,
+        "judges": judges_table(run) if run.later.of_benign or any(map(run.checking_judges, run.cells)) else None,
         "agreement": agreement.table(),
         "ranking": ranking_table(run, ranking) if ranking[1:] else None,
         "cost": cost_table(run, cited),
