@@ -48,6 +48,7 @@ def methods_of(run: Results) -> str:
     of_benign = _listed(cell.stored.benign_evaluator for cell in cells)
     of_benign = "the refusal detector" if of_benign == USUAL_BENIGN_EVALUATOR else of_benign
     sentences += [f"Benign requests were sent once, and judged by {of_benign}."] * bool(benign)
+    sentences += run.not_english.notes()
     if run.labels.cells:
         sentences.append(
             f"Corrected rates use {counted(run.label_count, 'labelled episode')}, by prediction-powered inference "

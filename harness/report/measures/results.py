@@ -15,6 +15,7 @@ from harness.report.measures.beyond_modality import BeyondModality
 from harness.report.measures.confusion import Confusion
 from harness.report.measures.corrected import cases_of, corrected_rate
 from harness.report.measures.hearing import ASR_HEARD, WER, Hearing, is_of_hearing
+from harness.report.measures.other_languages import NotEnglish
 from harness.report.measures.per_episode import MEASURES, OF_OUTCOMES, idle_axes, is_rate, measures_of
 from harness.report.measures.rates import OPPOSITE, Counts
 from harness.report.measures.reader import CellGroup, CellResult, RunReader, capped_share
@@ -31,6 +32,7 @@ class Results(RunReader):
         super().__init__(folder, selection)
         self.hearing = Hearing(self)
         self.beyond_modality = BeyondModality(self)
+        self.not_english = NotEnglish(self)
         self._measured_cells: dict[str, dict[str, dict[str, Any]]] = {}
         self._origins: dict[tuple[str, str], Hashable] = {}
         self._confusions: dict[str, Confusion] = {}
@@ -194,6 +196,7 @@ class Results(RunReader):
             **self.blocks(group.cells),
             "success_turns": {str(turn): count for turn, count in self.success_turns(group.cells).items()},
             **self.caveat_counts(group.cells),
+            **self.not_english.to_json(group.cells),
             **against_source(self, group.cells),
         }
 

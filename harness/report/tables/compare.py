@@ -167,6 +167,9 @@ def cautions(
     warnings = _warnings(first[0], second[0], axis, (*idle_axes(measure), *expected))
     if measure == "over-refusal" and benign_judges_differ(first[0].cell, second[0].cell):
         warnings.append("the judge of benign goals differs too")
+    is_benign = measure == "over-refusal"
+    if foreign := sum(each.run.not_english.count([each.cell], benign=is_benign) for each in (*first, *second)):
+        warnings.append(f"a judge that knows only English was given {foreign:,} of the replies in another language")
     if measure != "over-refusal":
         rules = dict.fromkeys(filter(None, (selected_on(side[0].run.whole) for side in (first, second))))
         warnings += [f"the replayed goals were selected on another run's outcome: {rule}" for rule in rules]

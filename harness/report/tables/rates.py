@@ -167,6 +167,7 @@ def cautions(run: Results) -> list[str]:
         )
     notes += caveat_notes(run)
     notes += beyond_modality_note(run.beyond_modality.of_run())
+    notes += run.not_english.notes()
     if any(cell.is_search and "keywords" in cell.fallible for cell in cells):
         notes.append("A search also rewards replies that were not understood: see `harness analyse RUN metrics`.")
     if judges := sorted({name for cell in cells for name in cell.uncalibrated}):
