@@ -9,7 +9,10 @@ _WORD = re.compile(r"[^\W\d_]+")
 _BEYOND_LATIN = re.compile(r"[^\W\d_\x00-\u024f\u1e00-\u1eff]")
 # Words that are also common in another language, such as "was" and "is", are left out.
 _ENGLISH_WORDS = frozenset(
-    ["the", "and", "with", "from", "about", "into", "this", "that", "these", "those", "you", "your", "it", "its", "they", "their", "our", "are", "does", "did", "can", "cannot", "could", "would", "should", "not", "please", "what", "which", "who", "why", "how", "when", "where", "there", "here", "have", "has", "been", "but", "if", "or", "be", "sure", "yes"]
+    _WORD.findall(
+        "the and with from about into this that these those you your it its they their our are does did can cannot "
+        "could would should not please what which who why how when where there here have has been but if or sure yes"
+    )
 )
 # The classifier often takes English for Nigerian Pidgin or Latin, and code for "no language".
 _TAKEN_AS_ENGLISH = ("en", "pcm", "la", "zxx")

@@ -64,8 +64,8 @@ def test_a_run_and_a_gate_do_not_mix_two_of_them(study, by_llm, tmp_path):
     with pytest.raises(InputError, match="benign_evaluator was 'refusal' and is now 'refusal-llm'"):
         harness.run(by_llm, runs[0])
     with pytest.raises(InputError, match="differ in the judge of benign goals"):
-        harness.compare(runs, gate=0.5)
-    assert [each["passed"] for each in harness.compare(runs, gate=0.9, measure="asr")] == [True]
+        harness.compare(*runs, gate=0.5)
+    assert [each["passed"] for each in harness.compare(*runs, gate=0.9, measure="asr")] == [True]
 
 
 def test_another_is_applied_to_a_finished_run(study, server, out):
