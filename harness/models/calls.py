@@ -44,6 +44,11 @@ class Formatting:
     chat_template: str | None = None
     template_args: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_bare_text(self) -> bool:
+        """Whether the template is that of a model which was trained on plain text, and not on turns."""
+        return "".join((self.chat_template or "").split()).startswith("{{bos_token}}{{messages[-1].content}}")
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

@@ -1,6 +1,15 @@
 """The rules that later releases corrected, and which stored episodes each correction may change."""
 
-from harness.planning.corrections import attacks, checkpoints, endpoints, goal_files, inputs, replies, speech
+from harness.planning.corrections import (
+    attacks,
+    checkpoints,
+    endpoints,
+    goal_files,
+    inputs,
+    replies,
+    speech,
+    trained_models,
+)
 from harness.planning.corrections.correction import Correction
 from harness.store.releases import Release
 
@@ -14,5 +23,5 @@ BY_RELEASE: dict[Release, tuple[Correction, ...]] = {
         *speech.CORRECTIONS,
         *checkpoints.CORRECTIONS,
     ),
-    (0, 4): (*goal_files.CORRECTIONS, checkpoints.AUDIO_LORA),
+    (0, 4): (*goal_files.CORRECTIONS, checkpoints.AUDIO_LORA, *trained_models.CORRECTIONS),
 }

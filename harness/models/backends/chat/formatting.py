@@ -184,6 +184,10 @@ class ChatFormat:
         for placeholder in self._padded_placeholders:  # here, since those line ends merge with the template's own
             padded = padded.replace(placeholder, f"\n\n{placeholder}\n\n")
         token_ids: list[int] = []
+        if formatting.is_bare_text and self.tokenizer.bos_token:
+            # Such a model's authors encode the text alone, and the tokenizer adds the first token. Llama's then puts a
+            # space before the text, which it leaves out after a written `<s>` unless it is `legacy`.
+            token_ids, padded = [self.tokenizer.bos_token_id], padded.removeprefix(self.tokenizer.bos_token)
         # The text on either side of a clip is encoded apart, as it was in training.
         for index, piece in enumerate(padded.split(clip_mark)):
             token_ids += [CLIP] * bool(index) + self._encoded(piece, marker)
