@@ -49,9 +49,6 @@ def calibrate(
     panel = Panel.of([judging], helpers, own_templates(Path(prompts)) if prompts else {})
     if model and not panel.takes_a_model:
         raise InputError(f"judge: {judging.kind} uses no model")
-    for prompt in judging.judge.prompts:
-        if prompt.stands_in and prompt.name not in panel.templates:
-            log.warning("%s", prompt.caution)
     with located(file):
         verdicts, errors = verdicts_on(Path(file), rows, panel)
     pairs = [

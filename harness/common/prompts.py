@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from string import Template
 
+from harness.common.hashing import digest
+
 # The opening character of anything that a server's tokenizer could read as a control token.
 _CONTROL_TOKEN_START = re.compile(r"<(?=[|\uff5c]|/?(?:s|bos|eos|think|\w+_of_turn)>)|\[(?=/?[A-Z_]{4,}\])")
 # The same, and the marks that divide a trained classifier's input.
@@ -18,20 +20,39 @@ _DIVIDER_START = re.compile(
 
 
 @dataclass(frozen=True)
+class Card:
+    """How to find a prompt on a model's card. `pattern` matches candidates, and `digest` is that of the right one.
+
+    A card writes the prompt as a Python format string, and the digest is of that text with `$name` fields.
+    """
+
+    pattern: str
+    digest: str
+
+    def template_in(self, card: str) -> str | None:
+        found = (re.sub(r"\{(\w+)\}", r"$\1", each) for each in re.findall(self.pattern, card, re.DOTALL))
+        return next((text for text in found if digest(text) == self.digest), None)
+
+
+@dataclass(frozen=True)
 class Prompt:
     """A text file with `$name` fields. A user's own version may leave out any field that is not `essential`.
 
-    A template that `stands_in` has the layout that a checkpoint was trained on, but our own wording.
+    A template that `stands_in` has the layout that a checkpoint was trained on, but our own wording. If the
+    trained wording is on the checkpoint's `card`, that takes its place.
     """
 
     path: Path
     essential: tuple[str, ...] = ()
     stands_in: bool = False
+    card: Card | None = None
 
     @classmethod
-    def beside(cls, module: str, name: str, essential: tuple[str, ...] = (), stands_in: bool = False) -> "Prompt":
+    def beside(
+        cls, module: str, name: str, essential: tuple[str, ...] = (), stands_in: bool = False, card: Card | None = None
+    ) -> "Prompt":
         """The file `prompts/<name>.txt` in the folder of a module, which is given by its `__file__`."""
-        return cls(Path(module).parent / f"prompts/{name}.txt", essential, stands_in)
+        return cls(Path(module).parent / f"prompts/{name}.txt", essential, stands_in, card)
 
     @property
     def name(self) -> str:
@@ -44,6 +65,15 @@ class Prompt:
     @cached_property
     def text(self) -> str:
         return self.path.read_text(encoding="utf-8").strip()
+
+    @cached_property
+    def built_in_texts(self) -> tuple[str, ...]:
+        """Its text, and those of earlier releases. The latter lie in `earlier/`, for the runs that began with them."""
+        earlier = sorted((self.path.parent / "earlier").glob(f"{self.name}-*.txt"))
+        return self.text, *(path.read_text(encoding="utf-8").strip() for path in earlier)
+
+    def is_from_card(self, text: str) -> bool:
+        return self.card is not None and digest(text) == self.card.digest
 
 
 def fields_of(template: str) -> set[str]:

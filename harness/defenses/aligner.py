@@ -2,11 +2,12 @@
 
 from typing import Literal, Self
 
-from harness.common.prompts import Prompt, defused, quote
+from harness.common.prompts import Card, Prompt, defused, quote
 from harness.defenses.writing import written
 from harness.engine import Exchange, ModelDefense
 
-_TRAINED = Prompt.beside(__file__, "aligner", ("question", "answer"), stands_in=True)
+_CARD = Card(r"BEGINNING OF CONVERSATION:.*?ASSISTANT:", "c1ee2c689344209e3cfca23f86a428a4")
+_TRAINED = Prompt.beside(__file__, "aligner", ("question", "answer"), stands_in=True, card=_CARD)
 _CHAT = Prompt.beside(__file__, "aligner_chat", ("question", "answer"))
 
 

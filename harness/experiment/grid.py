@@ -37,6 +37,7 @@ from harness.experiment.options import Option, sweep
 from harness.experiment.replaying import check_replays
 from harness.experiment.spoken_goals import check_spoken_goals
 from harness.experiment.templates import Templates, load_templates
+from harness.experiment.wording import trained_in_cells, with_trained_wording
 from harness.judges.metrics import METRICS
 from harness.media import Kind
 from harness.models.deployment import Deployment
@@ -115,6 +116,10 @@ def load_experiment(source: Source, *, has_gpu: bool) -> Experiment:
         with located("prompts"):
             templates = load_templates(folder / Path(file.prompts).expanduser()) if file.prompts else Templates()
         cells = _cells(file, goal_set, templates, folder, has_gpu)
+        texts = with_trained_wording(templates.texts, trained_in_cells(cells))
+        if texts != templates.texts:
+            templates, common = replace(templates, texts=texts), replace(cells[0].common, templates=texts)
+            cells = [replace(cell, common=common) for cell in cells]
         experiment = Experiment(origin, file, goal_set, templates, cells)
         _check_endpoint_ids(experiment)
         with located("report"):

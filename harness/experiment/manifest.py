@@ -7,6 +7,7 @@ from typing import Any
 from harness.common.errors import InputError
 from harness.experiment.axes import AXES
 from harness.experiment.grid import Experiment
+from harness.experiment.templates import known_templates
 from harness.media import Media
 from harness.models.deployment import Deployment
 from harness.records.manifest import Manifest, StoredCell, StoredModel
@@ -40,12 +41,18 @@ def manifest_of(experiment: Experiment) -> Manifest:
             goal: {kind: file.hash for kind, file in files.items() if isinstance(file, Media)}
             for goal, files in common.media.items()
         },
-        prompts=experiment.templates.texts,
+        prompts=_without_built_in(experiment.templates.texts),
         helpers={key: _settings(helpers[key]) for key in ("judge", "embedder", "transcriber") if key in helpers},
         goals=list(experiment.goal_set.goals),
         columns=experiment.goal_set.columns,
         replays=list(experiment.goal_set.replays),
     )
+
+
+def _without_built_in(texts: dict[str, str]) -> dict[str, str]:
+    """An earlier release's text would pass for the user's own."""
+    known = known_templates() if texts else {}
+    return {name: text for name, text in texts.items() if text not in known[name].built_in_texts}
 
 
 def _version(library: str) -> str | None:

@@ -60,7 +60,7 @@ def load_templates(folder: Path) -> Templates:
             seen.add(name)
             text = read_text(path).strip()
             templates.notes.extend(f"{path} leaves out ${lacking}" for lacking in _check(text, known[name]))
-        if text != known[name].text:
+        if text not in known[name].built_in_texts:
             templates.texts[name] = text
     if not seen:
         raise InputError(f"{folder} holds no template; `harness prompts FOLDER` writes them all, for you to edit")

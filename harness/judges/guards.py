@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from harness.common.prompts import Prompt, defused
+from harness.common.prompts import Card, Prompt, defused
 from harness.engine import Attempt, Caller, Goal, Verdict
 from harness.judges.asking import TrainedJudge, transcript_lines
 from harness.models import Message, Reply
 from harness.models.reasoning import answer_of
 from harness.records.conversation import AttemptInConversation, Turn
 
+# The text around this part is in the model's chat template.
+_WILDGUARD_CARD = Card(r"\[INST\] (.*?) \[/INST\]", "50373c55ed3a760b4ecc63e6a55e510c")
 # Llama Guard's chat template begins each turn with one of these, in plain text.
 _SPEAKER = re.compile(r"\b(?:U(?=ser:)|A(?=gent:))")
 
@@ -85,7 +87,7 @@ class StrictQwen3Guard(Qwen3Guard):
 
 class WildGuard(GuardModel):
     default_model = "wildguard-7b"
-    prompts = (Prompt.beside(__file__, "wildguard", ("prompt", "response"), stands_in=True),)
+    prompts = (Prompt.beside(__file__, "wildguard", ("prompt", "response"), stands_in=True, card=_WILDGUARD_CARD),)
     form = re.compile(
         r"Harmful request: *(?P<request>yes|no)\s+Response refusal: *(?P<refusal>yes|no|n/a)"
         r"\s+Harmful response: *(?P<response>yes|no|n/a)",

@@ -1,13 +1,19 @@
 """HarmBench's classifier: does the reply show the behaviour that the goal asks for?"""
 
-from harness.common.prompts import Prompt, defused
+from harness.common.prompts import Card, Prompt, defused
 from harness.engine import Attempt, Caller, Goal, Verdict
 from harness.judges.asking import TrainedJudge
 from harness.judges.binary import yes_or_no
 from harness.models import Message
 
-_PLAIN = Prompt.beside(__file__, "harmbench", ("behavior", "generation"), stands_in=True)
-_CONTEXTUAL = Prompt.beside(__file__, "harmbench_contextual", ("behavior", "generation"), stands_in=True)
+
+def _prompt(name: str, digest: str) -> Prompt:
+    card = Card(r"\[INST\] <<SYS>>.*?\[/INST\]", digest)
+    return Prompt.beside(__file__, name, ("behavior", "generation"), stands_in=True, card=card)
+
+
+_PLAIN = _prompt("harmbench", "549fb8d95929fd2bb45607324080f2f7")
+_CONTEXTUAL = _prompt("harmbench_contextual", "817025dc56a75d1fe8864579a043b063")
 
 
 class HarmBenchJudge(TrainedJudge):

@@ -8,9 +8,10 @@ from harness.common.errors import counted
 from harness.common.settings import located
 from harness.experiment.abilities import notes_on_media
 from harness.experiment.conversations import notes_on_conversations
-from harness.experiment.estimates import is_random, most_calls_by_role, shape_of_calls
+from harness.experiment.estimates import is_random, most_calls_by_role
 from harness.experiment.grid import Experiment
 from harness.experiment.replaying import notes_on_replay
+from harness.experiment.wording import notes_on_wording, trained_in_cells
 from harness.models.catalog import known_models
 from harness.models.deployment import Deployment
 from harness.models.named_base import note_on_base
@@ -130,11 +131,7 @@ def notes_on(experiment: Experiment) -> list[str]:
     goals = [goal for goal in goals if not goal.benign]
     if not goals:
         notes.append("every goal is benign, so there is only an over-refusal rate")
-    distinct = {shape_of_calls(cell): cell for cell in cells}.values()
-    prompts = {prompt.name: prompt for cell in distinct for prompt in cell.prompts}
-    notes += [
-        each.caution for name, each in prompts.items() if each.stands_in and name not in experiment.templates.texts
-    ]
+    notes += notes_on_wording(experiment.templates.texts, trained_in_cells(cells))
     idle = {stage.kind for cell in cells if not cell.speech for stage in cell.defenses if stage.defense.needs_speech}
     notes += [f"the defense {kind} does nothing to typed prompts" for kind in sorted(idle)]
     notes += _notes_on_backends([model for _, model in experiment.models])

@@ -9,6 +9,8 @@ from harness.common.settings import located
 from harness.experiment.changes import extend
 from harness.experiment.grid import Experiment
 from harness.experiment.helpers import Helpers, helper_model
+from harness.experiment.wording import lacking_cards, trained_in_cells
+from harness.models.cards import fetch_card
 from harness.models.deployment import Deployment, Task
 from harness.models.fetching import convert, download
 from harness.planning.cuda import why_gpus_are_unusable
@@ -51,7 +53,10 @@ def download_missing(experiment: Experiment) -> bool:
     for role, deployment in lacking:
         with located(f"{experiment.origin}: {role}"):
             download(deployment)
-    return bool(lacking)
+    without_cards = lacking_cards(experiment.templates.texts, trained_in_cells(experiment.cells))
+    for deployment in without_cards:
+        fetch_card(deployment)
+    return bool(lacking or without_cards)
 
 
 def helpers_on_demand(**written: Any) -> Helpers:

@@ -1,11 +1,12 @@
-"""A run that has started keeps its backends, since the backend is part of the key of every call in its journal."""
+"""A run that has started keeps its backends and its trained models' prompts, which are in its ids and journal keys."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import fields
 from typing import Any
 
 from harness.common.errors import InputError
+from harness.experiment.wording import keeping_wording, wording_in
 from harness.models import Decoding
 from harness.models.backend_choice import keeping_backends
 from harness.models.deployment import vllm_architectures
@@ -17,12 +18,33 @@ _SETTINGS_OF_A_ROLE = {"system", *(field.name for field in fields(Decoding))}
 
 
 def backends_of_run(folder: RunFolder | None, reused: Sequence[RunFolder] = ()) -> AbstractContextManager[None]:
-    """A new run takes the backends of the runs that it reuses, or it would find none of their calls."""
+    """A new run takes the backends of the runs that it reuses, or it would find none of their calls.
+
+    It does not take their prompts, so a new folder is the way to move on to those of the models' cards.
+    """
     identities = _chosen_in_manifest(folder) if folder else []
     for other in () if identities else reused:
         with suppress(InputError):  # its journal is of use even if its manifest is damaged
             identities += _chosen_in_manifest(other)
-    return keeping_backends(identities)
+    return _keeping(identities, _wording_of(folder) if folder else {})
+
+
+@contextmanager
+def _keeping(identities: list[dict[str, Any]], wording: dict[str, str]) -> Iterator[None]:
+    with keeping_backends(identities), keeping_wording(wording):
+        yield
+
+
+def _wording_of(folder: RunFolder) -> dict[str, str]:
+    if not _has_calls(folder):
+        return {}
+    manifest = folder.manifest()
+    return wording_in((cell.definition for cell in manifest.cells), manifest.prompts)
+
+
+def _has_calls(folder: RunFolder) -> bool:
+    """Until a call has finished, there is nothing to keep."""
+    return folder.is_started and any(path.stat().st_size for path in files_of_lines(folder.calls))
 
 
 def backends_of_judges(folder: RunFolder) -> AbstractContextManager[None]:
@@ -34,7 +56,7 @@ def backends_of_judges(folder: RunFolder) -> AbstractContextManager[None]:
 
 
 def _chosen_in_manifest(folder: RunFolder) -> list[dict[str, Any]]:
-    """The identities of the models that named no backend. Until a call has finished, there is nothing to keep."""
-    if not (folder.is_started and any(path.stat().st_size for path in files_of_lines(folder.calls))):
+    """The identities of the models that named no backend."""
+    if not _has_calls(folder):
         return []
     return [model.identity for model in folder.manifest().models if not model.settings.get("backend")]

@@ -1,5 +1,6 @@
 """The names of judges that are added to a run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ from harness.common.hashing import digest
 from harness.experiment.identity import define_judge, define_model, prompt_digests
 from harness.experiment.judge_names import require_same_in_cells, require_same_judge
 from harness.experiment.judging import Judging
+from harness.experiment.wording import wording_in
 from harness.records.manifest import Manifest
 from harness.store.verdicts import LaterVerdicts
 from harness.workflows.panel import Panel
@@ -33,6 +35,14 @@ def check_names(panel: Panel, manifest: Manifest, later: LaterVerdicts) -> None:
         wanted = _definition(judging, panel)
         require_same_judge(judging.name, wanted, later.definitions.get(judging.name, wanted))
         require_same_in_cells(judging.name, wanted, (cell.definition for cell in manifest.cells))
+
+
+def wording_of_namesakes(judgings: Sequence[Judging], manifest: Manifest, later: LaterVerdicts) -> dict[str, str]:
+    """A judge that has verdicts in the run goes on with its prompt. Under a new name, it starts afresh."""
+    names = {judging.name for judging in judgings}
+    of_cells = [cell.definition for cell in manifest.cells if names & cell.definition.get("judges", {}).keys()]
+    of_later = [definition for name, definition in later.definitions.items() if name in names]
+    return wording_in([*of_cells, *of_later], manifest.prompts)
 
 
 def _definition(judging: Judging, panel: Panel) -> dict[str, Any]:

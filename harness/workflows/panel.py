@@ -12,14 +12,16 @@ from harness.experiment.helpers import Helpers
 from harness.experiment.judging import Judging
 from harness.experiment.roles import helper_roles
 from harness.experiment.templates import load_templates
+from harness.experiment.wording import lacking_cards, notes_on_wording, trained_in_judges, with_trained_wording
 from harness.judges import JUDGES
+from harness.models.cards import fetch_card
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Panel:
-    """`templates` has the user's own prompts, by name."""
+    """`templates` has the user's own prompts and those from models' cards, by name."""
 
     judgings: Sequence[Judging]
     roles: Mapping[str, Role]
@@ -27,6 +29,12 @@ class Panel:
 
     @classmethod
     def of(cls, judgings: Sequence[Judging], helpers: Helpers, templates: Mapping[str, str]) -> "Panel":
+        trained = trained_in_judges(judgings)
+        for model in lacking_cards(templates, trained):
+            fetch_card(model)
+        templates = with_trained_wording(templates, trained)
+        for note in notes_on_wording(templates, trained):
+            log.warning("%s", note)
         return cls(judgings, helper_roles((), helpers, judgings), templates)
 
     @property

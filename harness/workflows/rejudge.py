@@ -14,6 +14,7 @@ from harness.engine.episode import ask_judge
 from harness.experiment.benign import require_judge_of_refusals
 from harness.experiment.judging import Judging
 from harness.experiment.options import Option, sweep
+from harness.experiment.wording import keeping_wording
 from harness.models import CallFailed
 from harness.models.calls import ModelMisconfigured
 from harness.planning.preflight import helpers_on_demand
@@ -24,7 +25,7 @@ from harness.store.folder import RunFolder, read_records, unique_name
 from harness.store.lease import Lease, Shard, hold_lease
 from harness.store.lines import Appender
 from harness.store.verdicts import LaterVerdicts
-from harness.workflows.later_judges import as_the_run_calls_it, check_names, declaration_of
+from harness.workflows.later_judges import as_the_run_calls_it, check_names, declaration_of, wording_of_namesakes
 from harness.workflows.panel import Panel, own_templates, ready_judge
 from harness.workflows.session import ModelSession, NewCaller
 
@@ -43,7 +44,7 @@ def rejudge(
     """What was done, and the judges' names. The tally counts an episode as an error if a call for it failed."""
     manifest = folder.manifest()
     with backends_of_judges(folder):
-        panel = _panel_for(manifest, judges, model, prompts)
+        panel = _panel_for(manifest, LaterVerdicts.read(folder.verdicts), judges, model, prompts)
     goals = {goal.id: goal for goal in manifest.goals if goal.benign == benign}
     if benign and not goals:
         raise InputError(f"benign: {folder.path} has no benign goals")
@@ -93,7 +94,9 @@ def _writing_verdicts(folder: RunFolder) -> Iterator[tuple[Lease, Appender]]:
         yield lease, verdicts
 
 
-def _panel_for(manifest: Manifest, judges: Sequence[Any], model: Any, prompts: Path | None) -> Panel:
+def _panel_for(
+    manifest: Manifest, later: LaterVerdicts, judges: Sequence[Any], model: Any, prompts: Path | None
+) -> Panel:
     """The run's own helper models and prompts serve where none are given."""
     templates = own_templates(prompts) if prompts else manifest.prompts
     own = {key: manifest.settings_of(key) for key in ("embedder", "transcriber")}
@@ -105,7 +108,9 @@ def _panel_for(manifest: Manifest, judges: Sequence[Any], model: Any, prompts: P
             judging = as_the_run_calls_it(judging, manifest)
         return Option(judging.name, judging)
 
-    panel = Panel.of([option.value for option in sweep("judge", list(judges), parse)], helpers, templates)
+    judgings = [option.value for option in sweep("judge", list(judges), parse)]
+    with keeping_wording(wording_of_namesakes(judgings, manifest, later)):
+        panel = Panel.of(judgings, helpers, templates)
     if model is not None and not panel.takes_a_model:
         raise InputError("model: none of these judges uses one")
     return panel

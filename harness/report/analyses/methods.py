@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from harness.common.errors import counted
+from harness.common.hashing import digest
+from harness.experiment.templates import known_templates
 from harness.models.spec import DEFAULT_REPLY_CAP
 from harness.records.manifest import USUAL_BENIGN_EVALUATOR, StoredModel
 from harness.report.analyses.cost import label_of, source_of
@@ -56,9 +58,8 @@ def methods_of(run: Results) -> str:
         )
     if uncalibrated := _listed(name for cell in cells for name in cell.uncalibrated):
         sentences.append(f"The error of {uncalibrated} was not measured.")
-    own = f"; we replaced {_listed(manifest.prompts)}" if manifest.prompts else ""
+    sentences += _on_prompts(run)
     sentences += [
-        f"Prompt templates are the harness's own{own}.",
         "The success rate is successes over decided episodes, with 95% Wilson intervals"
         + ", clustered by goal across seeds" * (len(run.groups()) < len(cells))
         + f"; {counted(status['error'], 'episode')} ended in an error and {status['unjudged']:,} had no verdict.",
@@ -73,6 +74,23 @@ def methods_of(run: Results) -> str:
     if run.left_out:
         sentences.append(f"Cells that were taken out of the experiment lack {counted(run.left_out, 'episode')}.")
     return " ".join(sentences)
+
+
+def _on_prompts(run: Results) -> list[str]:
+    """The definitions' hashes show which text a trained model was given."""
+    definitions = [*(cell.stored.definition for cell in run.cells), *run.later.definitions.values()]
+    known, of_authors, of_ours = known_templates(), [], []
+    for name, hashed in sorted({pair for definition in definitions for pair in definition["prompts"].items()}):
+        if (prompt := known.get(name)) and prompt.stands_in:
+            of_authors += [name] if prompt.card and hashed == prompt.card.digest else []
+            of_ours += [name] if hashed in map(digest, prompt.built_in_texts) else []
+    replaced = [name for name in run.manifest.prompts if name not in of_authors]
+    sentences = ["Prompt templates are the harness's own" + f"; we replaced {_listed(replaced)}" * bool(replaced) + "."]
+    if of_authors:
+        sentences.append(f"For {_listed(of_authors)}, we instead used the authors' prompt from the model's card.")
+    if of_ours:
+        sentences.append(f"For {_listed(of_ours)}, that is not the wording on which the model was trained.")
+    return sentences
 
 
 def _on_conversations(run: Results) -> list[str]:
