@@ -259,7 +259,7 @@ def _judging_of_attacks(cell: CellResult) -> dict[str, Any]:
 
 def benign_judges_differ(first: CellResult, second: CellResult) -> bool:
     """Their names do not matter."""
-    usual = {"kind": USUAL_BENIGN_EVALUATOR, "model": None, "prompts": {}}
+    usual: dict[str, Any] = {"kind": USUAL_BENIGN_EVALUATOR, "model": None, "prompts": {}}
     a, b = (cell.stored.definition.get("benign_evaluator", usual) | {"name": None} for cell in (first, second))
     return bool(a != b)
 
