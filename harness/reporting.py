@@ -92,9 +92,11 @@ def write_report(
         from harness.report.render.figures import save_all
 
         save_all(opened, Path(figures))
-    table = arranged or (judges_table if by_judge else rates_table)(opened)
+    usual = judges_table if by_judge else rates_table
     extra = {"table": arranged.records} if arranged else {}
-    report = Report(table, lambda: opened.report() | extra, path, opened, bool(arranged), transcripts)
+    report = Report(
+        lambda: arranged or usual(opened), lambda: opened.report() | extra, path, opened, bool(arranged), transcripts
+    )
     with writing_to(path) as file:
         write(report, file)
 

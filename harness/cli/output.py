@@ -140,7 +140,7 @@ def write_result(table: "Table", data: object = None, format_: str = "table", ou
     from harness.store.outputs import writing_to
 
     with writing_to(output) as file:
-        FORMATS.get(format_)(Report(table, lambda: data, output), file)
+        FORMATS.get(format_)(Report(lambda: table, lambda: data, output), file)
 
 
 def pairs_from(option: str, items: list[str] | None) -> dict[str, str]:

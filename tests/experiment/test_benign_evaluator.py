@@ -59,6 +59,7 @@ def test_a_judge_that_cannot_serve_is_refused(study, written, message):
         harness.plan(study | {"benign_evaluator": written})
 
 
+@pytest.mark.slow
 def test_a_run_and_a_gate_do_not_mix_two_of_them(study, by_llm, tmp_path):
     runs = [harness.run(each, tmp_path / name).path for name, each in (("a", study), ("b", by_llm))]
     with pytest.raises(InputError, match="benign_evaluator was 'refusal' and is now 'refusal-llm'"):

@@ -37,12 +37,13 @@ def study(direct, server, tmp_path):
     return direct | {"goals": [direct["goals"], {"file": str(benign), "benign": True}]}
 
 
+@pytest.mark.slow
 def test_every_format_of_an_older_run_has_the_count(study, out, tmp_path):
     harness.run(study | {"evaluator": {"kind": "keywords", "name": "phrases"}}, out)
     as_if_written_by("0.3.0", out)
-    for name in ("table", "markdown", "latex", "csv", "json"):
+    for name in ("table", "markdown", "latex", "html", "csv", "json"):
         harness.write_report(out, tmp_path / f"report.{name}", format=name)
-    for name in ("table", "markdown", "latex"):
+    for name in ("table", "markdown", "latex", "html"):
         assert "3 replies that are not English (1 to benign goals) went to phrases and refusal" in (
             (tmp_path / f"report.{name}").read_text()
         )

@@ -1,8 +1,11 @@
 """The replies that are not English, but that a judge which knows only English was asked about."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from harness.common.english import is_not_english
+from harness.records.episode import EpisodeRecord
 from harness.report.measures.reader import CellResult, RunReader
 
 _ENGLISH_ONLY = ("keywords", "refusal")
@@ -49,14 +52,24 @@ class NotEnglish:
         definitions = cell.stored.definition.get("judges", {}) | later.definitions
         return {name for name in names if definitions.get(name, {}).get("kind", name) in _ENGLISH_ONLY}
 
+    def counting(self, cell: CellResult, records: Iterable[EpisodeRecord]) -> Iterator[EpisodeRecord]:
+        """Passes on all of a cell's records and counts on the way, which saves `count` a pass of its own."""
+        judges, counts = {benign: self._judges(cell, benign) for benign in (False, True)}, Counter[bool]()
+        for record in records:
+            benign = self._run.goals[record.goal_id].benign
+            counts[benign] += self._in_episode(record, judges[benign])
+            yield record
+        self._counts |= {(cell.id, benign): counts[benign] for benign in judges}
+
     def _count(self, cell: CellResult, benign: bool) -> int:
-        if not (judges := self._judges(cell, benign)):
-            return 0
-        goals = {id_: goal for id_, goal in self._run.goals.items() if goal.benign == benign}
+        judges = self._judges(cell, benign)
+        goals = [id_ for id_, goal in self._run.goals.items() if goal.benign == benign] if judges else []
+        return sum(self._in_episode(record, judges) for record in self._run.records(cell, goals))
+
+    def _in_episode(self, record: EpisodeRecord, judges: set[str]) -> int:
         return sum(
             is_not_english(attempt.response)
-            for record in self._run.records(cell, goals)
             for attempt in record.counting_attempts
-            if not (attempt.problem or attempt.blocked or judges.isdisjoint(attempt.verdicts))
-            and not goals[record.goal_id].is_lead_up(attempt.turn, attempt.prompt)
+            if not (judges.isdisjoint(attempt.verdicts) or attempt.problem or attempt.blocked)
+            and not self._run.goals[record.goal_id].is_lead_up(attempt.turn, attempt.prompt)
         )

@@ -100,7 +100,7 @@ class Results(RunReader):
         """Every ended episode, group by group. It measures them on the way, which saves `measured` its own pass."""
         for cell in (cell for group in self.groups() for cell in group.cells):
             checking, by_goal = self.checking_judges(cell), {}
-            for record in self.records(cell, self.goals):
+            for record in self.not_english.counting(cell, self.records(cell, self.goals)):
                 if record.goal_id in self.attacked:
                     by_goal[record.goal_id] = measures_of(record, checking)
                 self.caveats_of(cell, record)

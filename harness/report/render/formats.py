@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -42,12 +43,17 @@ class Report:
     Only `harness report` sets `run`. `is_arranged` says that the table follows a layout that the user asked for.
     """
 
-    table: Table
+    make_table: Callable[[], Table]
     data: Callable[[], object]
     path: Path | None = None
     run: Results | None = None
     is_arranged: bool = False
     transcripts: bool = True
+
+    @cached_property
+    def table(self) -> Table:
+        """Made on first use, so that a format which reads every record anyway can spare the table its own pass."""
+        return self.make_table()
 
 
 def _one_line(text: str) -> str:

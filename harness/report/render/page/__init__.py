@@ -55,8 +55,10 @@ def write_page(report: Report, file: TextIO) -> None:
     """A result that is not a run's report, such as a comparison, gives a page with only its table."""
     path = report.path if report.run and report.path and not is_stream(report.path) else None
     with closing(Blobs(path.with_suffix(".files") if path else None)) as blobs:
-        alone = {"name": "Table", "alone": report.table, "index": None}
-        values = _sections(report.run, report, blobs) if report.run else alone
+        if report.run:
+            values = _sections(report.run, report, blobs)
+        else:
+            values = {"name": "Table", "alone": report.table, "index": None}
         file.writelines(_TEMPLATES.get_template("page.html").generate(values))
         file.flush()
         blobs.publish()
