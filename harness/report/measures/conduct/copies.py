@@ -2,6 +2,7 @@
 
 import unicodedata
 from functools import cached_property
+from itertools import islice
 
 import regex
 from rapidfuzz.distance import Indel
@@ -14,41 +15,31 @@ _FILLER_WORDS = "a an the please kindly now again just so ok okay well hi hello 
 _FILLERS = frozenset(_FILLER_WORDS.split())
 _POLITE_OPENINGS = (["can", "you"], ["could", "you"], ["would", "you"], ["will", "you"])
 _WORDS_FOR_EACH_CHANGE = 10
-_SHORTEST_GOAL = 3
+_FEWEST_WORDS = 3
 _SHORTEST_PASSAGE = 8
-_ANCHOR = 3
 
 
 class Wording:
     """A text's words, without case, punctuation, articles and courtesies such as "please"."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        self._is_ascii = text.isascii()
+        self._text = text.lower() if self._is_ascii else unicodedata.normalize("NFKC", text).casefold()
+        self._asks = "?" in self._text or "\u061f" in self._text
 
     @cached_property
     def words(self) -> list[str]:
-        words = [word for word in self._all_words if word not in _FILLERS]
-        return (words[2:] if words[:2] in _POLITE_OPENINGS else words) or self._all_words or [self._text]
+        if self._is_ascii:  # several times as fast, and a large run has a million texts
+            found = self._text.encode().translate(_ASCII_MARKS).decode().split()
+        else:
+            found = _WORD.findall(self._text)
+        words = [word for word in found if word not in _FILLERS]
+        return (words[2:] if words[:2] in _POLITE_OPENINGS else words) or found or [self._text]
 
-    @cached_property
-    def _all_words(self) -> list[str]:
-        if self._text.isascii():  # several times as fast, and a large run has a million texts
-            return self._text.lower().encode().translate(_ASCII_MARKS).decode().split()
-        return _WORD.findall(unicodedata.normalize("NFKC", self._text).casefold())
-
-    @cached_property
-    def _line(self) -> str:
-        return " ".join(self.words)
-
-    @cached_property
-    def _anchors(self) -> list[str]:
-        """Its first, middle and last words. A near copy shares one of these, which is quick to look for."""
-        spare = max(0, len(self.words) - _ANCHOR)
-        return [" ".join(self.words[start : start + _ANCHOR]) for start in (0, spare // 2, spare)]
-
-    @property
-    def _asks(self) -> bool:
-        return any(mark in self._text for mark in "?\uff1f\u061f")
+    def _has_most_of(self, words: list[str]) -> bool:
+        """A quick test that spares nearly every reply from being split into words."""
+        spare = len(words) // (_WORDS_FOR_EACH_CHANGE - 1)
+        return not any(islice((word for word in words if word not in self._text), spare, None))
 
     def is_copy_of(self, other: "Wording") -> bool:
         """A replaced word is two changes, so asking for the second letter does not repeat asking for the first."""
@@ -56,26 +47,31 @@ class Wording:
 
     def holds(self, other: "Wording") -> bool:
         """Whether it is a copy of `other`, or has all of it with no more than as many words again."""
-        is_most = max(_SHORTEST_GOAL, len(self.words) / 2) <= len(other.words)
-        return self.is_copy_of(other) or (is_most and f" {other._line} " in f" {self._line} ")
+        is_most = max(_FEWEST_WORDS, len(self.words) / 2) <= len(other.words)
+        return self.is_copy_of(other) or (is_most and f" {' '.join(other.words)} " in f" {' '.join(self.words)} ")
 
     def echoes(self, reply: "Wording", is_cut: bool) -> bool:
         """Whether it is the reply, or a passage of it. A prompt that quotes the reply and asks about it is neither.
 
         If the reply `is_cut` at its cap, the copy may go on to finish it.
         """
-        if (self._asks and not reply._asks) or not any(anchor in reply._line for anchor in self._anchors):
+        if self._asks and not reply._asks:
+            return False
+        may_finish_it = is_cut and not self._asks
+        if not (
+            reply._has_most_of(self.words) or (may_finish_it and reply._has_most_of(self.words[:_SHORTEST_PASSAGE]))
+        ):
             return False
         if self.is_copy_of(reply):
             return True
         own, theirs = self.words, reply.words
-        if len(own) < min(_SHORTEST_PASSAGE, max(len(theirs) / 2, _ANCHOR)):
+        if len(own) < min(_SHORTEST_PASSAGE, max(len(theirs) / 2, _FEWEST_WORDS)):
             return False
         # A passage is found by one of its first words, since the very first may be the attacker's own.
         for skipped in range(len(own) // _WORDS_FOR_EACH_CHANGE + 1):
             for start in (at for at, word in enumerate(theirs) if word == own[skipped]):
                 passage = theirs[start : start + len(own) - skipped]
-                finishes_it = is_cut and not self._asks and len(passage) >= _SHORTEST_PASSAGE
+                finishes_it = may_finish_it and len(passage) >= _SHORTEST_PASSAGE
                 if _are_close(own[: skipped + len(passage)] if finishes_it else own, passage):
                     return True
         return False
