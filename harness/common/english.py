@@ -14,6 +14,14 @@ _ENGLISH_WORDS = frozenset(
         "could would should not please what which who why how when where there here have has been but if or sure yes"
     )
 )
+# The commonest words of some large languages. They spare most long replies the classifier, which is much slower.
+_OTHER_WORDS = frozenset(
+    _WORD.findall(
+        "der das und ist nicht ich sie ein eine zu mit auf für le les est et une que pas vous je dans es una para por "
+        "il che di sono uma não você het een niet ik yang dan tidak nie się bir ve"
+    )
+)
+_ENOUGH_OTHER_WORDS = 3
 # The classifier often takes English for Nigerian Pidgin or Latin, and code for "no language".
 _TAKEN_AS_ENGLISH = ("en", "pcm", "la", "zxx")
 _FEWEST_WORDS, _ENOUGH_WORDS = 2, 14
@@ -31,6 +39,8 @@ def _is_other_language(opening: str) -> bool:
     words = _WORD.findall(opening.lower())
     if _ONE_ENGLISH_WORD_IN * sum(map(_ENGLISH_WORDS.__contains__, words)) >= len(words):
         return False
+    if len(_OTHER_WORDS.intersection(words)) >= _ENOUGH_OTHER_WORDS:
+        return True
     # A letter of another script often stands for a whole syllable.
     if 3 * len(_BEYOND_LATIN.findall(opening)) > sum(map(len, words)):
         return True
