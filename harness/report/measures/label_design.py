@@ -57,4 +57,5 @@ def labels_for_width(goals: Any, verdicts: Any, labels: Any, places: Any, width:
     most = int((verdicts >= 0).sum())
     if (narrowest := width_at(most)) > width:
         return None, narrowest
-    return bisect_left(range(most), True, key=lambda count: width_at(count) <= width), narrowest
+    done = int(places[np.isnan(labels)].min(initial=most))
+    return bisect_left(range(most), True, lo=done, key=lambda count: width_at(count) <= width), narrowest

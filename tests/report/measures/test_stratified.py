@@ -63,6 +63,8 @@ def test_the_labels_that_a_width_needs_give_that_width(judge, first):
         low, high = one_cell(own, np.where(places < count, truth, np.nan)).interval()
         counts.append(count)
         widths.append(high - low)
-    assert np.mean(np.array(widths) <= 0.22) >= 0.8
+    assert min(counts) >= first
+    assert np.median(widths) <= 0.22
+    assert max(widths) <= (0.25 if first else 0.22)  # a first sample can understate the judge's error
     assert np.median(widths) > 0.16
     assert np.median(counts) < (70 if judge == "good" else 100)
