@@ -93,7 +93,9 @@ def compare(adapters: Sequence[Path], goals: int, rounds: int) -> None:
         print(f"  {name:<11}{cost.seconds:6.1f} s {cost.cpu_seconds:6.1f} s of CPU, peak {cost.peak_gb:.2f} GB")
     same = sum(sweep.replies[key] == replies for key, replies in separate.replies.items())
     distinct = len({tuple(replies) for replies in sweep.replies.values()})
-    print(f"  {separate.seconds / sweep.seconds:.2f}x the speed, in {sweep.peak_gb / separate.peak_gb:.2f}x the memory")
+    speed, by_cpu = separate.seconds / sweep.seconds, separate.cpu_seconds / sweep.cpu_seconds
+    memory = sweep.peak_gb / separate.peak_gb
+    print(f"  {speed:.2f}x the speed ({by_cpu:.2f}x by CPU time), in {memory:.2f}x the memory")
     print(
         f"  {same} of {len(separate.replies)} conversations have the same replies; {distinct} are distinct", flush=True
     )

@@ -1,5 +1,6 @@
 """Applying a user's LoRA to a model of transformers, so that it computes what it did in training."""
 
+import math
 import re
 import warnings
 from typing import Any
@@ -13,6 +14,7 @@ from harness.models.files.adapter import SavedAdapter, has_a_row_for_each_token
 
 # PEFT saves resized embeddings a second time, under the names of its wrappers, and does not read those.
 _SECOND_COPY = re.compile(r"\.(modules_to_save|original_module|token_adapter)\.")
+_SETTINGS_BY_LAYER = ("rank_pattern", "alpha_pattern", "exclude_modules", "target_parameters")
 
 
 def with_adapter(model: Any, adapter: SavedAdapter) -> Any:
@@ -21,7 +23,38 @@ def with_adapter(model: Any, adapter: SavedAdapter) -> Any:
 
 
 def factors_of(model: Any, adapter: SavedAdapter) -> dict[str, Factors]:
-    """A plain LoRA as PEFT reads it, with its names, patterns and scaling. The model is left as it was."""
+    """A plain LoRA, by the names of the model's layers. The model is left as it was."""
+    if not _is_saved_as_it_applies(model, adapter):
+        return _factors_through_peft(model, adapter)
+    config, weights = adapter.config, _weights_of(adapter)
+    scaling = config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"])
+    factors = {}
+    for name in adapter.modules:
+        down, up = (weights[f"{name}.lora_{which}.weight"].T.float() for which in "AB")
+        factors[name] = Factors(down.clone(), up * scaling)  # a copy, since the trainer may delete or rewrite the file
+    return factors
+
+
+def _is_saved_as_it_applies(model: Any, adapter: SavedAdapter) -> bool:
+    """Whether it has one rank and one alpha, and holds just the linear layers that it targets, under their names.
+
+    Most adapters do. PEFT would take far longer to wrap and unwrap every layer than it takes to read the file.
+    """
+    config, targets = adapter.config, adapter.config.get("target_modules")
+    if not isinstance(targets, list) or "lora_alpha" not in config or any(map(config.get, _SETTINGS_BY_LAYER)):
+        return False
+    endings = tuple(f".{target}" for target in targets)
+    targeted = {
+        name: (layer.in_features, layer.out_features) if isinstance(layer, torch.nn.Linear) else None
+        for name, layer in model.named_modules()
+        if f".{name}".endswith(endings)
+    }
+    is_for_all = config.get("layers_to_transform") is None
+    return is_for_all and targeted == adapter.sizes and set(adapter.ranks.values()) == {config.get("r")}
+
+
+def _factors_through_peft(model: Any, adapter: SavedAdapter) -> dict[str, Factors]:
+    """PEFT knows the patterns and the older names of layers, and tells which weights are missing."""
     from peft.tuners.lora import LoraLayer
 
     try:
@@ -38,9 +71,13 @@ def factors_of(model: Any, adapter: SavedAdapter) -> dict[str, Factors]:
 
 
 def has_diverged(adapter: SavedAdapter) -> bool:
+    return not all(each.isfinite().all() for each in _weights_of(adapter).values())
+
+
+def _weights_of(adapter: SavedAdapter) -> dict[str, torch.Tensor]:
     (path,) = checkpoint.adapter_weights(adapter.folder)
     weights = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-    return not all(each.isfinite().all() for each in weights.values())
+    return {name.removeprefix("base_model.model."): each for name, each in weights.items()}
 
 
 def _wrapped(model: Any, adapter: SavedAdapter) -> Any:

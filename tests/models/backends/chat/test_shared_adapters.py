@@ -1,19 +1,23 @@
 """Adapters that share one loaded base each reply as PEFT's model does with that adapter alone."""
 
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
 from harness.models import Decoding
-from harness.models.backends.chat.batching.loras import LoraBank
+from harness.models.backends.chat import adapting
+from harness.models.backends.chat.batching.loras import Factors, LoraBank
 from harness.models.backends.chat.batching.runners import SerialRunner
 from harness.models.backends.chat.batching.sequence import Sequence
 from harness.models.calls import CallFailed
+from harness.models.files.adapter import SavedAdapter
 from tests.support import media
 from tests.support.adapters import HEADINGS, rename_end_token, reply_of, train, update_json, with_template
-from tests.support.checkpoints import make_checkpoint
+from tests.support.checkpoints import Reference, make_checkpoint
 from tests.support.families import conversation
 from tests.support.serving import SYSTEM, ask, mixed_requests
 
@@ -74,6 +78,32 @@ def test_the_keys_by_which_both_caches_find_a_prefix_differ_from_the_first_posit
         sequence.adapt(number)
     assert len({sequence.keys[0] for sequence in sequences}) == 4
     assert all(key >= 0 or key in sequence.rows for sequence in sequences for key in sequence.keys)
+
+
+@pytest.mark.parametrize(
+    "adapters",
+    [[1, 1, 2, 2, 3, 3], [1, 2, 3, 1, 2, 3], [3, 0, 1, 1], [2, 2, 3, 3], [1, 2, 0], [1] * 9 + [3, 2], [2, 2], [0]],
+    ids=str,
+)
+def test_each_token_gets_its_own_adapters_update_in_any_order(adapters):
+    torch.manual_seed(0)
+    model, inputs = torch.nn.Sequential(torch.nn.Linear(6, 5)), torch.randn(1, len(adapters), 6)
+    factors = {rank: Factors(torch.randn(6, rank), torch.randn(rank, 5)) for rank in (1, 2, 3)}
+    expected = model(inputs).detach()
+    for token, number in enumerate(adapters):
+        expected[0, token] += inputs[0, token] @ factors[number].down @ factors[number].up if number else 0
+    bank = LoraBank(model, {number: {"0": each} for number, each in factors.items()}, slots=3)
+    bank.attach()
+    with torch.inference_mode(), bank.applied([Mock(adapter=each) for each in adapters], [1] * len(adapters)):
+        torch.testing.assert_close(model(inputs), expected)
+
+
+def test_an_ordinary_adapter_is_read_without_peft_to_the_same_factors(tiny, trained):
+    model, adapters = Reference(tiny).model, [SavedAdapter(Path(folder)) for folder in trained if folder]
+    assert [adapting._is_saved_as_it_applies(model, each) for each in adapters] == [True, True, False, False]
+    for adapter in adapters[:2]:
+        expected = adapting._factors_through_peft(model, adapter)
+        torch.testing.assert_close(adapting.factors_of(model, adapter), expected, atol=0, rtol=0)
 
 
 def test_more_adapters_than_slots_take_turns(serve, tiny, trained, steps, monkeypatch):

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -49,9 +49,10 @@ class LoraBank:
         return [tensor for stack in self._stacks.values() for tensor in stack]
 
     def attach(self) -> None:
-        """Call this once the model's layers are final, since a layer that replaces another would lack the hook."""
+        """Call this once the model's layers are final, since a layer that replaces another would lack the update."""
         for name, stack in self._stacks.items():
-            self._model.get_submodule(name).register_forward_hook(partial(self._add_update, stack))
+            layer = self._model.get_submodule(name)
+            layer.forward = partial(self._with_update, layer.forward, stack)  # a hook would make each call slower
 
     def has_room_for(self, sequence: Sequence, running: list[Sequence]) -> bool:
         return len({each.adapter for each in (sequence, *running)} - {0}) <= self._slots
@@ -83,18 +84,17 @@ class LoraBank:
                     stack.down[slot, :, : len(own.up)], stack.up[slot, : len(own.up)] = own
             self._slot_of[number] = slot
 
-    def _add_update(self, stack: Factors, _: Any, arguments: tuple[torch.Tensor, ...], output: torch.Tensor) -> Any:
+    def _with_update(self, forward: Callable[..., torch.Tensor], stack: Factors, inputs: torch.Tensor) -> torch.Tensor:
         """As in PEFT, the update is computed and added in float32, whatever the model's precision."""
+        output = forward(inputs)
         if self._tiles is None and self._only_slot is None:
             return output
-        inputs = _like(arguments[0], stack.down).flatten(0, -2)
+        rows, total = _like(inputs, stack.down).flatten(0, -2), _like(output, stack.down).contiguous()
         if self._tiles:
-            update = self._tiles.update(inputs, stack)
+            self._tiles.add_update(total.flatten(0, -2), rows, stack)
         else:
-            update = inputs @ stack.down[self._only_slot] @ stack.up[self._only_slot]
-        if update.device != output.device:
-            update = update.to(output.device)
-        return _like(update.view_as(output).add_(output), output)
+            total.flatten(0, -2).addmm_(rows.mm(stack.down[self._only_slot]), stack.up[self._only_slot])
+        return _like(total, output)
 
 
 def _like(tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
@@ -104,12 +104,15 @@ def _like(tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
 
 @dataclass(frozen=True)
 class _Indexes:
-    """`slots` is None if the tiles use every slot once, in order, as they do in most steps."""
+    """`tokens` fills the tiles, and `slots` has each tile's adapter. Each is None if it would change no order.
+
+    `unpadded` has the places in the tiles that are not padding, or is None if all are. `owners` has their tokens.
+    """
 
     slots: torch.Tensor | slice | None
-    tokens: torch.Tensor
-    places: torch.Tensor
-    is_bare: torch.Tensor | None
+    tokens: torch.Tensor | None
+    unpadded: torch.Tensor | None
+    owners: torch.Tensor
 
 
 class _Tiles:
@@ -123,35 +126,36 @@ class _Tiles:
         counts = [len(tokens) for tokens in by_slot.values()]
         # With one tile for each adapter, the factors are read in place. A lone long prompt would make that wasteful.
         mean = sum(counts) / len(counts)
-        self._length = length = max(counts) if max(counts) <= 2 * mean else math.ceil(mean / 2)
-        self._is_bare = [slot is None for slot in slot_of_token]
+        length = max(counts) if max(counts) <= 2 * mean else math.ceil(mean / 2)
+        self._token_count = len(slot_of_token)
         self._slots: list[int] = []
         self._tokens: list[int] = []
-        self._places = [0] * len(slot_of_token)
+        self._unpadded: list[int] = []
         for slot, tokens in sorted(by_slot.items()):
-            for place, token in enumerate(tokens, len(self._tokens)):
-                self._places[token] = place
+            self._unpadded += range(len(self._tokens), len(self._tokens) + len(tokens))
             self._slots += [slot] * -(-len(tokens) // length)
             self._tokens += tokens + tokens[-1:] * (-len(tokens) % length)
+        self._shape = (len(self._slots), length, -1)
         self._indexes: dict[torch.device, _Indexes] = {}
 
-    def update(self, inputs: torch.Tensor, stack: Factors) -> torch.Tensor:
-        if len(inputs) != len(self._places):
+    def add_update(self, output: torch.Tensor, inputs: torch.Tensor, stack: Factors) -> None:
+        if inputs.shape[0] != self._token_count:
             raise ValueError("a layer with a LoRA does not take each token once; merge the adapters into the model")
-        index = self._on(inputs.device, stack)
-        tiled = inputs.index_select(0, index.tokens).view(len(self._slots), self._length, -1)
+        index = self._indexes.get(inputs.device) or self._upload_indexes(inputs.device, len(stack.down))
         down, up = stack if index.slots is None else (stack.down[index.slots], stack.up[index.slots])
-        update = tiled.bmm(down).bmm(up).flatten(0, 1).index_select(0, index.places)
-        return update if index.is_bare is None else update.masked_fill_(index.is_bare, 0)
+        if index.tokens is None:
+            output.view(self._shape).baddbmm_(inputs.reshape(self._shape).bmm(down), up)
+            return
+        update = inputs.index_select(0, index.tokens).view(self._shape).bmm(down).bmm(up).flatten(0, 1)
+        output.index_add_(0, index.owners, update if index.unpadded is None else update.index_select(0, index.unpadded))
 
-    def _on(self, device: torch.device, stack: Factors) -> _Indexes:
-        if device not in self._indexes:
-            first, after = self._slots[0], self._slots[-1] + 1
-            slots = slice(first, after) if self._slots == list(range(first, after)) else uploaded(self._slots, device)
-            self._indexes[device] = _Indexes(
-                None if self._slots == list(range(len(stack.down))) else slots,
-                uploaded(self._tokens, device),
-                uploaded(self._places, device),
-                uploaded(self._is_bare, device)[:, None] if any(self._is_bare) else None,
-            )
+    def _upload_indexes(self, device: torch.device, slot_count: int) -> _Indexes:
+        first, after = self._slots[0], self._slots[-1] + 1
+        slots = slice(first, after) if self._slots == list(range(first, after)) else uploaded(self._slots, device)
+        self._indexes[device] = _Indexes(
+            None if self._slots == list(range(slot_count)) else slots,
+            None if self._tokens == list(range(self._token_count)) else uploaded(self._tokens, device),
+            None if len(self._unpadded) == len(self._tokens) else uploaded(self._unpadded, device),
+            uploaded([self._tokens[place] for place in self._unpadded], device),
+        )
         return self._indexes[device]
