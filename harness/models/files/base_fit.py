@@ -23,7 +23,7 @@ def why_it_does_not_fit(adapter: SavedAdapter, config: dict[str, Any], folder: P
     text = checkpoint.text_config(config)
     if not modules or adapter.config.get("layer_replication"):
         return None
-    layers, trained_layers = text.get("num_hidden_layers"), 1 + max(layer for layer, _ in modules.values())
+    layers, trained_layers = text.get("num_hidden_layers") or 0, 1 + max(layer for layer, _ in modules.values())
     if layers and trained_layers > layers:
         return f"it has weights for {trained_layers} layers, and the model has {layers}"
     files = [path for path in checkpoint.weight_files(folder) if path.suffix == ".safetensors"] if folder else []
@@ -31,8 +31,8 @@ def why_it_does_not_fit(adapter: SavedAdapter, config: dict[str, Any], folder: P
     for module, shape in (each for path in files for each in _layer_shapes(path, path.stat().st_mtime_ns)):
         stored.setdefault(module, set()).add(shape)
     # Some architectures have layers of several kinds, so the last may lack what the adapter changes.
-    in_last = {f"{layers - 1}.{place.partition('.')[2]}" for _, place in modules.values()} if layers else set()
-    if in_last and trained_layers < layers and in_last <= stored.keys() and _is_for_every_layer(adapter):
+    lacks_layers = layers and trained_layers < layers and _is_for_every_layer(adapter)
+    if lacks_layers and all(f"{layers - 1}.{place.partition('.')[2]}" in stored for _, place in modules.values()):
         return f"it has weights for {counted(trained_layers, 'layer')}, and the model has {layers}"
     is_packed = {**config, **text}.get("quantization_config")  # quantised weights have other shapes
     known = {name: stored[place] for name, (_, place) in modules.items() if place in stored and not is_packed}
