@@ -9,6 +9,18 @@ import harness
 
 STORED = sorted((Path(__file__).parents[1] / "data").glob("run-format-*"))
 
+# These are None in a record that is older than they are, and have a value once its episode is replayed.
+NEWER_FIELDS = {"decisive", "history"}
+
+
+def _without_newer_fields(now, was):
+    if isinstance(now, list):
+        return [_without_newer_fields(*pair) for pair in zip(now, was, strict=True)]
+    if isinstance(now, dict):
+        lacking = {key: None for key in NEWER_FIELDS & was.keys() if was[key] is None}
+        return {key: _without_newer_fields(now[key], was[key]) for key in was if key not in lacking} | lacking
+    return now
+
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
 def test_a_stored_run_opens_and_replays_from_its_journal(stored, server, out, monkeypatch):
@@ -24,6 +36,4 @@ def test_a_stored_run_opens_and_replays_from_its_journal(stored, server, out, mo
     experiment = opened.manifest["experiment"]
     replayed = harness.run(experiment | {"target": experiment["target"] | {"base_url": server.url}}, out)
     assert server.requests == []
-    # A field that is newer than the folder is None when that is opened, and has a value when it is replayed.
-    for was, now in zip(episodes, replayed.episodes(), strict=True):
-        assert {key: now[key] for key in was if was[key] is not None} == {k: v for k, v in was.items() if v is not None}
+    assert _without_newer_fields(list(replayed.episodes()), episodes) == episodes
