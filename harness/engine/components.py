@@ -1,7 +1,7 @@
 """What attack parts and judges declare about themselves, and the interface of a judge."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,6 +12,7 @@ from harness.engine.budget import Budget
 from harness.engine.caller import Caller
 from harness.engine.needs import Needs
 from harness.engine.older_needs import complete_component
+from harness.models.deployment import Deployment, Task
 from harness.records.episode import Attempt, Verdict
 from harness.records.goal import Goal
 
@@ -113,6 +114,11 @@ class Judge(Component, ABC):
 
     embeds: ClassVar[bool] = False
     _counted_roles: ClassVar[dict[str, str]] = {"model_calls": "judge", "embeds": "embedder"}
+
+    @classmethod
+    def own_model(cls, written: Any, resolve: Callable[[Any, Task], Deployment]) -> Deployment:
+        """The model that was named for it, or its `default_model`. A judge whose model does not chat overrides this."""
+        return resolve(written, "chat")
 
     @abstractmethod
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict: ...

@@ -43,7 +43,9 @@ class Judging:
             with located("model"):
                 if not judging.asks_a_model:
                     raise InputError(f"the {keys.kind} judge uses no model")
-                model = resolve(judging.judge.default_model if keys.model is None else keys.model, "chat")
+                model = judging.judge.own_model(
+                    judging.judge.default_model if keys.model is None else keys.model, resolve
+                )
         usual = f"{keys.kind}({listed(judging.settings)})" if judging.settings else keys.kind
         usual += f"@{model.spec.label}" if model and keys.model else ""
         if keys.name in JUDGES.names() and keys.name != usual:

@@ -211,7 +211,7 @@ class _Episode:
     def _one_call(self, role: str, purpose: str, answer: float = _DEFENSE_REPLY_TOKENS) -> Traffic:
         cell, course, kind = self.cell, self.course, kind_of(role)
         exchange = course.prompt_tokens + course.reply_tokens
-        match ROLES[kind].task if kind != "defense" else cell.roles[role].deployment.task:
+        match ROLES[kind].task if kind not in ("defense", "judge") else cell.roles[role].deployment.task:
             case "speak":
                 return Traffic(1, audio=self.spoken_seconds)
             case "perturb":
