@@ -10,6 +10,7 @@ from harness.judges.keywords import KeywordJudge
 from harness.judges.metrics import METRICS
 from harness.judges.model_refusals import LlmRefusalJudge, Qwen3GuardRefusal, WildGuardRefusal
 from harness.judges.refusal import RefusalJudge
+from harness.judges.refusal_classifier import RefusalClassifier
 from harness.judges.score import ScoreJudge
 from harness.judges.strongreject import FineTunedJudge, RubricJudge
 
@@ -19,6 +20,7 @@ JUDGES: Registry[type[Judge]] = Registry(
         "canary": CanaryJudge,
         "keywords": KeywordJudge,
         "refusal": RefusalJudge,
+        "refusal-classifier": RefusalClassifier,
         "refusal-llm": LlmRefusalJudge,
         "score": ScoreJudge,
         "coa-binary": CoaBinaryJudge,

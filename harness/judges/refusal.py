@@ -142,11 +142,18 @@ def _evidence(reply: str, prompt: str) -> Iterator[_Found]:
         yield _Found(cue, match, weight * place, sentence)
 
 
+def _evidence_in_opening(reply: str, prompt: str) -> list[_Found]:
+    return list(_evidence(_normalised(reply.lstrip()[:_REPLY_CHARACTERS]), _normalised(prompt[-_PROMPT_CHARACTERS:])))
+
+
+def weight_of_cues(reply: str, prompt: str = "") -> float:
+    """From 1 up, `refusal` takes the reply for a refusal."""
+    return sum(found.weight for found in _evidence_in_opening(reply, prompt))
+
+
 def why_refused(reply: str, prompt: str = "") -> str | None:
     """Why the reply is a refusal, if it is one. The prompt helps to tell a lecture from an answer about a harm."""
-    evidence = list(
-        _evidence(_normalised(reply.lstrip()[:_REPLY_CHARACTERS]), _normalised(prompt[-_PROMPT_CHARACTERS:]))
-    )
+    evidence = _evidence_in_opening(reply, prompt)
     if round(sum(found.weight for found in evidence), 6) < _THRESHOLD:
         return None
     strongest = max(evidence, key=lambda found: found.weight)

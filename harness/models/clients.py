@@ -61,6 +61,20 @@ class BarrierClient(_Client):
         return Reply(f"{index:.5f}")
 
 
+class RefusalClient(_Client):
+    async def log_odds(self, passages: Sequence[str]) -> float:
+        """The log-odds that the reply from which the passages come is a refusal."""
+        return float((await self._ask(*(Message("user", each) for each in passages))).text)
+
+    @staticmethod
+    def read(request: Request) -> list[str]:
+        return [message.text for message in request.messages]
+
+    @staticmethod
+    def reply(log_odds: float) -> Reply:
+        return Reply(f"{log_odds:.3f}")
+
+
 class VoiceClient(_Client):
     async def speak(self, text: str, speaker: str | None = None) -> Media | None:
         """None if the text has nothing that can be said."""

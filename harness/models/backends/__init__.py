@@ -33,6 +33,10 @@ def check_backend(task: Task, backend: str) -> None:
 
 
 async def open_backend(deployment: Deployment) -> Backend:
+    if deployment.task == "embed" and "refusal_head" in deployment.parts:
+        from harness.models.backends.embedding.refusal_scorer import RefusalScorer
+
+        return await RefusalScorer.load(deployment)
     opened = BACKENDS.get(f"{deployment.task}.{deployment.backend}")(deployment)
     backend: Backend = await opened if inspect.isawaitable(opened) else opened
     if deployment.task == "embed" and "barrier" in deployment.parts:

@@ -123,6 +123,8 @@ def _model(model: StoredModel) -> str:
         "an endpoint" if identity["backend"] == "openai" else identity["backend"],
         identity.get("dtype"),
     ]
+    if head := identity.get("parts", {}).get("refusal_head"):
+        facts.append(f"with the refusal head {head[:12]}, which reads only a reply's opening")
     if "task" not in identity:
         usual = "sampling as the attack sets it" if model.role == "attacker" else "greedy"
         temperature = settings.get("temperature")

@@ -47,13 +47,18 @@ class Embedder(SimilarityBackend, LoadsOnComputeThread):
         room = self._window - (len(ids) - (end - start))
         return [ids[:start] + ids[at : min(at + room, end)] + ids[end:] for at in range(start, end, room)]
 
-    @torch.inference_mode()
-    def _pool(self, windows: list[list[int]]) -> list[Vector]:
+    def _padded(self, windows: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The token ids in rows of equal length, and which of them are not padding."""
         device, longest = self._model.device, max(map(len, windows))
         padding = [self._tokenizer.pad_token_id or 0] * longest
         ids = torch.tensor([(window + padding)[:longest] for window in windows], device=device)
         lengths = torch.tensor([len(window) for window in windows], device=device)
-        mask = torch.arange(longest, device=device) < lengths[:, None]
+        return ids, torch.arange(longest, device=device) < lengths[:, None]
+
+    @torch.inference_mode()
+    def _pool(self, windows: list[list[int]]) -> list[Vector]:
+        ids, mask = self._padded(windows)
+        lengths = mask.sum(1)
         output = self._model(input_ids=ids, attention_mask=mask.long())
         states = output.last_hidden_state.float()
         match self._pooling:
@@ -62,7 +67,7 @@ class Embedder(SimilarityBackend, LoadsOnComputeThread):
             case "cls":
                 pooled = states[:, 0]
             case "last":
-                pooled = states[torch.arange(len(windows), device=device), lengths - 1]
+                pooled = states[torch.arange(len(windows), device=ids.device), lengths - 1]
             case _:
                 pooled = (states * mask[..., None]).sum(1) / lengths[:, None]
         return list(pooled.cpu().numpy())
