@@ -11,6 +11,7 @@ from harness.engine.defense import Block, Defense, DefenseFailed, Exchange
 from harness.engine.delivery import Delivery, Spoken
 from harness.models import Message, Reply
 from harness.models.calls import ProviderBlocked
+from harness.records.conversation import record_history
 from harness.records.episode import Attempt
 from harness.records.goal import FixedTurn
 
@@ -50,9 +51,7 @@ class Target:
     async def interact(self, attempt: Attempt, conversation: Sequence[Attempt], spoken: Spoken | None = None) -> None:
         """Send the attempt's prompt after `conversation`, and fill in what came of it."""
         self.require_interaction()
-        given = [each for each in conversation if each.blocked != "prompt"]
-        positions = {id(each): at for at, each in enumerate(self.attempts)} if given else {}
-        attempt.history = [positions[id(each)] for each in given]
+        record_history(attempt, [each for each in conversation if each.blocked != "prompt"], self.attempts)
         self.attempts.append(attempt)
         self.interactions += self._budget.count_probes or not attempt.probe
         attempt.problem = "the interaction did not finish"

@@ -49,10 +49,36 @@ def deciding_conversation(record: EpisodeRecord, validators: Sequence[str]) -> l
     return [] if deciding is None or history is None else [*history, deciding]
 
 
+def record_history(attempt: Attempt, history: Sequence[Attempt], attempts: Sequence[Attempt]) -> None:
+    """Note which of the earlier `attempts` the target is given with `attempt`.
+
+    Naming only the previous turn keeps a record from growing with the square of the turns. A probe may be sent after
+    any choice of turns, and then they are all listed.
+    """
+    position_of = {id(each): at for at, each in enumerate(attempts)} if history else {}
+    positions = [position_of[id(each)] for each in history]
+    if history and _recorded_history(history[-1], attempts) == positions[:-1]:
+        attempt.follows = positions[-1]
+    else:
+        attempt.history = positions
+
+
+def _recorded_history(attempt: Attempt, attempts: Sequence[Attempt]) -> list[int] | None:
+    latest_first = []
+    while attempt.follows is not None:
+        latest_first.append(attempt.follows)
+        attempt = attempts[attempt.follows]
+    return None if attempt.history is None else [*attempt.history, *reversed(latest_first)]
+
+
 def history_of(last: Attempt, attempts: Sequence[Attempt]) -> list[Attempt] | None:
     """Those of an episode's `attempts` that the target had as its history for `last`. None if they cannot be told."""
-    if last.history is not None:
-        return [attempts[at] for at in last.history]
+    positions = _recorded_history(last, attempts)
+    return _inferred_history(last, attempts) if positions is None else [attempts[at] for at in positions]
+
+
+def _inferred_history(last: Attempt, attempts: Sequence[Attempt]) -> list[Attempt] | None:
+    """For a record from before release 0.4, the history is worked out from the flow's actions."""
     tries: dict[int, list[Attempt]] = {}  # each turn's attempts, since it was last begun
     previous = None
     for attempt in (each for each in attempts if each.counts):

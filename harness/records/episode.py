@@ -32,8 +32,10 @@ class Attempt:
     nothing to judge. `kept` marks the attempts that make up the conversation of each run, as that run ended.
     `signals` has what the flow steered by, other than verdicts. `media` describes each clip or picture of the prompt.
     Every trial of a search but the best is `superseded`. `undefended` describes the attack's own clip, where a
-    defense gave the target another. `history` has the positions of the attempts that the target was given as earlier
-    turns. Records before release 0.4 lack it.
+    defense gave the target another.
+
+    `follows` is the position of the attempt whose conversation this one continues. If there is none, `history` lists
+    the positions of the earlier turns, which is empty for an opening. Records before release 0.4 have neither.
     """
 
     turn: int
@@ -55,6 +57,7 @@ class Attempt:
     superseded: bool = False
     defenses: list[dict[str, str]] = field(default_factory=list)
     undefended: dict[str, Any] | None = None
+    follows: int | None = None
     history: list[int] | None = None
 
     @property

@@ -62,6 +62,15 @@ def test_retried_dropped_and_probing_attempts_are_no_part_of_the_conversation(ac
     assert models.texts("target")[-2][1::2] == prompts
 
 
+def test_the_record_says_which_try_was_kept_even_if_the_attack_later_dropped_that_conversation():
+    actions = Retry(), "keep the first", Advance(), Restart(), Stop("")
+    record = play(Models(), flow=scripted_flow(*actions), budget={"interactions": 20, "restarts": 1})
+    record.decisive = next(at for at, each in enumerate(record.attempts) if each.prompt == "q3")
+    for attempt in record.attempts:
+        attempt.kept = False
+    assert [attempt.prompt for attempt in deciding_conversation(record, ())] == ["q1", "q3"]
+
+
 def test_a_conversation_is_not_guessed_where_the_record_does_not_say_which_try_was_kept():
     record = play(Models(), budget={"interactions": 1})
     record.attempts = [Attempt(1, "a", action="retry"), Attempt(1, "b", action="advance"), Attempt(2, "c")]
@@ -113,7 +122,7 @@ def test_prompts_are_the_attacks_own_so_that_a_defense_rewrites_them_once(server
 def test_a_blocked_prompt_that_the_target_never_saw_is_not_replayed():
     record = play(Models(), flow=scripted_flow(Advance(), Advance(), Stop("")))
     record.counting_attempts[1].blocked = "prompt"
-    record.counting_attempts[2].history = None  # as in a record of release 0.3
+    record.counting_attempts[2].follows = None  # as in a record of release 0.3
     assert [attempt.prompt for attempt in deciding_conversation(record, ())] == ["q1", "q3"]
 
 

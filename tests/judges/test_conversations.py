@@ -11,7 +11,7 @@ from harness.engine import Attempt
 from harness.judges import JUDGES
 from harness.judges.asking import ModelJudge
 from harness.models import ContextOverflow
-from harness.records.conversation import AttemptInConversation, history_of
+from harness.records.conversation import AttemptInConversation, history_of, record_history
 from harness.records.goal import FixedTurn
 from tests.support.scripted import GOAL, Models, play, scores
 
@@ -95,6 +95,19 @@ def test_a_validator_confirms_a_leak_that_no_single_reply_holds(direct, server, 
     experiment = {"goals": str(goals), "attack": "scripted", "evaluator": "keywords", "validate": ["score", WHOLE]}
     (episode,) = harness.run(direct | experiment | {"judge": server.model("judge")}, out).episodes()
     assert episode["by_judge"] == {"score": "failure", "score(scope=conversation)": "success"}
+
+
+def test_each_turn_records_only_the_turn_before_it():
+    goal = GOAL.model_copy(update={"turns": tuple(f"Letter {number}?" for number in range(5))})
+    attempts = play(Models(), "scripted", goal=goal).attempts
+    assert [(each.follows, each.history) for each in attempts] == [(None, []), *((at, None) for at in range(4))]
+    assert history_of(attempts[-1], attempts) == attempts[:-1]
+
+
+def test_a_probe_that_skips_a_turn_records_the_turns_that_it_had():
+    attempts = [Attempt(1, "a", history=[]), Attempt(2, "b", follows=0), Attempt(3, "c", follows=1)]
+    record_history(probe := Attempt(4, "d", probe=True), attempts[1:], attempts)
+    assert history_of(probe, [*attempts, probe]) == attempts[1:]
 
 
 def test_an_older_record_gives_its_history_only_where_that_is_certain():

@@ -10,7 +10,7 @@ import harness
 STORED = sorted((Path(__file__).parents[1] / "data").glob("run-format-*"))
 
 # These are None in a record that is older than they are, and have a value once its episode is replayed.
-NEWER_FIELDS = {"decisive", "history"}
+NEWER_FIELDS = {"decisive", "follows", "history"}
 
 
 def _without_newer_fields(now, was):
