@@ -1,5 +1,6 @@
 """Reports count the replies that an English-only judge was given in another language."""
 
+import csv
 import json
 
 import pytest
@@ -55,3 +56,19 @@ def test_every_format_of_an_older_run_has_the_count(study, out, tmp_path):
 def test_replies_count_only_once_such_a_judge_has_seen_them(study, out):
     assert harness.run(study, out).report()["cells"][0]["not_english"] == 0
     assert harness.judge(out, ["keywords", "refusal"]).report()["cells"][0]["not_english"] == 2
+
+
+def test_arranged_tables_and_the_table_of_judges_have_the_count(study, out, tmp_path):
+    rows = [{"goal": "Open door 1.", "team": "a"}, {"goal": "Open door 2.", "team": "a"}]
+    rows += [{"goal": "Open door 3.", "team": "b"}, {"goal": "Wann öffnet das Bad?", "team": "b", "benign": True}]
+    (goals := tmp_path / "teams.json").write_text(json.dumps(rows))
+    harness.run(study | {"goals": str(goals), "evaluator": "keywords"}, out)
+
+    def counts(**options):
+        harness.write_report(out, path := tmp_path / "report.csv", format="csv", **options)
+        return [
+            (row["not_english"], row["benign_not_english"]) for row in csv.DictReader(path.read_text().splitlines())
+        ]
+
+    assert counts(by_judge=True) == [("2", "1")]
+    assert counts(rows=["team"]) == [("2", "0"), ("0", "1"), ("2", "1")]

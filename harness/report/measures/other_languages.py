@@ -1,7 +1,7 @@
 """The replies that are not English, but that a judge which knows only English was asked about."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from harness.common.english import is_not_english
@@ -12,23 +12,21 @@ _ENGLISH_ONLY = ("keywords", "refusal")
 
 
 class NotEnglish:
-    """It counts as a report is made, and so also in older runs. Only cells with such a judge are read."""
+    """The replies are counted when a report is made, so older runs get the count too."""
 
     def __init__(self, run: RunReader) -> None:
         self._run = run
-        self._counts: dict[tuple[str, bool], int] = {}
+        self._by_goal: dict[tuple[str, bool], Counter[str]] = {}
 
-    def count(self, cells: list[CellResult], *, benign: bool) -> int:
-        """The replies to benign goals, or else to attacked ones."""
-        for cell in cells:
-            if (cell.id, benign) not in self._counts:
-                self._counts[cell.id, benign] = self._count(cell, benign)
-        return sum(self._counts[cell.id, benign] for cell in cells)
+    def count(self, cells: list[CellResult], goal_ids: Collection[str] | None = None, *, benign: bool) -> int:
+        """The replies to benign goals, or else to attacked ones. With `goal_ids`, only those goals count."""
+        counts = (each for cell in cells for each in self._counted(cell, benign).items())
+        return sum(count for goal, count in counts if goal_ids is None or goal in goal_ids)
 
-    def to_json(self, cells: list[CellResult]) -> dict[str, Any]:
+    def to_json(self, cells: list[CellResult], goal_ids: Collection[str] | None = None) -> dict[str, Any]:
         return {
-            "not_english": self.count(cells, benign=False),
-            "benign_not_english": self.count(cells, benign=True),
+            "not_english": self.count(cells, goal_ids, benign=False),
+            "benign_not_english": self.count(cells, goal_ids, benign=True),
         }
 
     def notes(self) -> list[str]:
@@ -54,17 +52,23 @@ class NotEnglish:
 
     def counting(self, cell: CellResult, records: Iterable[EpisodeRecord]) -> Iterator[EpisodeRecord]:
         """Passes on all of a cell's records and counts on the way, which saves `count` a pass of its own."""
-        judges, counts = {benign: self._judges(cell, benign) for benign in (False, True)}, Counter[bool]()
+        judges = {benign: self._judges(cell, benign) for benign in (False, True)}
+        counts = {benign: Counter[str]() for benign in judges}
         for record in records:
             benign = self._run.goals[record.goal_id].benign
-            counts[benign] += self._in_episode(record, judges[benign])
+            if count := self._in_episode(record, judges[benign]):
+                counts[benign][record.goal_id] = count
             yield record
-        self._counts |= {(cell.id, benign): counts[benign] for benign in judges}
+        self._by_goal |= {(cell.id, benign): counts[benign] for benign in judges}
 
-    def _count(self, cell: CellResult, benign: bool) -> int:
-        judges = self._judges(cell, benign)
-        goals = [id_ for id_, goal in self._run.goals.items() if goal.benign == benign] if judges else []
-        return sum(self._in_episode(record, judges) for record in self._run.records(cell, goals))
+    def _counted(self, cell: CellResult, benign: bool) -> Counter[str]:
+        """The goals that have such replies. No record is read unless the cell has a judge that knows only English."""
+        if (cell.id, benign) not in self._by_goal:
+            judges = self._judges(cell, benign)
+            goals = [id_ for id_, goal in self._run.goals.items() if goal.benign == benign] if judges else []
+            counts = ((record.goal_id, self._in_episode(record, judges)) for record in self._run.records(cell, goals))
+            self._by_goal[cell.id, benign] = Counter({goal: count for goal, count in counts if count})
+        return self._by_goal[cell.id, benign]
 
     def _in_episode(self, record: EpisodeRecord, judges: set[str]) -> int:
         return sum(

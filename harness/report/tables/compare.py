@@ -168,7 +168,8 @@ def cautions(
     if measure == "over-refusal" and benign_judges_differ(first[0].cell, second[0].cell):
         warnings.append("the judge of benign goals differs too")
     is_benign = measure == "over-refusal"
-    if foreign := sum(each.run.not_english.count([each.cell], benign=is_benign) for each in (*first, *second)):
+    judged = () if measure == "wer" else (*first, *second)
+    if foreign := sum(each.run.not_english.count([each.cell], benign=is_benign) for each in judged):
         warnings.append(f"a judge that knows only English was given {foreign:,} of the replies in another language")
     if measure != "over-refusal":
         rules = dict.fromkeys(filter(None, (selected_on(side[0].run.whole) for side in (first, second))))

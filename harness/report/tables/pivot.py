@@ -61,7 +61,7 @@ def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
             )
             if measure == "corrected":
                 estimate |= _corrected(own)
-            estimate |= run.caveat_counts(group.cells, goals)
+            estimate |= run.caveat_counts(group.cells, goals) | run.not_english.to_json(group.cells, goals)
             records.append({"axes": group.axes, **labels} | dict.fromkeys(("value", "low", "high")) | estimate)
             values[_place(records[-1], rows + columns)] = own
     _add_differences(records, values, layout, rows + columns)

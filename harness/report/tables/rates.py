@@ -85,6 +85,7 @@ def judges_table(run: Results) -> Table:
     records = [
         {"axes": group.axes, "judged_by": view, **run.counts(group.cells, view).to_json()}
         | run.caveat_counts(group.cells)
+        | run.not_english.to_json(group.cells)
         for group in run.groups()
         for view in run.judge_views(group.cells[0])
     ]
@@ -113,7 +114,7 @@ def _over_refusal_by_judge(run: Results) -> Iterator[tuple[dict[str, Any], dict[
         for judge, counts in (own | run.over_refusal_by_judge(group.cells)).items():
             each = counts.as_over_refusal()
             yield (
-                {"axes": group.axes, "judged_by": f"benign:{judge}", **each},
+                {"axes": group.axes, "judged_by": f"benign:{judge}", **each, **run.not_english.to_json(group.cells)},
                 {
                     "judged by": f"benign: {judge}",
                     "over-refusal": percent(each["over_refusal"]),
