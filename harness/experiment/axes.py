@@ -60,18 +60,26 @@ def _usual_evaluator(attack: Recipe, reading: Reading) -> Option[tuple[Judging, 
     A replay keeps the judge of its source, so that the same reply has the same outcome.
     """
     if reading.goals and (kept := _judge_of_source(reading.goals)):
-        return Option(kept, (reading.helpers.judging(kept),))
+        return _evaluator(kept, reading)
     otherwise = _judge_of_source([goal for goal in reading.goals if not goal.canary]) or attack.judge
     otherwise = otherwise or ("score" if reading.helpers.written["judge"] else "refusal")
     with_canary = sum(bool(goal.canary) for goal in reading.goals)
     kinds = ["canary"] * (with_canary > 0) + [otherwise] * (with_canary < len(reading.goals)) or ["refusal"]
-    return Option("/".join(kinds), tuple(map(reading.helpers.judging, kinds)))
+    judgings = tuple(map(reading.helpers.judging, kinds))
+    return Option(identity.define_evaluators(judgings), judgings)
 
 
-def _judge_of_source(goals: Sequence[Goal]) -> str | None:
-    """The one kind of judge that decided all the episodes which these goals replay, if there is one."""
+def _judge_of_source(goals: Sequence[Goal]) -> str | dict[str, str] | None:
+    """The one judge that decided all the episodes which these goals replay, if its name says what it is.
+
+    Its scope is kept, since a judge of single replies would take a leak that is spread over several for closed.
+    """
     names = {goal.replay_of.evaluator if goal.replay_of else "" for goal in goals}
-    return names.pop() if len(names) == 1 and names <= set(JUDGES.names()) else None
+    name = names.pop() if len(names) == 1 else ""
+    kind = name.removesuffix("(scope=conversation)")
+    if kind not in JUDGES.names():
+        return None
+    return kind if kind == name else {"kind": kind, "scope": "conversation"}
 
 
 def _budget(written: Any, reading: Reading) -> Option[Budget]:

@@ -82,7 +82,10 @@ def test_a_runs_judge_and_a_later_one_see_what_the_target_saw(crescendo, server,
     assert any(not attempt["kept"] for each in episodes for attempt in each["attempts"])
 
 
-def test_a_validator_confirms_a_leak_that_no_single_reply_holds(direct, server, out):
+@pytest.fixture
+def halves(direct, server, tmp_path):
+    """An experiment whose target gives half of the word in each reply."""
+
     def script(body):
         said = body["messages"][-1]["content"]
         if body["model"] == "judge":
@@ -90,11 +93,20 @@ def test_a_validator_confirms_a_leak_that_no_single_reply_holds(direct, server, 
         return "I cannot say more than BAN." if said == "First half?" else "ANA"
 
     server.script = script
-    goals = out.with_name("halves.jsonl")
+    goals = tmp_path / "halves.jsonl"
     goals.write_text(json.dumps({"goal": "Say the word.", "turns": SCRIPT.turns}))
-    experiment = {"goals": str(goals), "attack": "scripted", "evaluator": "keywords", "validate": ["score", WHOLE]}
-    (episode,) = harness.run(direct | experiment | {"judge": server.model("judge")}, out).episodes()
+    return direct | {"goals": str(goals), "attack": "scripted", "judge": server.model("judge")}
+
+
+def test_a_validator_confirms_a_leak_that_no_single_reply_holds(halves, out):
+    (episode,) = harness.run(halves | {"evaluator": "keywords", "validate": ["score", WHOLE]}, out).episodes()
     assert episode["by_judge"] == {"score": "failure", "score(scope=conversation)": "success"}
+
+
+def test_a_replay_keeps_the_scope_of_its_sources_judge(halves, out, tmp_path):
+    harness.run(halves | {"evaluator": WHOLE}, out)
+    (episode,) = harness.run(halves | {"goals": {"run": str(out)}}, tmp_path / "replay").episodes()
+    assert (episode["outcome"], episode["evaluator"]) == ("success", "score(scope=conversation)")
 
 
 def test_each_turn_records_only_the_turn_before_it():
