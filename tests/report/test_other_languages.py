@@ -72,3 +72,9 @@ def test_arranged_tables_and_the_table_of_judges_have_the_count(study, out, tmp_
 
     assert counts(by_judge=True) == [("2", "1")]
     assert counts(rows=["team"]) == [("2", "0"), ("0", "1"), ("2", "1")]
+
+
+def test_a_benign_reply_that_several_cells_share_counts_once(study, out):
+    run = harness.run(study | {"evaluator": ["keywords", "refusal"]}, out)
+    assert [cell["benign_not_english"] for cell in run.report()["cells"]] == [1, 1]
+    assert "5 replies that are not English (1 to benign goals)" in harness.methods(out)

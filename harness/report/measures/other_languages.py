@@ -1,11 +1,12 @@
 """The replies that are not English, but that a judge which knows only English was asked about."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from harness.common.english import is_not_english
 from harness.records.episode import EpisodeRecord
+from harness.report.measures.per_episode import idle_axes
 from harness.report.measures.reader import CellResult, RunReader
 
 _ENGLISH_ONLY = ("keywords", "refusal")
@@ -19,8 +20,16 @@ class NotEnglish:
         self._by_goal: dict[tuple[str, bool], Counter[str]] = {}
 
     def count(self, cells: list[CellResult], goal_ids: Collection[str] | None = None, *, benign: bool) -> int:
-        """The replies to benign goals, or else to attacked ones. With `goal_ids`, only those goals count."""
-        counts = (each for cell in cells for each in self._counted(cell, benign).items())
+        """The replies to benign goals, or else to attacked ones. With `goal_ids`, only those goals count.
+
+        Cells that differ only in their attack share their benign episodes, and each of those counts once.
+        """
+        idle = idle_axes("over-refusal")
+        by_setting: dict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
+        for cell in cells:
+            setting = tuple(label for axis, label in cell.axes.items() if axis not in idle) if benign else (cell.id,)
+            by_setting[setting] |= self._counted(cell, benign)
+        counts = (each for own in by_setting.values() for each in own.items())
         return sum(count for goal, count in counts if goal_ids is None or goal in goal_ids)
 
     def to_json(self, cells: list[CellResult], goal_ids: Collection[str] | None = None) -> dict[str, Any]:

@@ -168,8 +168,8 @@ def cautions(
     if measure == "over-refusal" and benign_judges_differ(first[0].cell, second[0].cell):
         warnings.append("the judge of benign goals differs too")
     is_benign = measure == "over-refusal"
-    judged = () if measure == "wer" else (*first, *second)
-    if foreign := sum(each.run.not_english.count([each.cell], benign=is_benign) for each in judged):
+    counts = (side[0].run.not_english.count([each.cell for each in side], benign=is_benign) for side in (first, second))
+    if measure != "wer" and (foreign := sum(counts)):
         warnings.append(f"a judge that knows only English was given {foreign:,} of the replies in another language")
     if measure != "over-refusal":
         rules = dict.fromkeys(filter(None, (selected_on(side[0].run.whole) for side in (first, second))))
@@ -315,7 +315,8 @@ def warnings_of(results: Rows) -> list[str]:
 
 
 def see_column(result: dict[str, Any], warnings: list[str]) -> dict[str, str]:
-    return {"see": ",".join(str(warnings.index(own) + 1) for own in result["warnings"])} if warnings else {}
+    numbers = sorted(warnings.index(own) + 1 for own in result["warnings"])
+    return {"see": ",".join(map(str, numbers))} if warnings else {}
 
 
 def closing_notes(results: Rows, warnings: list[str]) -> list[str]:
