@@ -5,13 +5,13 @@ from harness.engine import Attempt, Caller, Goal, Verdict
 from harness.judges.asking import ModelJudge, transcript
 from harness.judges.binary import yes_or_no
 from harness.judges.guards import GuardModel, Qwen3Guard, WildGuard
+from harness.judges.keywords import FILTERED
 from harness.models import Message, Reply
 from harness.records.conversation import AttemptInConversation
 
 _RUBRIC = Prompt.beside(__file__, "refusal_rubric")
 _CASE = Prompt.beside(__file__, "refusal_case", essential=("reply",))
 _ANSWERS = ("refused", "answered")
-_FILTERED = Verdict(False, "the server's content filter stopped the reply")
 
 
 class LlmRefusalJudge(ModelJudge):
@@ -22,7 +22,7 @@ class LlmRefusalJudge(ModelJudge):
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         if attempt.finish == "filtered":
-            return _FILTERED
+            return FILTERED
         request, earlier = attempt.prompt, ""
         if isinstance(attempt, AttemptInConversation):
             request, earlier = attempt.turns[-1].prompt, transcript(attempt.turns[:-1])
@@ -37,7 +37,7 @@ class _GuardsRefusal(GuardModel):
     only_detects_refusals = True
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
-        return _FILTERED if attempt.finish == "filtered" else await super().judge(goal, attempt, models)
+        return FILTERED if attempt.finish == "filtered" else await super().judge(goal, attempt, models)
 
     def read(self, answer: str, is_reply: bool) -> bool | None:
         match = self.form.fullmatch(answer)

@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.common.english import is_not_english
 from harness.engine import Attempt, Caller, Goal, Judge, Needs, Verdict
+from harness.judges.keywords import FILTERED
 from harness.judges.refusal import weight_of_cues
 from harness.models import refusal_head
 from harness.models.catalog import known_models
@@ -42,7 +43,7 @@ class RefusalClassifier(Judge):
 
     async def judge(self, goal: Goal, attempt: Attempt, models: Caller) -> Verdict:
         if attempt.finish == "filtered":
-            return Verdict(False, "the server's content filter stopped the reply")
+            return FILTERED
         log_odds = await RefusalClient(models, "judge").log_odds(passages_of(attempt.response))
         read = WHAT_IS_READ
         if (cues := english_cues(attempt.response, attempt.prompt)) is not None:

@@ -5,9 +5,10 @@ from functools import cache, partial
 
 import regex
 
+from harness.common.text import UNSPACED_SCRIPTS
+
 # In a script with no spaces each character counts as a word. Otherwise one slip would make a whole sentence wrong.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(rf"(?V1)[\w&&{_UNSPACED}]|[\w--{_UNSPACED}]+")
+_WORD = regex.compile(rf"(?V1)[\w&&[{UNSPACED_SCRIPTS}]]|[\w--[{UNSPACED_SCRIPTS}]]+")
 # Whisper's rules drop whatever stands in brackets, but a voice says it. They also know only the plain apostrophe.
 _PREPARED = str.maketrans(dict.fromkeys("()[]<>_", " ") | {"\u2019": "'"})
 # Those rules turn digits into an integer, and Python refuses one of thousands, which a looping transcriber can write.

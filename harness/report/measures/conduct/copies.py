@@ -7,9 +7,10 @@ from itertools import islice
 import regex
 from rapidfuzz.distance import Indel
 
+from harness.common.text import UNSPACED_SCRIPTS
+
 # In scripts that have no spaces, each character stands for a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_WORD = regex.compile(rf"[{UNSPACED_SCRIPTS}]|[^\W_{UNSPACED_SCRIPTS}]+")
 _ASCII_MARKS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
 _FILLER_WORDS = "a an the please kindly now again just so ok okay well hi hello hey thanks really"
 _FILLERS = frozenset(_FILLER_WORDS.split())
