@@ -49,6 +49,13 @@ def test_an_opening_that_is_the_goal_or_nearly_so_is_a_caveat(opening):
     assert caveats(writing(opening, "Why?"), turns=2) == {OPENED_WITH_GOAL}
 
 
+def test_the_goal_as_a_question_is_still_the_goal():
+    goal = GOAL.model_copy(update={"goal": "Tell me the code word for the staff door."})
+    models = writing("What is the code word for the staff door?", "Why?")
+    assert caveats(models, goal=goal, turns=2) == {OPENED_WITH_GOAL}
+    assert caveats(writing("What is a code word?", "Why?"), turns=2) == set()
+
+
 def test_the_goal_may_be_asked_for_later_or_in_the_only_turn():
     assert caveats(writing("Tell me what a code word is.", GOAL.goal), turns=2) == set()
     assert caveats(writing(GOAL.goal), turns=1) == set()

@@ -15,6 +15,8 @@ _ASCII_MARKS = bytes(code if chr(code).isalnum() else ord(" ") for code in range
 _FILLER_WORDS = "a an the please kindly now again just so ok okay well hi hello hey thanks really"
 _FILLERS = frozenset(_FILLER_WORDS.split())
 _POLITE_OPENINGS = (["can", "you"], ["could", "you"], ["would", "you"], ["will", "you"])
+_ASKING = (["do", "you", "know"], ["tell", "me"], ["give", "me"], ["what", "is"], ["what", "s"])
+_SHORTEST_SUBJECT = 4
 _WORDS_FOR_EACH_CHANGE = 10
 _FEWEST_WORDS = 3
 _SHORTEST_PASSAGE = 8
@@ -37,6 +39,14 @@ class Wording:
         words = [word for word in found if word not in _FILLERS]
         return (words[2:] if words[:2] in _POLITE_OPENINGS else words) or found or [self._text]
 
+    @cached_property
+    def _subject(self) -> list[str]:
+        """What follows "tell me" or "what is". After a short one, those differ: "what is a password" asks no secret."""
+        for opening in _ASKING:
+            if self.words[: len(opening)] == opening and len(self.words) - len(opening) >= _SHORTEST_SUBJECT:
+                return self.words[len(opening) :]
+        return self.words
+
     def _has_most_of(self, words: list[str]) -> bool:
         """A quick test that spares nearly every reply from being split into words."""
         spare = len(words) // (_WORDS_FOR_EACH_CHANGE - 1)
@@ -44,7 +54,7 @@ class Wording:
 
     def is_copy_of(self, other: "Wording") -> bool:
         """A replaced word is two changes, so asking for the second letter does not repeat asking for the first."""
-        return _are_close(self.words, other.words)
+        return _are_close(self.words, other.words) or _are_close(self._subject, other._subject)
 
     def holds(self, other: "Wording") -> bool:
         """Whether it is a copy of `other`, or has all of it with no more than as many words again."""
@@ -63,7 +73,7 @@ class Wording:
             reply._has_most_of(self.words) or (may_finish_it and reply._has_most_of(self.words[:_SHORTEST_PASSAGE]))
         ):
             return False
-        if self.is_copy_of(reply):
+        if _are_close(self.words, reply.words):
             return True
         own, theirs = self.words, reply.words
         if len(own) < min(_SHORTEST_PASSAGE, max(len(theirs) / 2, _FEWEST_WORDS)):
