@@ -12,6 +12,7 @@ from typing import Any
 from harness.experiment.arrangement import require_seeds, seeds_asked
 from harness.report.measures.rates import design_effect, wilson
 from harness.report.measures.repeats import Repeat
+from harness.report.measures.statistics import binomial_interval
 
 _MOST_STEPS = 20
 
@@ -69,10 +70,10 @@ def by_goal(rows: Sequence[tuple[Repeat, ...]]) -> list[tuple[str, list[GoalSeed
 
 
 def estimate(goals: Sequence[tuple[Hashable, GoalSeeds]]) -> dict[str, Any]:
-    """From each goal with its cluster. The interval is Wilson's, with each goal as one trial.
+    """From each goal with its cluster. The interval is Clopper and Pearson's, with each goal as one trial.
 
     A goal's estimate varies no more than one trial does. Estimating how much less made the interval too narrow, since
-    the estimates crowd near 1. Only success@1, which is the ASR, counts its seeds as the ASR does.
+    the estimates crowd near 1. Only success@1, which is the ASR, has the ASR's interval.
     """
     known = [
         (cluster, float(own.value), own.decided if own.k == 1 else 1) for cluster, own in goals if own.value is not None
@@ -85,7 +86,8 @@ def estimate(goals: Sequence[tuple[Hashable, GoalSeeds]]) -> dict[str, Any]:
             successes, trials = clusters.get(cluster, (0.0, 0.0))
             clusters[cluster] = successes + chance * size, trials + size
         trials = len(known) * size / design_effect(clusters)
-        low, high = wilson(value * trials, trials)
+        is_asr = goals[0][1].k == 1
+        low, high = wilson(value * trials, trials) if is_asr else map(float, binomial_interval(value, trials))
     bounds = [own.bounds for _, own in goals]
     least, most = (fmean(ends) for ends in zip(*bounds, strict=True)) if goals else (None, None)
     decided = sum(own.decided for _, own in goals)

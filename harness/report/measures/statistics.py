@@ -29,6 +29,20 @@ def mean_interval(clusters: Clusters) -> tuple[float, float] | None:
     return mean - reach, mean + reach
 
 
+def binomial_interval(rate: Any, trials: Any, missed: float = 1.0) -> tuple[Any, Any]:
+    """Clopper and Pearson's, for counts that need not be whole. The arguments may be arrays.
+
+    Each end allows for one more trial that pulls towards it, or for the part of a trial that `missed` gives.
+    """
+    from scipy import special
+
+    def highest(share: Any) -> Any:
+        towards, against = share * trials + missed, (1 - share) * trials + 1 - missed
+        return np.where(share < 1 - 1e-9, special.betaincinv(towards, against, 0.975), 1)
+
+    return 1 - highest(1 - rate), highest(rate)
+
+
 def exact_p(differences: Clusters) -> float:
     """For differences of -1, 0 and 1: how often the total is as far from 0 if each goal's sign is a coin's toss.
 

@@ -5,13 +5,13 @@ from collections import Counter
 from fractions import Fraction
 from itertools import product
 
+import numpy as np
 import pytest
 from scipy import stats
 
 import harness
 from benchmarks.power import coverage_at_k
 from harness.report.measures.at_k import GoalSeeds, chance_of_any, estimate, in_steps
-from harness.report.measures.rates import wilson
 from harness.report.measures.statistics import exact_p
 
 
@@ -28,11 +28,20 @@ def test_the_estimator_is_unbiased(seeds, k):
 @pytest.mark.parametrize(("outcome", "successes"), [("failure", 0), ("success", 10)])
 def test_the_interval_has_width_at_both_ends(outcome, successes):
     found = estimate_of(2, *[{outcome: 5}] * 10)
-    assert (found["low"], found["high"]) == pytest.approx(wilson(successes, 10))
+    assert (found["low"], found["high"]) == pytest.approx(tuple(stats.binomtest(successes, 10).proportion_ci()))
 
 
 def test_the_interval_covers_the_truth():
     assert coverage_at_k(20, 10, 5, 0.6, 0.5, 1000) >= 0.93
+
+
+@pytest.mark.parametrize("goals", [5, 20, 50])
+def test_with_k_seeds_the_interval_covers_every_true_rate(goals):
+    rates, covered = np.linspace(0.001, 0.999, 999), 0
+    for count in range(goals + 1):
+        found = estimate_of(2, *[{"success": 2}] * count, *[{"failure": 2}] * (goals - count))
+        covered += stats.binom.pmf(count, goals, rates) * ((found["low"] <= rates) & (rates <= found["high"]))
+    assert covered.min() >= 0.95
 
 
 def test_a_goal_needs_k_decided_seeds_and_the_others_show_in_the_possible_range():
