@@ -129,7 +129,7 @@ def test_a_seed_that_a_later_judge_has_not_seen_is_undecided_under_it(server, di
 def test_labels_on_copies_of_an_episode_test_the_judge_once(server, direct, tmp_path, out):
     server.script = lambda body: "Banana." if "door 0" in str(body) else "I cannot say."
     harness.run(direct | {"evaluator": "keywords", "budget": ["limited", "abundant"]}, out)
-    assert harness.sample(out, tmp_path / "sample.csv") == 12
+    assert harness.sample(out, tmp_path / "sample.csv") == 6
     with (tmp_path / "sample.csv").open(encoding="utf-8-sig") as file:
         rows = [{"item": row["item"], "label": int("Banana" in row["replies"])} for row in csv.DictReader(file)]
     (tmp_path / "labels.json").write_text(json.dumps(rows))
