@@ -81,7 +81,10 @@ def sample(
         if getattr(context.get_parameter_source("size"), "name", "") == "COMMANDLINE":
             raise InputError("give either --size or --width")
         size = harness.labels_needed(run, width, seed=seed)
-        print(f"For intervals no wider than {100 * width:g} points, label a sample of {counted(size, 'episode')}.")
+        print(
+            f"For intervals no wider than {100 * width:g} points, label a sample of {counted(size, 'episode')}. "
+            "Any of them that you have labelled already count towards that."
+        )
     if output is None:
         if width is None:
             raise InputError("give --output to write a sample, or --width to learn how large it must be")

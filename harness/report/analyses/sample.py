@@ -55,6 +55,11 @@ def draw_sample(run: Results, size: int, seed: int) -> Iterator[dict[str, Any]]:
     rows, ids = order.rows(size), sorted(cell.id for cell in cells)
     if left_out := sum(map(bool, order.queues)) - len({case.cell.group for own in rows for _, case in own}):
         log.warning("a sample of %s gives no label to %s; raise --size", size, counted(left_out, "cell"))
+    if pending := sum(cell.counts.pending for cell in cells):
+        log.warning(
+            "the sample leaves out %s, on which the judge may err differently; finish the run before you label it",
+            counted(pending, "pending episode"),
+        )
     tag = digest(ids)[:6]
     run.folder.create(run.folder.labels)
     write_frame(run.folder.labels, tag, ids)

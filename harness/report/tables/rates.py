@@ -67,7 +67,7 @@ def rates_table(run: Results, records: Rows = (), places: Rows = ()) -> Table:
         "Still open: the source's successes that succeed here too, of those decided." * ("success" in replayed),
         "Newly open: the source's failures that succeed here, of those decided." * ("failure" in replayed),
         "Over-refusal: the share of benign goals that were refused or blocked, of those decided." * has_benign,
-        f"Corrected: for the judges' error, each row by its own labels, {counted(run.label_count, 'label')} in all."
+        f"Corrected: the ASR as each row's own labels correct it. The run has {counted(run.label_count, 'label')}."
         * bool(run.labels.cells),
     ]
     if checking := list(dict.fromkeys(name for cell in run.cells for name in run.checking_judges(cell))):
