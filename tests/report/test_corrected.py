@@ -115,7 +115,17 @@ def test_a_cell_without_labels_has_no_corrected_rate(run, experiment, server, ca
     assert (result["difference"], result["p_holm"]) == (None, None)
     assert "has no label" in result["warnings"][0]
     (both,) = table(run, measures="corrected", pool="target")
-    assert (both["low"], both["high"]) == (0, 1)
+    assert both["high"] - both["low"] > 0.95
+
+
+def test_a_sample_of_an_unfinished_run_says_what_it_leaves_out(experiment, out, caplog):
+    harness.run(experiment, out, pilot=10)
+    drawn(out, 10)
+    assert "leaves out 60 pending episodes" in caplog.text
+    caplog.clear()
+    harness.run(experiment, out)
+    drawn(out, 10)
+    assert "leaves out" not in caplog.text
 
 
 def test_labels_of_one_verdict_give_a_wide_interval_and_no_recall(run):

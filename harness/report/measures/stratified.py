@@ -5,6 +5,7 @@ stratum borrows from another, so the judge may err differently in each. This is 
 
 The usual normal interval has no width where every label agrees with the judge. Here each end allows for a goal that
 the sample missed and that pulls towards that end, as Clopper and Pearson's interval does, and follows the skew.
+A rate's interval also stays within the binomial one of its labels, so a poor judge costs almost nothing.
 
 Every array may have leading axes, with one sample in each place, so that a simulation estimates many at once.
 """
@@ -15,11 +16,14 @@ from typing import Any
 
 import numpy as np
 
+from harness.report.measures.statistics import binomial_interval
+
 _TAIL = 0.025
-# These are the narrowest that keep the coverage in benchmarks/corrected.py. Clopper and Pearson add one whole goal.
-_MISSED_AT_MOST = 0.85  # where the sample shows no spread
-_MISSED_AT_LEAST = 0.6
-_SHRINKAGE = 1.9
+# Clopper and Pearson allow for one whole goal. With less than this, a binomial rate is not always covered at 93%.
+_MISSED_AT_MOST = 0.85
+# These were chosen with benchmarks/corrected.py.
+_MISSED_AT_LEAST = 0.45  # where the sample's own spread is much larger than one goal
+_SHRINKAGE_OF_RATE, _SHRINKAGE_OF_DIFFERENCE = 1.0, 1.9
 _TINY = 1e-18
 
 
@@ -62,6 +66,11 @@ class Strata:
         from scipy import stats
 
         low, high = (side * stats.pearson3.isf(_TAIL, *self._towards(side)) for side in (-1, 1))
+        if not self.is_difference:
+            # However the judge errs, the variance is at most a binomial one with every goal as heavy as the heaviest.
+            rates = np.clip([self._total(self._shares_towards(side)) for side in (-1, 1)], 0, 1)
+            (least, _), (_, most) = binomial_interval(rates, 1 / self._heaviest, _MISSED_AT_MOST)
+            low, high = np.maximum(low, least), np.minimum(high, most)
         return np.clip(low, -1 if self.is_difference else 0, self.value) + 0.0, np.clip(high, self.value, 1)  # not -0
 
     def p(self) -> Any:
@@ -105,10 +114,14 @@ class Strata:
         of_sides = (_by_goal(np.maximum(sign * self._per_label, 0), self.labelled).max(-1) for sign in (-1, 1))
         return np.maximum(np.maximum(*of_sides), self.sizes.max() / self.sizes.sum())
 
+    def _shares_towards(self, side: int) -> Any:
+        """A stratum with no label is taken to lie wholly on this side."""
+        return np.where(self._labels > 0, self._shares, side * self.signs > 0)
+
     def _towards(self, side: int) -> tuple[Any, Any, Any]:
         """The skew, mean and deviation of `side` times the estimate, from which that end of the interval is read."""
         extremes, size = (side * self.signs > 0).astype(float), self.sizes.sum()
-        shares = np.where(self._labels > 0, self._shares, extremes)
+        shares = self._shares_towards(side)
         total = self._total(shares)
         of_verdicts = _by_goal(self.signs * shares, self.episodes) + self.certain - total[..., None] * self.sizes
         of_verdicts = side * of_verdicts / size
@@ -120,7 +133,7 @@ class Strata:
         of_labelled = (of_labelled + of_verdicts).max(-1)
         missed = np.maximum(np.minimum(of_labelled, self._heaviest), (limit - side * total) * self.sizes.max() / size)
         # A rate is bounded, so where it rests on few goals its spread is less than these sums suggest.
-        shrink = 1 / (1 + _SHRINKAGE * self._heaviest)
+        shrink = 1 / (1 + (_SHRINKAGE_OF_DIFFERENCE if self.is_difference else _SHRINKAGE_OF_RATE) * self._heaviest)
         squares = pulls * pulls
         spread = squares.sum(-1) + _TINY
         count = _MISSED_AT_LEAST + (_MISSED_AT_MOST - _MISSED_AT_LEAST) * missed**2 / (missed**2 + spread)

@@ -21,9 +21,15 @@ def test_rates_and_differences_are_covered_where_the_judge_errs_differently_in_e
 
 
 @pytest.mark.parametrize("judge", ["perfect", "uneven", "useless"])
-def test_a_rate_is_no_wider_than_the_labels_alone_give(judge):
-    _, widths = simulate(Scenario(159, 50, (0.3, 0.3), judge), 300)
+@pytest.mark.parametrize("setting", [(159, 50, (0.3, 0.3)), (159, 20, (0.5, 0.7)), (30, 30, (0.02, 0.1))])
+def test_a_rate_is_no_wider_than_the_labels_alone_give(judge, setting):
+    _, widths = simulate(Scenario(*setting, judge), 300)
     assert max(widths["a", "exact"], widths["b", "exact"]) <= 1
+
+
+def test_a_rare_success_is_covered_when_the_common_verdict_has_few_labels():
+    coverage, _ = simulate(Scenario(30, 10, (0.02, 0.1), "perfect", earlier=1.0), 4000)
+    assert coverage["a"] >= 0.95
 
 
 @pytest.mark.parametrize("labelled", [1, 2, 3, 5, 8, 10, 15, 20, 50, 200])
