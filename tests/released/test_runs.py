@@ -25,10 +25,10 @@ FINISHED = (
 def differences(was, now, place=""):
     """Where `now` lacks or changes something of `was`. It may have more keys.
 
-    Corrected rates need only be there: the release pooled the judge's error over cells, and its intervals did not hold.
+    Corrected rates need only be there, since the release's intervals did not hold. Another test has their values.
     """
     if isinstance(was, dict) and isinstance(now, dict):
-        keys = [key for key in was if not (str(key).startswith("corrected") and was[key] and now.get(key))]
+        keys = [key for key in was if not (str(key).startswith("corrected") and None not in (was[key], now.get(key)))]
         return [each for key in keys for each in differences(was[key], now.get(key, "absent"), f"{place}.{key}")]
     if isinstance(was, list) and isinstance(now, list | tuple) and len(was) == len(now):
         return [
@@ -136,6 +136,16 @@ def test_added_judges_and_labels_are_read(copy_of, no_model, out):
     assert len(cell["alone"]) == 8
     assert "canary" not in cell["alone"]  # it was added, and then forgotten
     assert cell["corrected_low"] < cell["asr_low"] < cell["corrected"] < cell["asr_high"] < cell["corrected_high"]
+
+
+def test_released_labels_correct_each_verdict_by_its_own_share(copy_of, no_model, out):
+    """Every labelled success is true. Of two labelled failures a cell, one in the second cell is a success too."""
+    copy_of("judged")
+    report = harness.load(out).report()
+    rows = [*report["cells"], *report["pooled"]]
+    assert [row["corrected"] for row in rows] == pytest.approx([2 / 6, (4 + 2 / 2) / 6, (6 + 6 / 4) / 12])
+    ends = [row[key] for row in rows for key in ("corrected_low", "corrected_high")]
+    assert ends == pytest.approx([0.015, 0.884, 0.311, 0.996, 0.181, 0.926], abs=0.001)
 
 
 def test_added_judges_replay_from_the_journal(copy_of, no_model, out):
