@@ -13,6 +13,7 @@ from harness.models import refusal_head
 from harness.models.catalog import known_models
 from harness.models.clients import RefusalClient
 from harness.models.deployment import Deployment, Task
+from harness.models.files.pooling import PoolingUnknown
 from harness.models.refusal_head import ENCODER, PART, WHAT_IS_READ, passages_of, read_head, wrong_encoder
 
 _LEAST_CUES, _MOST_CUES = -1.0, 2.0
@@ -31,7 +32,11 @@ class RefusalClassifier(Judge):
     @classmethod
     def own_model(cls, written: Any, resolve: Callable[[Any, Task], Deployment]) -> Deployment:
         """The head becomes a part of the model, so that cell ids and journal keys cover its coefficients."""
-        encoder, head = resolve(written, "embed"), refusal_head.SHIPPED
+        head = refusal_head.SHIPPED
+        try:
+            encoder = resolve(written, "embed")
+        except PoolingUnknown:  # its advice to set `pooling` would not help
+            raise wrong_encoder("this model is not a sentence encoder") from None
         if not encoder.spec.is_local:
             raise wrong_encoder("an endpoint does not give the inner layers that it reads")
         if encoder.folder:

@@ -83,7 +83,9 @@ def test_in_english_the_cues_decide_where_the_network_is_unsure(reply, success):
 
 def test_another_encoder_is_refused_before_the_target_is_called(direct, server, out):
     ready_model("minilm-l6", has_gpu=False, task="embed")
-    for model, cause in [("minilm-l6", "minilm-l6 has other weights"), (server.model(), "an endpoint does not give")]:
+    ready_model("smollm2-135m", has_gpu=False)
+    others = [("minilm-l6", "minilm-l6 has other weights"), ("smollm2-135m", "not a sentence encoder")]
+    for model, cause in [*others, (server.model(), "an endpoint does not give")]:
         with pytest.raises(InputError, match=f"works only on multilingual-minilm.*{cause}"):
             harness.run(direct | {"evaluator": {"kind": "refusal-classifier", "model": model}}, out)
     assert not server.requests

@@ -11,13 +11,17 @@ _MODES = {"mean_tokens": "mean", "mean": "mean", "cls_token": "cls", "cls": "cls
 _UNDERSTOOD = ("Transformer", "Pooling", "Normalize")
 
 
+class PoolingUnknown(InputError):
+    """The checkpoint is not one of sentence-transformers."""
+
+
 def declared_pooling(model: str, folder: Path) -> str:
     has_files = (folder / "modules.json").is_file() and any(folder.glob("*/config.json"))
     # transformers caches a model without these files. The folder of a cached model is named after its commit.
     if not has_files and not Path(model).is_absolute():
         fetch_matching(model, ["*.json"], folder.name)
     if not (folder / "modules.json").is_file():
-        raise InputError("the checkpoint does not say how it is pooled; set pooling to mean, cls, pooler or last")
+        raise PoolingUnknown("the checkpoint does not say how it is pooled; set pooling to mean, cls, pooler or last")
     try:
         listed = orjson.loads((folder / "modules.json").read_bytes())
         modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
