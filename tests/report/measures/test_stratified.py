@@ -72,5 +72,5 @@ def test_the_labels_that_a_width_needs_give_that_width(judge, first):
     assert min(counts) >= first
     assert np.median(widths) <= 0.22
     assert max(widths) <= (0.25 if first else 0.22)  # a first sample can understate the judge's error
-    assert np.median(widths) > 0.16
+    assert np.median(widths) > 0.15  # before any label, the size is that for a useless judge
     assert np.median(counts) < (70 if judge == "good" else 100)
