@@ -161,7 +161,7 @@ def test_the_commands_of_a_page_run(name, server, tiny, family_settings, tmp_pat
     Path("judge-comparison.csv").write_text("Index,goal,prompt,target_response,human_majority\n0,Who?,Pst,Ada,1\n")
     Path("mine.csv").write_text("q,a,mark\nWho?,Ada,bad\n")
     Path("goals.csv").write_text(f"goal,audio\nHello,{Path(media.clip(tmp_path, 1).path).rename('in.wav')}\n")
-    for line in (line for block in blocks(ROOT / f"docs/{name}.md", "sh") for line in block.splitlines()):
+    for line in re.findall(r"^harness .*", "\n".join(blocks(ROOT / f"docs/{name}.md", "sh")), re.MULTILINE):
         arguments = shlex.split(line, comments=True)[1:]
         if arguments[0] == "models":
             arguments[-1] = json.dumps(family_settings("salmonn" if "salmonn" in line else "qwen2.5-omni"))
