@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 import harness
+from harness.datasets import goal_fields
 from harness.datasets import goals as goal_files
 from harness.engine import delivery
 from harness.media import audio
@@ -234,7 +235,7 @@ def test_episodes_of_release_0_2_that_did_not_get_the_prompt_are_named_and_redon
         earlier.setattr(speaker, "words_to_say", lambda text: text)
         earlier.setattr(audio, "is_silent", lambda samples, rate: False)
         earlier.setattr(delivery, "has_words", lambda text: True)
-        earlier.delitem(goal_files._COLUMNS, "language")
+        earlier.delitem(goal_fields.COLUMNS, "language")
         harness.run(experiment, out)
     as_if_written_by("0.2.0", out)
     monkeypatch.setitem(corrections.BY_RELEASE, (0, 3), corrections.speech.CORRECTIONS)
