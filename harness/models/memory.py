@@ -1,4 +1,4 @@
-"""How the backends use a GPU's memory. `plan` budgets with the same figures, so this file imports no torch."""
+"""How the backends use a device's memory. `plan` budgets with the same figures, so this file imports no torch."""
 
 from harness.models.deployment import Deployment
 
@@ -8,10 +8,16 @@ ENCODER_WORK_BYTES = 2 * GIB
 TRANSFORMERS_CACHE_SHARE = 0.8
 """The part of the memory left by the weights that the transformers backend takes for its cache."""
 
+_LEAST_CPU_CACHE_GIB = 1.25
 _TRANSFORMERS_STEP_TOKENS = 4096
 _VLLM_STEP_TOKENS = 8192
 _RANKS_IN_SLOTS = 384  # about 6 GiB on vLLM for a 32B model
 _USUAL_RANK = 16
+
+
+def cpu_cache_gib(weights_gib: float) -> float:
+    """The transformers backend's cache on a CPU that has memory to spare."""
+    return max(_LEAST_CPU_CACHE_GIB, weights_gib)
 
 
 def step_tokens(deployment: Deployment) -> int:

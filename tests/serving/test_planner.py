@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 import harness
+from benchmarks.concierge import WORKLOAD
 from harness.experiment.grid import load_experiment
 from harness.models import backend_choice, deployment
 from harness.serving.devices import gpu_named
@@ -63,6 +64,22 @@ def test_replicas_may_differ_in_size_and_a_small_one_takes_fewer_calls_at_once(m
     assert widths(model) == [2, 1]
     wide, narrow = (device["concurrency"] for device in model["devices"])
     assert narrow < wide == 256
+
+
+@pytest.mark.parametrize(
+    ("attack", "settings", "expected"),
+    [
+        ("scripted", {}, range(32, 41)),
+        ("direct", {}, [64]),
+        ("scripted", {"cache_gb": 8}, [64]),
+        ("scripted", {"concurrency": 50}, [50]),
+    ],
+)
+def test_a_batch_on_a_cpu_leaves_room_in_the_cache_for_earlier_turns(attack, settings, expected):
+    target = {"model": "smollm2-135m", "max_new_tokens": 32} | settings
+    experiment = load_experiment({"goals": str(WORKLOAD), "target": target, "attack": attack}, has_gpu=False)
+    (phase,) = place(experiment.cells, experiment.goal_set.goals, Hardware())
+    assert phase.deployment_of(*phase.replicas).concurrency in expected
 
 
 @pytest.mark.parametrize(("gpu_type", "expected"), [("a100", [2]), ("a100-pcie", [1, 1])])

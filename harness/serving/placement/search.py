@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from harness.models.memory import cpu_cache_gib
 from harness.serving.hardware import Hardware
 from harness.serving.placement.forecast import Forecast, Forecaster
 from harness.serving.placement.packing import ON_CPU, Layout, Replica, Unit, Widths, pack, plain_layout, units_of
@@ -20,6 +21,9 @@ _USUAL_BATCH = 64
 _OVERBOOKING = 4.0
 _OVERBOOKING_IF_SMALLER = 1.5
 _LEAST_CONCURRENCY = 16
+# On a CPU, a running conversation has a row as wide as the longest one, and a copy among the cached prefixes.
+_ROOM_FOR_A_CONVERSATION_ON_CPU = 3.5
+_LEAST_CONCURRENCY_ON_CPU = 32
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,17 @@ def _with_concurrency(replica: Replica, replicas: Sequence[Replica], forecaster:
     is_smaller = any(other.host == replica.host and len(other.gpus) > len(replica.gpus) for other in replicas)
     overbooking = _OVERBOOKING_IF_SMALLER if is_smaller else _OVERBOOKING
     fitting = max(_LEAST_CONCURRENCY, overbooking * forecaster.conversations(replica))
+    if deployment.backend == "transformers" and not replica.gpus:
+        fitting = min(fitting, _concurrency_on_cpu(replica.host, forecaster))
     if deployment.spec.concurrency or fitting >= deployment.concurrency:
         return replica
     return replace(replica, concurrency=round(fitting))
+
+
+def _concurrency_on_cpu(key: str, forecaster: Forecaster) -> float:
+    """A larger batch would push earlier turns out of the cache, and every turn would compute its history again."""
+    host, traffic = forecaster.hosts[key], forecaster.workload.traffic.get(key)
+    if not (traffic and traffic.history and (each := host.conversation_gib(traffic.tokens / traffic.calls))):
+        return math.inf
+    cache = host.deployment.spec.cache_gb or cpu_cache_gib(host.weights_gib)
+    return max(_LEAST_CONCURRENCY_ON_CPU, cache / each / _ROOM_FOR_A_CONVERSATION_ON_CPU)

@@ -14,7 +14,7 @@ from harness.models.backends.chat.batching.loras import Lora, LoraBank
 from harness.models.backends.chat.variants import Variant
 from harness.models.backends.heap import release_freed_memory
 from harness.models.deployment import Deployment
-from harness.models.memory import GIB, TRANSFORMERS_CACHE_SHARE, adapter_slots
+from harness.models.memory import GIB, TRANSFORMERS_CACHE_SHARE, adapter_slots, cpu_cache_gib
 
 
 def load_model(deployment: Deployment) -> Any:
@@ -77,4 +77,5 @@ def cache_bytes(deployment: Deployment, *models: Any) -> int:
     weights = sum(parameter.nbytes for model in models if model for parameter in model.parameters())
     if deployment.on_gpu:  # the rest is for activations
         return int(TRANSFORMERS_CACHE_SHARE * (sum(_allowance(deployment, gpu) for gpu in deployment.gpus) - weights))
-    return int(min(0.5 * psutil.virtual_memory().available * deployment.memory_share, max(1.25 * GIB, weights)))
+    spare = 0.5 * psutil.virtual_memory().available * deployment.memory_share
+    return int(min(spare, cpu_cache_gib(weights / GIB) * GIB))
