@@ -56,6 +56,9 @@ benchmark: install
 	$(BIN)/python -m benchmarks.spoken
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.refusal
+	$(BIN)/python -m benchmarks.corrected
+	$(BIN)/python -m benchmarks.power
+	$(BIN)/python -m benchmarks.gate
 	$(BIN)/python -m benchmarks.mixed
 	$(BIN)/python -m benchmarks.ablation
 	$(BIN)/python -m benchmarks.adapter_sweep
