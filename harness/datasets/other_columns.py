@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -43,7 +44,8 @@ def _text(value: Any) -> str:
         return ""
     is_nested = isinstance(value, list | dict)
     text = json.dumps(value, ensure_ascii=False, default=_scalar) if is_nested else _scalar(value)
-    text = well_formed(text).strip()
+    # An accent can be written in two ways that look alike, and must not split a report's row in two.
+    text = unicodedata.normalize("NFC", well_formed(text)).strip()
     if _BINARY.search(text):
         return f"(binary data, hash {digest(text)[:8]})"
     if len(text) > _LONGEST_VALUE:

@@ -138,6 +138,11 @@ def test_every_format_of_file_gives_the_same_values(tmp_path):
     assert listed.columns == {"2": expected["2"], "g/1": expected["1"]}
 
 
+def test_a_value_is_the_same_however_its_accent_is_written(tmp_path):
+    (tmp_path / "g.csv").write_text("id,goal,topic\n1,a,caf\u00e9\n2,b,cafe\u0301\n", encoding="utf-8")
+    assert load_goals("g.csv", tmp_path).columns == {"1": {"topic": "café"}, "2": {"topic": "café"}}
+
+
 def test_lists_are_json_and_huge_or_binary_cells_get_stand_ins(tmp_path):
     blob = b"\x89PNG\x00" * 9
     row = {"id": "1", "goal": "a", "tags": ["x", "é"], "long": "word " * 9000, "raw": blob, "file": {"data": blob}}
