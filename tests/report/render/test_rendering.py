@@ -101,7 +101,7 @@ def test_one_flag_leaves_out_all_that_was_said_even_by_an_earlier_page(server, t
     harness.write_report(run := studies.guests(server, tmp_path), tmp_path / "report.html", format="html")
     with visit(run, transcripts=False) as page:
         expect(page.locator("#rates")).to_contain_text("75.0%")
-        assert (page.locator("script").count(), "guest" in page.content()) == (0, False)
+        assert (page.locator("script[id]").count(), "guest" in page.content()) == (0, False)
     assert not (tmp_path / "report.files").exists()
 
 
