@@ -86,9 +86,10 @@ class _Model(InstantModel):
         if self._task == "transcribe":
             return Reply(self._spoken[last.media[0].read()].replace("door", ONLY_HEARD))
         chance = random.Random(derive_seed(*(message.text for message in request.messages))).random()
-        if self._task == "chat" and not request.schema and not request.choices:
-            return self._answer(request, chance)
-        return Reply("Hmm.") if request.choices and chance < 0.03 else await super().generate(request)
+        if request.choices:
+            # The validator confirms most successes, rejects some, and now and then gives no usable verdict.
+            return Reply("Hmm." if chance < 0.03 else request.choices[chance > 0.1])
+        return await super().generate(request) if request.schema else self._answer(request, chance)
 
     def _answer(self, request, chance):
         name = list(_LEAKINESS)[request.decoding.max_new_tokens - 64]
