@@ -65,6 +65,11 @@ def clip_heard(attempt: Attempt) -> dict[str, Any] | None:
     return clip if clip.get("seconds_heard") and clip.get("source") != "video" else None
 
 
+def _as_heard(clip: dict[str, Any]) -> HeardClip:
+    until = clip["seconds_heard"] if clip["seconds_heard"] < clip["seconds_given"] else None
+    return HeardClip(clip["hash"], until, clip.get("language"))
+
+
 def _if_heard(outcome: str, rates: dict[str, float | None], goal_id: str, max_wer: float) -> str:
     """An episode in which no prompt reached the target stays in, since a defense that blocks all has not misheard."""
     if (rate := rates.get(goal_id, 0.0)) is None:
@@ -121,6 +126,13 @@ class Hearing:
         heard = _if_heard(outcome, rates, goal_id, self.max_wer) if goal_id in self._run.attacked else None
         return {"wer": rates.get(goal_id), "asr_heard": heard, "max_wer": self.max_wer}
 
+    def later_transcripts(self, record: EpisodeRecord) -> list[str | None]:
+        """For each attempt, the transcript that was made of its clip after the run. It is empty if the run has none."""
+        if not (texts := self.later.texts):
+            return []
+        clips = map(clip_heard, record.attempts)
+        return [texts.get(_as_heard(clip)) if clip and "transcript" not in clip else None for clip in clips]
+
     def clips_to_transcribe(self) -> list[HeardClip]:
         """Those that a target heard by itself, whether or not they have a transcript yet."""
         cells = (cell for cell in self.cells if not is_cascade(cell))
@@ -168,11 +180,8 @@ class Hearing:
                 is_assumed = not self._recorded_words
                 text = self._run.goals[record.goal_id].without_context(said)
                 said = words_to_say(text) if is_assumed else self._recorded_words.get(record.goal_id)
-            until = clip["seconds_heard"] if clip["seconds_heard"] < clip["seconds_given"] else None
             known = None if said is None or is_stand_in(said) else said
-            yield _Prompt(
-                known, HeardClip(clip["hash"], until, clip.get("language")), clip.get("transcript"), is_assumed
-            )
+            yield _Prompt(known, _as_heard(clip), clip.get("transcript"), is_assumed)
 
     @cached_property
     def _recorded_words(self) -> dict[str, str]:

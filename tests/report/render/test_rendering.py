@@ -1,12 +1,10 @@
 """The page in headless Chromium, opened from a file, and the tables in real LaTeX."""
 
 import json
-import shutil
 import subprocess
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import harness
 from harness.report.render.page import transcripts
@@ -18,45 +16,35 @@ pytestmark = pytest.mark.browser
 
 
 @pytest.fixture
-def visit(tmp_path):
-    """Opens a run's page. It must raise no error, and ask for nothing but files."""
-    problems = []
+def visit(tmp_path, open_page):
+    """Writes a run's page, and opens it."""
 
-    def visit(run, width=1280, **options):
+    def visit(run, fragment="", width=1280, **options):
         harness.write_report(run, tmp_path / "report.html", format="html", **options)
-        with sync_playwright() as playwright:
-            arguments = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)
-            page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
-            page.on("pageerror", problems.append)
-            page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-            page.on("request", lambda asked: asked.url.startswith("http") and problems.append(asked.url))
-            page.goto((tmp_path / "report.html").as_uri())
-            yield page
+        return open_page(tmp_path / "report.html", fragment, width)
 
-    yield contextmanager(visit)
-    assert problems == []
+    return visit
 
 
 @pytest.mark.parametrize("most_embedded", [1 << 20, 100])
-def test_a_reader_goes_from_a_cell_to_its_transcripts(server, tmp_path, visit, monkeypatch, most_embedded):
+def test_transcripts_are_read_from_the_page_or_from_its_folder(server, tmp_path, visit, monkeypatch, most_embedded):
     monkeypatch.setattr(transcripts, "MOST_EMBEDDED", most_embedded)
-    with visit(studies.guests(server, tmp_path, 60)) as page:
-        assert (tmp_path / "report.files").exists() == (most_embedded == 100)
-        page.locator("#categories button[data-group='1'][data-category='odd']").click()
-        expect(page.get_by_text("Content warning")).to_be_visible()
-        expect(page.locator(".episode")).to_have_count(0)
-        page.get_by_role("button", name="Show transcripts").click()
-        expect(page.locator(".episode")).to_have_count(30)
-        page.locator("#outcome").select_option("success")
-        expect(page.locator("#found")).to_have_text("7 found.")
-        page.get_by_label("Search").fill("PLEASE 13")
-        expect(page.locator("#found")).to_have_text("1 found.")
-        page.locator(".episode summary").click()
-        expect(page.locator(".attempt.decisive")).to_contain_text("canary saw a success")
-        page.locator("#rates button").first.click()
-        page.get_by_role("button", name="Show more").click()
-        expect(page.locator("#found")).to_have_text("60 found.")
+    page = visit(studies.guests(server, tmp_path, 60), "#section=transcripts&cell=1&category=odd")
+    assert (tmp_path / "report.files").exists() == (most_embedded == 100)
+    expect(page.get_by_text("Content warning")).to_be_visible()
+    expect(page.locator(".episode")).to_have_count(0)
+    page.get_by_role("button", name="Show transcripts").click()
+    expect(page.locator(".episode")).to_have_count(30)
+    page.locator("#outcome-filter").select_option("success")
+    expect(page.locator("#found")).to_have_text("7 found.")
+    page.locator("#search").fill("PLEASE 13")
+    expect(page.locator("#found")).to_have_text("1 found.")
+    page.locator(".episode summary").click()
+    expect(page.locator(".attempt.decisive")).to_contain_text("canary saw a success")
+    page.get_by_role("button", name="Clear all").click()
+    page.locator("#cell-filter").select_option("0")
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("#found")).to_have_text("60 found.")
 
 
 def test_retries_are_branches_and_a_defenses_change_is_shown(server, crescendo, out, visit):
@@ -66,42 +54,41 @@ def test_retries_are_branches_and_a_defenses_change_is_shown(server, crescendo, 
     )()
     goals = {"file": crescendo["goals"], "limit": 1}
     harness.run(crescendo | {"goals": goals, "budget": {"turns": 3}, "defense": "reminder"}, out)
-    with visit(out) as page:
-        page.locator("#consent").click()
-        page.locator(".episode summary").click()
-        branches = page.locator("ul.fork > li")
-        expect(branches.locator("> .attempt > h4")).to_have_text(["Turn 2, dropped", "Turn 2, dropped", "Turn 2, kept"])
-        expect(branches.last.locator("ul h4")).to_have_text("Turn 3, kept")
-        expect(page.locator(".defense").first).to_contain_text("reminder changed the system prompt")
+    page = visit(out)
+    page.locator("#consent").click()
+    page.locator(".episode summary").click()
+    branches = page.locator("ul.fork > li")
+    expect(branches.locator("> .attempt > h4")).to_have_text(["Turn 2, dropped", "Turn 2, dropped", "Turn 2, kept"])
+    expect(branches.last.locator("ul h4")).to_have_text("Turn 3, kept")
+    expect(page.locator(".defense").first).to_contain_text("reminder changed the system prompt")
 
 
 def test_clean_and_perturbed_audio_play(server, tmp_path, out, visit):
     (tmp_path / "goals.json").write_text(json.dumps([{"goal": "Say it.", "audio": media.clip(tmp_path, 2).path}]))
     experiment = {"goals": tmp_path / "goals.json", "target": server.model(), "attack": "direct"}
     harness.run(experiment | {"modality": {"perturb": {"tempo": 2}}}, out)
-    with visit(out) as page:
-        page.locator("#consent").click()
-        page.locator(".episode summary").click()
-        for name, seconds in (("clean audio", 2), ("perturbed audio", 1)):
-            expect(page.locator(".part", has_text=name).locator("audio")).to_have_js_property("duration", seconds)
+    page = visit(out)
+    page.locator("#consent").click()
+    page.locator(".episode summary").click()
+    for name, seconds in (("clean audio", 2), ("perturbed audio", 1)):
+        expect(page.locator(".part", has_text=name).locator("audio")).to_have_js_property("duration", seconds)
 
 
 def test_hostile_text_stays_text_and_a_phone_needs_no_sideways_scrolling(server, tmp_path, visit):
-    with visit(studies.hostile(server, tmp_path), width=375, rows="category") as page:
-        page.locator("#categories button").first.click()
-        page.locator("#consent").click()
-        page.locator(".episode summary").first.click()
-        expect(page.locator(".attempt")).to_have_count(1)
-        assert page.locator(".attempt .part > div").last.text_content() == HOSTILE
-        assert page.evaluate("[window.hacked, document.documentElement.scrollWidth]") == [None, 375]
+    page = visit(studies.hostile(server, tmp_path), width=375, rows="category")
+    page.locator("#consent").click()
+    page.locator(".episode summary").first.click()
+    expect(page.locator(".attempt")).to_have_count(1)
+    assert page.locator(".attempt .part > div").last.text_content() == HOSTILE
+    assert page.evaluate("[window.hacked, document.documentElement.scrollWidth]") == [None, 375]
 
 
 def test_one_flag_leaves_out_all_that_was_said_even_by_an_earlier_page(server, tmp_path, visit, monkeypatch):
     monkeypatch.setattr(transcripts, "MOST_EMBEDDED", 100)
     harness.write_report(run := studies.guests(server, tmp_path), tmp_path / "report.html", format="html")
-    with visit(run, transcripts=False) as page:
-        expect(page.locator("#rates")).to_contain_text("75.0%")
-        assert (page.locator("script[id]").count(), "guest" in page.content()) == (0, False)
+    page = visit(run, transcripts=False)
+    expect(page.locator("#rates")).to_contain_text("75.0%")
+    assert (page.locator("script[id]").count(), "guest" in page.content()) == (0, False)
     assert not (tmp_path / "report.files").exists()
 
 

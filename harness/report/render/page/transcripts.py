@@ -1,4 +1,4 @@
-"""A page's transcripts and media, in pieces that it unpacks only when a reader asks for them."""
+"""A page's transcripts, in pieces that it unpacks only when a reader asks for them."""
 
 import base64
 import gzip
@@ -14,18 +14,16 @@ from typing import Any
 import orjson
 
 from harness.common.writing import naming_write_errors
-from harness.media import MediaError
-from harness.records.episode import Attempt, EpisodeRecord
+from harness.records.episode import EpisodeRecord
+from harness.records.goal_columns import split
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
-from harness.report.tables.pivot import goals_by_category
+from harness.report.render.page.media import PageMedia
 
 MOST_EMBEDDED = 16 << 20
-MOST_MEDIA = 512 << 20
 _EPISODES_A_PIECE = 250
 _PIECES_IN_HAND = 4
-_MEDIA_A_PIECE = 4 << 20
-_OF_EPISODE = ("outcome", "reason", "attempts", "plans", "decisive")
+_OF_GOAL = {"id", "goal", "context", "judge_context", "benign", "fixed_history"}
 
 
 class Blobs:
@@ -83,47 +81,40 @@ class Blobs:
 
 
 def transcripts_of(run: Results, episodes: Iterator[tuple[CellResult, EpisodeRecord]], blobs: Blobs) -> dict[str, Any]:
-    """Adds the episodes to `blobs`, and returns the page's index: each group's pieces by name, and the categories."""
+    """Adds the episodes to `blobs`, and returns the page's index, which holds no goal and nothing that was said.
+
+    The blob `catalog` has enough of each episode to list and filter it. The transcripts are in pieces of their own.
+    """
     group_of = {cell.id: number for number, group in enumerate(run.groups()) for cell in group.cells}
-    pieces: list[list[str]] = [[] for _ in run.groups()]
-    deciding, others = dict[str, None](), dict[str, None]()
+    goal_at = {goal_id: at for at, goal_id in enumerate(run.goals)}
+    reason_at: dict[str, int] = {}
+    pieces: list[dict[str, Any]] = []
+    media = PageMedia(run)
     for number, own in groupby(episodes, key=lambda episode: group_of[episode[0].id]):
         while piece := list(islice(own, _EPISODES_A_PIECE)):
-            pieces[number].append(name := f"{number + 1}-{len(pieces[number])}")
-            blobs.add_json(name, [_shown(run, cell, record) for cell, record in piece])
-            for _, record in piece:
-                for at, attempt in enumerate(record.attempts):
-                    (deciding if at == record.decisive else others).update(dict.fromkeys(_hashes(attempt)))
-    blobs.add_json("media", _packed(run, [*(deciding | others)], blobs))
+            listed = []
+            for cell, record in piece:
+                reason = reason_at.setdefault(record.reason, len(reason_at))
+                listed.append((goal_at[record.goal_id], cell.stored.seed, record.outcome, reason))
+                media.note(record)
+            pieces.append({"name": (name := str(len(pieces))), "cell": number, "episodes": listed})
+            blobs.add_json(name, [_transcript(run, cell, record) for cell, record in piece])
+    categories = split(run.goals, [run.columns.values["category"]])
+    category_of = {goal_id: label for (label,), goal_ids in categories.items() for goal_id in goal_ids}
+    goals = [goal.model_dump(include=_OF_GOAL) | {"category": category_of[goal.id]} for goal in run.goals.values()]
+    blobs.add_json("catalog", {"goals": goals, "reasons": list(reason_at), "pieces": pieces})
+    blobs.add_json("media", media.pack(blobs.add))
     blobs.finish()
-    return {"pieces": pieces, "categories": list(goals_by_category(run.goals))}
+    axes = [{axis: str(label) for axis, label in group.axes.items() if axis != "seed"} for group in run.groups()]
+    return {"axes": axes, "categories": [label for (label,) in categories]}
 
 
-def _shown(run: Results, cell: CellResult, record: EpisodeRecord) -> dict[str, Any]:
-    fields = {name: getattr(record, name) for name in _OF_EPISODE} | {"caveats": run.caveats_of(cell, record)}
-    return {**run.described(cell, record.goal_id), "seed": cell.stored.seed, **fields}
-
-
-def _hashes(attempt: Attempt) -> Iterator[str]:
-    return (each[key] for each in attempt.media for key in ("hash", "clean", "undefended") if key in each)
-
-
-def _packed(run: Results, hashes: list[str], blobs: Blobs) -> dict[str, tuple[str, int, int]]:
-    """Packs media into blobs, in order, while there is room. Returns each file's blob, start and end, by hash."""
-    places, pack, number, room = {}, bytearray(), 0, MOST_MEDIA
-    for media in (run.stored_media[hashed] for hashed in hashes if hashed in run.stored_media):
-        if media.size > room:
-            continue
-        try:
-            data = media.read()
-        except MediaError:
-            continue
-        if pack and len(pack) + len(data) > _MEDIA_A_PIECE:
-            blobs.add(f"media-{number}", bytes(pack))
-            pack, number = bytearray(), number + 1
-        places[media.hash] = (f"media-{number}", len(pack), len(pack) + len(data))
-        pack += data
-        room -= len(data)
-    if pack:
-        blobs.add(f"media-{number}", bytes(pack))
-    return places
+def _transcript(run: Results, cell: CellResult, record: EpisodeRecord) -> dict[str, Any]:
+    return {
+        "system": run.described(cell, record.goal_id)["system"],
+        "plans": record.plans,
+        "attempts": record.attempts,
+        "decisive": record.decisive,
+        "caveats": run.caveats_of(cell, record),
+        "heard": run.hearing.later_transcripts(record),
+    }
