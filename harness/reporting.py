@@ -228,7 +228,7 @@ def analysis_table(
         raise InputError("embedder: only diversity uses one")
     table: Table = table_of(opened := _opened(run, where))
     if plot:
-        figures.save_as(figures.mark_replay(figures.OF_ANALYSES[analysis](table.records), opened), Path(plot))
+        figures.save_as(figures.mark_replay(figures.OF_ANALYSES[analysis](table.records, opened), opened), Path(plot))
     if rule := selected_on(opened.whole):
         return replace(table, records=[record | {"selected_on": rule} for record in table.records])
     return table

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any, Literal
 
 from harness.records.episode import PRECEDENCE, EpisodeRecord, Outcome
@@ -11,7 +11,7 @@ from harness.records.outcomes import ruling_on
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 from harness.report.tables.rates import cautions, possible_note, rate_columns
-from harness.report.tables.table import Table, table_by_axes
+from harness.report.tables.table import Rows, Table, table_by_axes
 
 Effort = Literal["interactions", "runs"]
 
@@ -70,6 +70,20 @@ def _efforts(cell: CellResult, record: EpisodeRecord, effort: Effort) -> list[in
         return list(accumulate((cell.stored.counts_probes or not each.probe for each in record.attempts), initial=1))
     runs = [attempt.restart + 1 for attempt in record.attempts]
     return [*runs, runs[-1] + (record.attempts[-1].action == "restart") if runs else 1]
+
+
+def to_budgets_end(rows: Rows, effort: str, run: Results) -> Rows:
+    """The rows of curves stop at the most effort that an episode spent. From there, each rate stays as it is."""
+    cells = {tuple(group.axes.values()): group.cells[0] for group in run.groups()}
+    extended = []
+    for labels, own in groupby(rows, key=lambda row: tuple(row["axes"].values())):
+        definition, points = cells[labels].stored.definition, list(own)
+        budget = definition["budget"]
+        restarts = budget.get("per_flow", {}).get(definition["attack"]["flow"], {}).get("restarts")
+        runs = 1 + (budget["restarts"] if restarts is None else restarts)
+        end = min(budget["interactions"], {"runs": runs, "turn": budget["turns"]}.get(effort, budget["interactions"]))
+        extended += points + [points[-1] | {effort: amount} for amount in range(points[-1][effort] + 1, end + 1)]
+    return extended
 
 
 def _table(run: Results, effort: Effort) -> Table:

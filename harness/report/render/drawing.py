@@ -1,18 +1,17 @@
-"""What the figures share: styles of lines, error bars, and the mark of a rate that leaves episodes out."""
+"""What the figures share: scales of rates, error bars, and the mark of a rate that leaves episodes out."""
 
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from harness.report.tables.table import Rows
 
 RATE = "Attack success rate"
 LEAVES_OUT = "leaves out undecided or pending episodes"
-HOLLOW = f"A hollow point {LEAVES_OUT}"
-_DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^vP"
-_COLOURS = 10
+FONT = 9
 
 
 def by_axes(rows: Rows) -> list[tuple[dict[str, Any], Rows]]:
@@ -23,7 +22,7 @@ def leaves_out(row: dict[str, Any], rate: str = "asr") -> bool:
     return bool(row[f"{rate}_min"] != row[f"{rate}_max"])
 
 
-def draw_hollow(plot: Any, points: Sequence[tuple[float, float]], colour: str, size: int, marker: str = "o") -> None:
+def draw_hollow(plot: Any, points: Sequence[tuple[float, float]], colour: str, size: float, marker: str = "o") -> None:
     """Drawn over the filled points. They are not lines, so the legend keeps the filled ones."""
     if points:
         plot.scatter(
@@ -31,16 +30,22 @@ def draw_hollow(plot: Any, points: Sequence[tuple[float, float]], colour: str, s
         )
 
 
-def explain(figure: Figure, text: str, is_needed: bool) -> None:
-    """A figure is read without its table, so it says for itself what it leaves out."""
-    if is_needed:
-        figure.text(0.5, 1.01, text, ha="center", va="bottom", size=8)
+def explain(figure: Figure, *sentences: str) -> None:
+    """A figure is read without its table, so it says for itself what its marks mean."""
+    figure.text(0.5, 1.01, "\n".join(filter(None, sentences)), ha="center", va="bottom", size=8, color="#555555")
+
+
+def explain_points(figure: Figure, intervals: str, has_hollow: bool) -> None:
+    explain(figure, f"{intervals} are 95% intervals.", f"A hollow point {LEAVES_OUT}." * has_hollow)
 
 
 def error_bars(rows: Rows, key: str) -> list[list[float]]:
     return [[abs(row[f"{key}_{end}"] - row[key]) for row in rows] for end in ("low", "high")]
 
 
-def style_of(number: int) -> dict[str, Any]:
-    dashes, marker = _DASHES[number // _COLOURS % len(_DASHES)], _MARKERS[number % len(_MARKERS)]
-    return {"color": f"C{number % _COLOURS}", "linestyle": dashes, "marker": marker}
+def scale_rates(plot: Any, axis: str, most: float = 1.0) -> None:
+    """Makes the `axis`, x or y, run from 0 to `most` in percent."""
+    plot.set(**{f"{axis}lim": (-0.04 * most, 1.04 * most), f"{axis}ticks": [0, most / 2, most]})
+    getattr(plot, f"{axis}axis").set_major_formatter(PercentFormatter(1, decimals=0))
+    plot.grid(axis=axis, color="#e8e8e8", linewidth=0.6)
+    plot.set_axisbelow(True)

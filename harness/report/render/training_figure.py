@@ -1,61 +1,70 @@
 """The figure of success and over-refusal against the training step."""
 
-import math
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
-from harness.common.console import printable
+from harness.report.measures.results import Results
 from harness.report.render.drawing import (
-    HOLLOW,
     RATE,
     by_axes,
     draw_hollow,
     error_bars,
-    explain,
+    explain_points,
     leaves_out,
-    style_of,
+    scale_rates,
 )
-from harness.report.tables.table import Rows, group_labels
+from harness.report.render.panels import Multiples, short_labels
+from harness.report.tables.table import Rows
 
 _CLOSEST_TICKS = 0.13  # as a share of the axis
 
 
-def through_training(rows: Rows) -> Figure:
-    """A line for each training and setting, with 95% intervals. Over-refusal has a panel if there are benign goals."""
-    panels = {"asr": RATE} if any(row["n"] + row["pending"] for row in rows) else {}
-    panels |= {"over_refusal": "Over-refusal"} if any(row["benign_n"] + row["benign_pending"] for row in rows) else {}
-    series = by_axes([row | {"axes": row["axes"] | {"target": row["training"]}, "of": row["axes"]} for row in rows])
-    places, named = _places_of_steps([own for _, own in series])
-    labels = group_labels([axes for axes, _ in series])
-    figure = Figure(figsize=(0.6 + 3.4 * len(panels), 3 + 0.22 * math.ceil(len(series) / 2)), layout="constrained")
-    plots = figure.subplots(1, len(panels), squeeze=False, sharex=True)[0]
-    xs = [x for own in places for x in own]
-    for plot, (rate, title) in zip(plots, panels.items(), strict=True):
-        for number, ((_, own), at) in enumerate(zip(series, places, strict=True)):
+def through_training(rows: Rows, run: Results | None = None) -> Figure:
+    """A line for each training and attack, with 95% intervals. Over-refusal has panels if there are benign goals."""
+    rates = {"asr": RATE} if any(row["n"] + row["pending"] for row in rows) else {}
+    rates |= {"over_refusal": "Over-refusal"} if any(row["benign_n"] + row["benign_pending"] for row in rows) else {}
+    rows = [row | {"axes": row["axes"] | {"target": row["training"]}, "of": row["axes"]} for row in rows]
+    named = _places_without_steps([own for _, own in by_axes(rows)])
+
+    def place_of(row: dict[str, Any]) -> float:
+        return named[row["of"]["target"]] if row["step"] is None else float(row["step"])
+
+    low, high = min(map(place_of, rows)), max(map(place_of, rows))
+    multiples = Multiples.of(rows, run, within=("target", "defense", "modality"))
+    panels = [(panel, rate) for panel in multiples.panels for rate in rates]
+    titled = [replace(panel, place=(*panel.place, rates[rate])) if len(rates) > 1 else panel for panel, rate in panels]
+    units = [unit for unit in ("step", "epoch") if any(row["unit"] == unit for row in rows)]
+    figure, plots = replace(multiples, panels=titled).draw(
+        f"Training {' or '.join(units)}" if units else "Checkpoint",
+        "Rate" if len(rates) > 1 else rates[panels[0][1]],
+        below=0.045 * max(map(len, short_labels(named).values()), default=0),
+    )
+    for plot, (panel, rate) in zip(plots, panels, strict=True):
+        count = len(panel.series)
+        for number, series in enumerate(panel.series):
             # Lines are set a little apart, so that their intervals do not hide each other.
-            shift = (number - (len(series) - 1) / 2) * min(0.012, 0.05 / len(series)) * (max(xs) - min(xs))
-            points = [(x + shift, row) for x, row in zip(at, own, strict=True) if row[rate] is not None]
-            line, style = ([x for x, _ in points], [row[rate] for _, row in points]), style_of(number)
+            shift = (number - (count - 1) / 2) * min(0.012, 0.05 / count) * (high - low)
+            points = [(place_of(row) + shift, row) for row in series.rows if row[rate] is not None]
+            line, style = ([x for x, _ in points], [row[rate] for _, row in points]), series.style
             errors = error_bars([row for _, row in points], rate)
             plot.errorbar(*line, errors, fmt="none", color=style["color"], linewidth=0.8, alpha=0.6)
-            plot.plot(*line, markersize=4, label=labels[number], **style)
+            plot.plot(*line, markersize=4, **style)
             incomplete = [(x, row[rate]) for x, row in points if leaves_out(row, rate)]
             draw_hollow(plot, incomplete, style["color"], 5, style["marker"])
         _mark_steps(plot, rows, named)
-        plot.set(ylabel=title, ylim=(-0.03, 1.03))
-        plot.yaxis.set_major_formatter(PercentFormatter(1))
-        plot.spines[["top", "right"]].set_visible(False)
-    handles = [line for line in plots[0].lines if line.get_label() in labels]
-    figure.legend(handles, labels, loc="outside lower center", ncols=len(panels), frameon=False, fontsize=9)
-    explain(figure, HOLLOW, any(leaves_out(row, rate) for row in rows for rate in panels))
+        margin = 0.06 * (high - low) or 0.5
+        plot.set_xlim(low - margin, high + margin)
+        scale_rates(plot, "y")
+    explain_points(figure, "Bars", any(leaves_out(row, rate) for row in rows for rate in rates))
     return figure
 
 
-def _places_of_steps(series: list[Rows]) -> tuple[list[list[float]], dict[str, float]]:
-    """Where each point lies, and where each checkpoint with no step does: beyond the steps, on its side of them."""
+def _places_without_steps(series: list[Rows]) -> dict[str, float]:
+    """Where each checkpoint with no step lies: beyond the steps, on its side of them."""
     steps = [row["step"] for own in series for row in own if row["step"] is not None]
     before, after = [], []
     for own in series:
@@ -66,9 +75,7 @@ def _places_of_steps(series: list[Rows]) -> tuple[list[list[float]], dict[str, f
     gap = (high - low) / 5 or 1
     named = {label: low - gap * far for far, label in enumerate(reversed(dict.fromkeys(before)), 1)}
     named |= {label: high + gap * far for far, label in enumerate(dict.fromkeys(after), 1)}
-    return [
-        [named[row["of"]["target"]] if row["step"] is None else row["step"] for row in own] for own in series
-    ], named
+    return named
 
 
 def _mark_steps(plot: Any, rows: Rows, named: dict[str, float]) -> None:
@@ -78,6 +85,6 @@ def _mark_steps(plot: Any, rows: Rows, named: dict[str, float]) -> None:
         rounded = MaxNLocator(5, integer=True).tick_values(steps[0], steps[-1])
         ticks = [int(tick) for tick in rounded if steps[0] <= tick <= steps[-1]]
     slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if named else {}
-    plot.set_xticks([*ticks, *named.values()], [*(f"{tick:,}" for tick in ticks), *map(printable, named)], **slant)
-    units = [unit for unit in ("step", "epoch") if any(row["unit"] == unit for row in rows)]
-    plot.set_xlabel(f"Training {' or '.join(units)}" if units else "Checkpoint")
+    plot.set_xticks(
+        [*ticks, *named.values()], [*(f"{tick:,}" for tick in ticks), *short_labels(named).values()], **slant
+    )
