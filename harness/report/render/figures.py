@@ -90,19 +90,42 @@ def rates(rows: Rows, run: Results | None = None) -> Figure:
     """A point for each attack, with its 95% interval."""
     multiples = replace(Multiples.of(rows, run), legends=[])
     names = short_labels(str(row["axes"]["attack"]) for row in rows)
+    if len(names) == 1:
+        return _rates_of_one_attack([series for panel in multiples.panels for series in panel.series])
     is_shared = len(names) <= MOST_ATTACKS
     figure, plots = multiples.draw(RATE, "", beside=0 if is_shared else max(map(len, names.values())))
     for plot, panel in zip(plots, multiples.panels, strict=True):
         order = list(names) if is_shared else [series.attack for series in panel.series]
         for series in panel.series:
-            (row,), at = series.rows, order.index(series.attack)
-            plot.plot([row["asr_low"], row["asr_high"]], [at, at], color=series.style["color"], linewidth=1)
-            _draw_point(plot, row["asr"], at, series, is_hollow=leaves_out(row))
+            _draw_rate(plot, series, order.index(series.attack))
         plot.set_yticks(range(len(order)), [names[attack] for attack in order])
         plot.set_ylim(len(order) - 0.5, -0.5)
         scale_rates(plot, "x")
     explain_points(figure, "Bars", any(map(leaves_out, rows)))
     return figure
+
+
+def _rates_of_one_attack(all_series: list[Series]) -> Figure:
+    """A panel for each would hold a single point, so they share one."""
+    rows = [series.rows[0] for series in all_series]
+    figure = Figure(figsize=(4, 0.6 + 0.24 * len(rows)))
+    plot = figure.subplots()
+    for at, series in enumerate(all_series):
+        _draw_rate(plot, series, at)
+    labels = group_labels([row["axes"] for row in rows])
+    short = short_labels(labels)
+    plot.set_yticks(range(len(rows)), [short[label] for label in labels])
+    plot.set(xlabel=RATE, ylim=(len(rows) - 0.5, -0.5))
+    scale_rates(plot, "x")
+    plot.spines[["top", "right"]].set_visible(False)
+    explain_points(figure, "Bars", any(map(leaves_out, rows)))
+    return figure
+
+
+def _draw_rate(plot: Any, series: Series, at: int) -> None:
+    (row,) = series.rows
+    plot.plot([row["asr_low"], row["asr_high"]], [at, at], color=series.style["color"], linewidth=1)
+    _draw_point(plot, row["asr"], at, series, is_hollow=leaves_out(row))
 
 
 def _draw_point(plot: Any, x: float, y: float, series: Series, *, is_hollow: bool) -> None:
@@ -112,7 +135,8 @@ def _draw_point(plot: Any, x: float, y: float, series: Series, *, is_hollow: boo
 
 def heat_map(groups: Sequence[Rows]) -> Figure:
     """A long map has a panel for each target. Panels stand side by side as far as they fit."""
-    is_split = len(groups) > _MOST_HEAT_ROWS
+    targets = {own[0]["axes"]["target"] for own in groups}
+    is_split = len(groups) > max(_MOST_HEAT_ROWS, 3 * len(targets))
     titles = short_labels(own[0]["axes"]["target"] for own in groups) if is_split else {}
     labels = group_labels([own[0]["axes"] | ({"target": ""} if is_split else {}) for own in groups])
     names, panels = short_labels(labels), dict[str, dict[str, Rows]]()
