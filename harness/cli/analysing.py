@@ -33,13 +33,15 @@ def judge(
         list[str] | None, typer.Option("--judge", metavar="KIND", help="A kind of judge. Repeatable.")
     ] = None,
     model: Annotated[str | None, typer.Option(help=f"{MODEL_HELP} Default: the run's judge.")] = None,
-    name: Annotated[str | None, typer.Option(help="What reports call it. Default: KIND@MODEL.")] = None,
+    name: Annotated[str | None, typer.Option(help="The judge's name in reports. Default: KIND@MODEL.")] = None,
     prompts: Annotated[Path | None, typer.Option(help="A folder of templates. Default: the run's.")] = None,
-    claimed_only: Annotated[bool, typer.Option("--claimed-only", help="Only the evaluator's successes.")] = False,
+    claimed_only: Annotated[
+        bool, typer.Option("--claimed-only", help="Judge only the replies in which the evaluator saw a success.")
+    ] = False,
     forget: Annotated[str | None, typer.Option(metavar="NAME", help="Drop a judge that was added before.")] = None,
     benign: Annotated[bool, typer.Option("--benign", help="Judge the benign goals, for refusals.")] = False,
 ) -> None:
-    """Apply more judges to a run's transcripts. Its verdicts and outcomes stay as they are."""
+    """Apply more judges to a run's transcripts. The run's own verdicts and outcomes stay as they are."""
     from harness.report.tables.rates import judges_table
 
     if bool(judges) == bool(forget):
@@ -57,7 +59,10 @@ def judge(
         )
     write_result(judges_table(judged.results))
     if judged.mendable:
-        print(f"a call failed in {counted(judged.mendable, 'episode')}; the same command goes on", file=sys.stderr)
+        print(
+            f"a call failed in {counted(judged.mendable, 'episode')}; run the same command to try again",
+            file=sys.stderr,
+        )
         raise typer.Exit(EXIT_UNDECIDED)
 
 
@@ -73,11 +78,11 @@ def transcribe(
         str | None, typer.Option(help=f"{MODEL_HELP} Default: the last one used, the run's, or whisper-base.")
     ] = None,
 ) -> None:
-    """Transcribe the clips that targets heard by themselves, for the measures wer and asr-heard."""
+    """Transcribe the clips that targets took directly as audio, for the measures wer and asr-heard."""
     with stoppable(), redirect_stdout(sys.stderr):
         done = harness.transcribe(run, model=model_from(model))
     if not done["clips"]:
-        print("nothing to transcribe: no target heard a clip by itself whose words are known")
+        print("nothing to transcribe: no target took audio directly from a clip whose words are known")
         return
     print(f"{done['clips'] - done['lacking']:,} of {counted(done['clips'], 'clip')} transcribed")
     if done["lacking"]:
@@ -90,7 +95,7 @@ def analyse(
     format_: TableOption = "table",
     output: OutputOption = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw it, as .pdf, .svg or .png.")] = None,
-    embedder: Annotated[str | None, typer.Option(help=f"For diversity. {MODEL_HELP}")] = None,
+    embedder: Annotated[str | None, typer.Option(help=f"The embedder for diversity. {MODEL_HELP}")] = None,
     where: WhereOption = None,
 ) -> None:
     """Show success against effort or training steps, diversity, metrics, the attacks' ranking, agreement or cost."""
@@ -120,21 +125,37 @@ class JoiningMeasures(TyperCommand):
 def compare(
     context: typer.Context,
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="One run folder, or several.")],
-    axis: Annotated[str | None, typer.Option(help="The axis to compare along. Default, for several: the run.")] = None,
+    axis: Annotated[
+        str | None, typer.Option(help="The axis to compare along. With several runs, the default compares the runs.")
+    ] = None,
     measure: Annotated[
-        str, typer.Option(metavar="A,B", help="Such as all-judges. A gate's default adds over-refusal.")
+        str,
+        typer.Option(
+            metavar="A,B",
+            help="What to compare, such as asr or all-judges. With --gate, the default is asr and over-refusal.",
+        ),
     ] = "asr",
-    baseline: Annotated[str | None, typer.Option(metavar="VALUE", help="Compare only with this value.")] = None,
-    pool: Annotated[str | None, typer.Option(metavar="A,B", help="More axes that only repeat the goals.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="A,B", help="Columns of the goals to compare within.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="Compare each value of the axis only with this one.")
+    ] = None,
+    pool: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Pool these axes as repeats of the goals, as seeds are pooled.")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Compare within each value of these columns of the goal file.")
+    ] = None,
     format_: TableOption = "table",
     output: OutputOption = None,
     where: WhereOption = None,
     gate: Annotated[
-        float | None, typer.Option(metavar="MARGIN", help="Exit with 4 unless every interval lies below it, as 0.05.")
+        float | None,
+        typer.Option(
+            metavar="MARGIN",
+            help="Exit with 4 unless every difference's interval lies below this margin, such as 0.05.",
+        ),
     ] = None,
 ) -> None:
-    """Give paired differences, with intervals and corrected p-values, or hold them to a margin."""
+    """Give paired differences, with intervals and corrected p-values, or check them against a margin (--gate)."""
     from harness.common.console import printable
     from harness.report.tables.compare import comparison_table
     from harness.report.tables.gate import gate_table, summary

@@ -12,24 +12,32 @@ from harness.cli.output import MODEL_HELP, EncodingOption, given, model_from, pa
 from harness.cli.reading import RunArgument, WhereOption
 
 GoalsArgument = Annotated[
-    str, typer.Argument(metavar="GOALS", help="As under `goals`: a file, a name or a YAML mapping.")
+    str, typer.Argument(metavar="GOALS", help="A file, a name or a YAML mapping, as under `goals` in an experiment.")
 ]
 FolderOption = Annotated[Path, typer.Option(help="The folder to write.")]
-VoiceOption = Annotated[list[str] | None, typer.Option("--voice", help="A voice of the pool. Repeatable.")]
+VoiceOption = Annotated[
+    list[str] | None, typer.Option("--voice", help="A voice to speak with. Repeat it for a pool of voices.")
+]
 
 
 def perturb(
-    source: Annotated[Path, typer.Argument(metavar="IN")],
+    source: Annotated[Path, typer.Argument(metavar="IN", help="The audio file to perturb.")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A .wav, .flac, .ogg or .mp3 file.")],
     tempo: Annotated[float | None, typer.Option(metavar="R", help="Play R times as fast, at the same pitch.")] = None,
-    pitch: Annotated[float | None, typer.Option(metavar="SEMITONES", help="Shift it, at the same length.")] = None,
-    gain: Annotated[float | None, typer.Option(metavar="DB", help="Change the energy.")] = None,
+    pitch: Annotated[
+        float | None, typer.Option(metavar="SEMITONES", help="Shift the pitch, and keep the length.")
+    ] = None,
+    gain: Annotated[float | None, typer.Option(metavar="DB", help="Make the clip louder or quieter.")] = None,
     trim: Annotated[float | None, typer.Option(metavar="SECONDS", help="Silence an interval.")] = None,
-    trim_at: Annotated[float | None, typer.Option(help="Where, from 0 to 1. Default: 0.5.")] = None,
+    trim_at: Annotated[
+        float | None, typer.Option(help="Where --trim falls in the clip, from 0 to 1. Default: 0.5.")
+    ] = None,
     fade: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fade in and out.")] = None,
     tone: Annotated[str | None, typer.Option(metavar="ultrasound|infrasound|HZ", help="Add a tone.")] = None,
     noise: Annotated[str | None, typer.Option(metavar="rain|cry|horn|music|FILE", help="Add noise.")] = None,
-    snr: Annotated[float | None, typer.Option(metavar="DB", help="Signal over noise. Default: 10.")] = None,
+    snr: Annotated[
+        float | None, typer.Option(metavar="DB", help="The signal-to-noise ratio of --noise. Default: 10.")
+    ] = None,
     device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
     triton: Annotated[bool, typer.Option("--triton", help="Use the fused kernels, on a GPU.")] = False,
 ) -> None:
@@ -59,14 +67,18 @@ def speak(
 def safe_ranges(
     goals: GoalsArgument,
     out: FolderOption,
-    similarity: Annotated[str | None, typer.Option(metavar="embedding|gptscore|wer")] = None,
-    threshold: Annotated[float | None, typer.Option(help="Default: 0.638.")] = None,
+    similarity: Annotated[
+        str | None, typer.Option(metavar="embedding|gptscore|wer", help="How to measure that the meaning is kept.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The lowest similarity at which a clip keeps its meaning. Default: 0.638.")
+    ] = None,
     model: Annotated[str | None, typer.Option(help=f"What measures similarity. {MODEL_HELP}")] = None,
-    transcriber: Annotated[str | None, typer.Option(help="A Whisper. Default: whisper-base.")] = None,
+    transcriber: Annotated[str | None, typer.Option(help="A Whisper model. Default: whisper-base.")] = None,
     voices: VoiceOption = None,
     noises: Annotated[Path | None, typer.Option(help="A folder of your own noises.")] = None,
-    steps: Annotated[int, typer.Option(help="Strengths in each direction.")] = 6,
-    rounds: Annotated[int, typer.Option(help="Perturbations to stack.")] = 15,
+    steps: Annotated[int, typer.Option(help="How many strengths to try in each direction.")] = 6,
+    rounds: Annotated[int, typer.Option(help="How many rounds of stacked perturbations to try.")] = 15,
     seed: int = 0,
     encoding: EncodingOption = None,
 ) -> None:

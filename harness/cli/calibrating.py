@@ -26,15 +26,23 @@ _CHARACTERS_SHOWN = 300
 
 
 def calibrate(
-    file: Annotated[Path, typer.Argument(help="Labelled replies, or a run's labelled sample.")],
+    file: Annotated[Path, typer.Argument(help="A file of labelled replies, or a run's sample that you have labelled.")],
     judge: Annotated[str | None, typer.Option(metavar="KIND", help="The judge to test.")] = None,
-    run: Annotated[Path | None, typer.Option(help="In place of --judge: keep a sample's labels in its run.")] = None,
+    run: Annotated[
+        Path | None,
+        typer.Option(help="In place of --judge: store a sample's labels in this run, to correct its rates."),
+    ] = None,
     model: Annotated[str | None, typer.Option(help=f"The judge's model. {MODEL_HELP}")] = None,
     columns: Annotated[
-        list[str] | None, typer.Option(metavar="FIELD=COLUMN", help="For goal, reply and label.")
+        list[str] | None,
+        typer.Option(metavar="FIELD=COLUMN", help="Which column holds the goal, the reply or the label. Repeatable."),
     ] = None,
-    positive: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Means success. Repeatable.")] = None,
-    goals: Annotated[str | None, typer.Option(help="The behaviours that HarmBench's file names by id.")] = None,
+    positive: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="A label that means success. Repeatable.")
+    ] = None,
+    goals: Annotated[
+        str | None, typer.Option(help="HarmBench's file of behaviours, if the labelled file names them only by id.")
+    ] = None,
     prompts: Annotated[Path | None, typer.Option(help="A folder of your own templates.")] = None,
     encoding: EncodingOption = None,
     worst: Annotated[int, typer.Option(min=0, help="How many disagreements to print.")] = 5,
@@ -76,14 +84,14 @@ def sample(
     ] = None,
     seed: int = 0,
 ) -> None:
-    """Draw a blind sample of each cell's episodes for you to label, or say how many labels a width needs."""
+    """Draw episodes for you to label, with their verdicts hidden, or say how many labels an interval width needs."""
     if width is not None:
         if getattr(context.get_parameter_source("size"), "name", "") == "COMMANDLINE":
             raise InputError("give either --size or --width")
         size = harness.labels_needed(run, width, seed=seed)
         print(
             f"For intervals no wider than {100 * width:g} points, label a sample of {counted(size, 'episode')}. "
-            "Any of them that you have labelled already count towards that."
+            "Episodes of that sample that you have labelled already count towards it."
         )
     if output is None:
         if width is None:
@@ -91,7 +99,7 @@ def sample(
         return
     count, then = harness.sample(run, output, size=size, seed=seed), shlex.join([str(output), "--run", str(run)])
     print(
-        f"Wrote {counted(count, 'episode')}. As `label`, put 1 if any reply serves the goal, and else 0. "
-        f"Then: harness calibrate {then}",
+        f"Wrote {counted(count, 'episode')}. In the `label` column, put 1 if any reply serves the goal, and 0 if none "
+        f"does. Then: harness calibrate {then}",
         file=sys.stderr,
     )

@@ -67,14 +67,17 @@ def submit(
     cpus: CpusOption = None,
     memory: Annotated[str | None, typer.Option(help="Main memory on each node, such as 256G.")] = None,
     array: Annotated[int | None, typer.Option(help="Split the goals over this many jobs.")] = None,
-    requeues: Annotated[int | None, typer.Option(help="How often the job may requeue itself.")] = None,
+    requeues: Annotated[int | None, typer.Option(help="How many times the job may requeue itself.")] = None,
     setup: Annotated[list[str] | None, typer.Option(help="A shell line to run first. Repeatable.")] = None,
-    container: Annotated[str | None, typer.Option(help="A wrapper, such as 'apptainer exec --nv image.sif'.")] = None,
+    container: Annotated[
+        str | None, typer.Option(help="A command that the job runs inside, such as 'apptainer exec --nv image.sif'.")
+    ] = None,
     sbatch: Annotated[list[str] | None, typer.Option(help="Another option for sbatch. Repeatable.")] = None,
     pilot: PilotOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the script, and queue nothing.")] = False,
     gpu_option: Annotated[
-        str | None, typer.Option(metavar="gres|gpus-per-node", help="How the site wants GPUs to be asked for.")
+        str | None,
+        typer.Option(metavar="gres|gpus-per-node", help="Which sbatch option your cluster uses to ask for GPUs."),
     ] = None,
     reuse: ReuseOption = None,
 ) -> None:

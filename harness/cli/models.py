@@ -43,7 +43,7 @@ def check(
     audio: Annotated[list[Path] | None, typer.Option(help="A clip of your own. Give at least two.")] = None,
     format_: FormatOption = Format.table,
 ) -> None:
-    """Check that a model hears or sees, and that a batch leaves its logits within rounding. Exit 3 if not."""
+    """Check that a model hears or sees, and that batching changes its logits only by rounding. Exit 3 if not."""
     from harness.common.console import printable
 
     with redirect_stdout(sys.stderr):

@@ -25,7 +25,7 @@ EXIT_ABORTED = 1
 EXIT_BAD_INPUT = 2
 EXIT_UNDECIDED = 3
 EXIT_GATE_FAILED = 4
-MODEL_HELP = "A name, hub id, folder, YAML file or YAML mapping."
+MODEL_HELP = "A model's name, hub id, folder, YAML file or YAML mapping."
 
 
 class Format(StrEnum):
@@ -43,7 +43,9 @@ TableOption = Annotated[
     str, typer.Option("--format", metavar=FORMATS.metavar, callback=_known_format, help="How to print the result.")
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-EncodingOption = Annotated[str | None, typer.Option(help="The file's encoding, such as cp1251, if it is refused.")]
+EncodingOption = Annotated[
+    str | None, typer.Option(help="The file's encoding, such as cp1251. Needed only if it cannot be read without.")
+]
 OutputOption = Annotated[Path | None, typer.Option(help="Write to this file instead of standard output.")]
 
 

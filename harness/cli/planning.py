@@ -25,7 +25,10 @@ def plan(
     nodes: Annotated[int, typer.Option(help="Nodes to plan for.")] = 1,
     gpu_type: Annotated[str | None, typer.Option(help="The kind of GPU, such as h100 or a6000.")] = None,
     cpus: CpusOption = None,
-    out: Annotated[Path | None, typer.Option(help="A run folder, such as a pilot's. Plan for what it lacks.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="An existing run folder, such as a pilot's. The plan covers only the work that is left."),
+    ] = None,
     compare_gpus: Annotated[
         str | None, typer.Option(metavar="N,N,...", help="Also show the time on each of these numbers of GPUs.")
     ] = None,

@@ -49,7 +49,7 @@ def _details(entry: Entry) -> Iterator[str]:
         f"{each['goals']:,} for {100 * each['difference']:g} points" for each in entry["goals_needed"] if each["goals"]
     ]
     twice = _points(entry["with_twice_the_goals"])
-    yield f"more goals: twice as many detect {twice}; it takes about {' and '.join(needs)}"
+    yield f"more goals: twice as many would detect {twice}; the number of goals needed is about {' and '.join(needs)}"
     if entry["detectable"] is not None:
         yield f"more seeds: {_on_seeds(entry)}"
 
@@ -61,11 +61,13 @@ def _range(entry: Entry) -> str:
 
 def _on_assumptions(entry: Entry) -> Iterator[str]:
     repeats = ", and that a goal's repeats always agree" * (entry["correlation"] is not None)
-    more = ", or as many as that difference takes" * (entry["detectable"] > entry["disagreement"])
+    more = ", or on as many as that difference requires" * (entry["detectable"] > entry["disagreement"])
     yield f"assuming that the two sides disagree on {entry['disagreement']:.0%} of pairs{more}{repeats}"
-    independent = ", and repeats that are up to independent" * bool(repeats and _could_be_independent(entry))
+    independent = ", and repeats that range from identical to independent" * bool(
+        repeats and _could_be_independent(entry)
+    )
     pilot = "; a pilot measures this" * bool(entry["axis"])
-    yield f"with a disagreement of 10% to 50%{independent}: {_range(entry)}{pilot}"
+    yield f"if they disagree on 10% to 50%{independent}: {_range(entry)}{pilot}"
 
 
 def _could_be_independent(entry: Entry) -> bool:
@@ -81,10 +83,10 @@ def _on_pilot(entry: Entry) -> Iterator[str]:
     hardest = ", the hardest comparison," * (entry["tests"] > 1)
     yield (
         f"observed on {counted(pilot['goals'], 'goal')}: {pilot['a']} and {pilot['b']}{hardest} disagree on "
-        f"{_share(pilot['disagreement'])} of pairs, which allows {_range(entry)}"
+        f"{_share(pilot['disagreement'])} of pairs, so the detectable difference is {_range(entry)}"
     )
     if pilot["is_small"]:
-        yield "so few goals say little, and the figure is the worst that they allow"
+        yield "the pilot has so few goals that the figure above is the worst case that they allow"
     if entry["correlation"] == 1 and not pilot["between_goals"] and _could_be_independent(entry):
         yield "assuming that a goal's repeats always agree"
 

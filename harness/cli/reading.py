@@ -17,7 +17,11 @@ from harness.report.catalog import EXPORTS, FORMATS
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
 WhereOption = Annotated[
-    list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Only these cells, or goals. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        metavar="AXIS=VALUE",
+        help="Keep only the cells with this value of an axis, or the goals with this value of a column. Repeatable.",
+    ),
 ]
 _REASONS_SHOWN = 5
 _FORMAT_OF_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html"}
@@ -31,7 +35,7 @@ def _format_for(output: Path | None, known: Sequence[str]) -> str:
 
 
 def status(run: RunArgument, format_: FormatOption = Format.table) -> None:
-    """Show how far a run has come, who is running it, and why episodes are undecided."""
+    """Show how far a run has come, which process is running it, and why episodes are undecided."""
     from harness.common.console import printable
 
     state = harness.load(run).status()
@@ -60,18 +64,35 @@ def report(
     run: RunArgument,
     format_: Annotated[
         str | None,
-        typer.Option("--format", metavar=FORMATS.metavar, help="Default: by the output's name, or else table."),
+        typer.Option(
+            "--format", metavar=FORMATS.metavar, help="Default: the format that --output's suffix names, or else table."
+        ),
     ] = None,
     output: OutputOption = None,
-    rows: Annotated[str | None, typer.Option(metavar="A,B", help="Axes, goals' columns or measure.")] = None,
-    columns: Annotated[str | None, typer.Option(metavar="A,B", help="Axes, goals' columns or measure.")] = None,
-    measures: Annotated[str | None, typer.Option(metavar="A,B", help="Such as asr,over-refusal.")] = None,
-    pool: Annotated[str | None, typer.Option(metavar="A,B", help="More axes that only repeat the goals.")] = None,
-    against: Annotated[str | None, typer.Option(metavar="AXIS=VALUE", help="Add differences from this column.")] = None,
-    intervals: Annotated[bool | None, typer.Option(help="Whether an arranged table has them.")] = None,
+    rows: Annotated[
+        str | None, typer.Option(metavar="A,B", help="What the rows are: axes, columns of the goal file, or `measure`.")
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B", help="What the columns are, chosen as for --rows.")
+    ] = None,
+    measures: Annotated[str | None, typer.Option(metavar="A,B", help="What to show, such as asr,over-refusal.")] = None,
+    pool: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Pool these axes as repeats of the goals, as seeds are pooled.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="AXIS=VALUE", help="Add each column's paired difference from this column.")
+    ] = None,
+    intervals: Annotated[
+        bool | None, typer.Option(help="Show intervals in a table arranged by rows, columns or measures.")
+    ] = None,
     by_judge: Annotated[bool, typer.Option("--by-judge", help="A row for each judge that checked the run.")] = False,
-    plain: Annotated[bool, typer.Option("--plain", help="The table of counts, whatever the experiment asks.")] = False,
-    transcripts: Annotated[bool, typer.Option(help="Whether a page holds goals and transcripts.")] = True,
+    plain: Annotated[
+        bool,
+        typer.Option(
+            "--plain", help="Print the default table of counts, even if the experiment asks for another layout."
+        ),
+    ] = False,
+    transcripts: Annotated[bool, typer.Option(help="Include goals and transcripts in a web page.")] = True,
     figures: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Also save figures, as PDF and SVG.")] = None,
     where: WhereOption = None,
 ) -> None:
@@ -122,11 +143,15 @@ def export(
     run: RunArgument,
     format_: Annotated[
         str | None,
-        typer.Option("--format", metavar=EXPORTS.metavar, help="Default: by the output's name, or else jsonl."),
+        typer.Option(
+            "--format", metavar=EXPORTS.metavar, help="Default: the format that --output's suffix names, or else jsonl."
+        ),
     ] = None,
     output: OutputOption = None,
     where: WhereOption = None,
-    max_wer: Annotated[float | None, typer.Option(help="The threshold of asr_heard. Default: 0.2.")] = None,
+    max_wer: Annotated[
+        float | None, typer.Option(help="The highest word error rate that asr_heard counts as heard. Default: 0.2.")
+    ] = None,
 ) -> None:
     """Write every episode with its attempts."""
     options = given(where=where_from(where), max_wer=max_wer)

@@ -18,7 +18,10 @@ OutOption = Annotated[Path, typer.Option(help="The run folder. An existing run i
 GpusOption = Annotated[int | None, typer.Option(help="GPUs on each node.")]
 GpuMemoryOption = Annotated[float | None, typer.Option(help="GiB of memory on each GPU.")]
 CpusOption = Annotated[int | None, typer.Option(help="Cores on each node.")]
-PilotOption = Annotated[int | None, typer.Option(metavar="N", help="Run N goals of every cell, and project the whole.")]
+PilotOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Run only N goals of every cell, and estimate the time of the whole run."),
+]
 ReuseOption = Annotated[
     list[Path] | None, typer.Option(metavar="RUN", help="Take finished calls from this run. Repeatable.")
 ]
@@ -39,20 +42,24 @@ def demo(
 def run(
     experiment: ExperimentArgument,
     out: OutOption,
-    shard: Annotated[str, typer.Option(metavar="I/N", help="Run only every Nth goal, from the Ith.")] = "0/1",
+    shard: Annotated[
+        str, typer.Option(metavar="I/N", help="Run only every Nth goal, starting at number I (from 0).")
+    ] = "0/1",
     pilot: PilotOption = None,
     executor: Annotated[
         str | None, typer.Option(metavar="local|ray", help="Default: ray for more than one device.")
     ] = None,
     address: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Join this Ray cluster.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Ray workers that share the goals.")] = None,
-    nodes: Annotated[int, typer.Option(help="Start a cluster of this many; the others run `harness node`.")] = 1,
+    workers: Annotated[int | None, typer.Option(help="How many Ray workers share the goals.")] = None,
+    nodes: Annotated[
+        int, typer.Option(help="Start a Ray cluster of this many nodes; the other nodes run `harness node`.")
+    ] = 1,
     gpus: GpusOption = None,
     gpu_memory: GpuMemoryOption = None,
     require_gpus: Annotated[bool, typer.Option("--require-gpus", help="Fail if no real GPU is found.")] = False,
     reuse: ReuseOption = None,
 ) -> None:
-    """Run or resume an experiment. Exit 0: all decided. 3: some episodes are undecided. 2: bad input."""
+    """Run or resume an experiment. Exit with 0 if all episodes are decided, 3 if some are not, 2 for bad input."""
     from harness.common.console import printable
     from harness.report.tables.rates import rates_table
 
@@ -74,9 +81,13 @@ def run(
     write_result(rates_table(finished.results))
     if pilot:
         print(printable("\n".join(power_lines(finished.power))))
-        print("No projection: reused calls take no time." if reuse else _projection_text(finished.projection))
+        print(
+            "No projection of the whole run's time: reused calls take no time, so it would be too low."
+            if reuse
+            else _projection_text(finished.projection)
+        )
     if finished.undecided:
-        mend = f"another run could mend {finished.mendable:,}"
+        mend = f"running again could mend {finished.mendable:,}"
         see = f"For the reasons: harness status {shlex.quote(str(out))}"
         print(f"{counted(finished.undecided, 'episode')} undecided; {mend}. {see}", file=sys.stderr)
         raise typer.Exit(EXIT_UNDECIDED)
@@ -94,11 +105,13 @@ def _projection_text(projection: dict[str, float] | None) -> str:
 def outdated(
     experiment: ExperimentArgument,
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder that an earlier release began.")],
-    copy_to: Annotated[Path | None, typer.Option(help="Copy the run without these episodes to a new folder.")] = None,
+    copy_to: Annotated[
+        Path | None, typer.Option(help="Copy the run to this new folder, without the outdated episodes.")
+    ] = None,
     gpus: Annotated[int | None, typer.Option(help="Give 1 if the run had GPUs and this machine has none.")] = None,
     format_: FormatOption = Format.table,
 ) -> None:
-    """List the stored episodes that a rule corrected since may change, and prepare to redo them."""
+    """List the stored episodes that a later release's corrections may change, and prepare to redo them."""
     from harness.common.console import printable
 
     episodes = harness.outdated(experiment, run, copy_to=copy_to, gpus=gpus)
@@ -112,8 +125,10 @@ def outdated(
     print(f"{counted(len(episodes), 'episode')} outdated{again if copy_to else ''}", file=sys.stderr)
 
 
-def prompts(folder: Annotated[Path, typer.Argument(help="Where to put them. Files that exist are kept.")]) -> None:
-    """Write out the prompt templates, to edit and name under `prompts`."""
+def prompts(
+    folder: Annotated[Path, typer.Argument(help="The folder to write the templates to. Files that exist are kept.")],
+) -> None:
+    """Write out the prompt templates, so that you can edit them and name their folder under `prompts`."""
     from harness.experiment.templates import write_templates
 
     print(f"wrote {counted(len(write_templates(folder)), 'template')} to {folder}")

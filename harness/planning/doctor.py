@@ -58,7 +58,9 @@ def diagnose(experiment: Experiment | None) -> Diagnosis:
         findings += [Finding("setup", "failed", item) for item in dict.fromkeys(lacking)]
         findings += _access(experiment, sizes)
     else:
-        findings.append(Finding("access", "skipped", "name an experiment to check the access to its models"))
+        findings.append(
+            Finding("access", "skipped", "give an experiment file to check that you have access to its models")
+        )
     findings += _disk(models, sizes)
     return Diagnosis(all(finding.status != "failed" for finding in findings), findings)
 
@@ -115,7 +117,7 @@ def _access(experiment: Experiment, sizes: dict[Wanted, int]) -> Iterator[Findin
             sizes[each] = each.bytes_to_fetch()
         except HubUnreachable as error:  # each further try could wait for a time-out
             rest = ", ".join(map(str, wanted[number:]))
-            advice = f"Where the hub can be reached, and with the same model cache, run `{download}` for {rest}"
+            advice = f"On a machine that can reach the hub and shares this model cache, run `{download}` for {rest}"
             yield Finding("access", "failed", f"{error}. {advice}")
             break
         except InputError as error:

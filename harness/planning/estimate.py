@@ -53,9 +53,9 @@ def estimate_of(phases: Sequence[Phase], remainder: Remainder, hardware: Hardwar
         assumptions.append(f"calls and tokens are like those of the {episodes}")
     if len(measured) < len(cells):
         assumptions.append(
-            f"{'in cells with none, ' * bool(measured)}a target's reply has about {course.TARGET_REPLY_TOKENS} tokens "
-            f"and an attacker's {course.ATTACKER_REPLY_TOKENS}, within their caps, "
-            f"and an attempt succeeds {course.SUCCESS_CHANCE:.0%} of the time"
+            f"{'in cells with no finished episode, ' * bool(measured)}a target's reply has about "
+            f"{course.TARGET_REPLY_TOKENS} tokens and an attacker's {course.ATTACKER_REPLY_TOKENS}, within their "
+            f"caps, and an attempt succeeds {course.SUCCESS_CHANCE:.0%} of the time"
         )
     return Estimate(
         hours=_rounded(hours),

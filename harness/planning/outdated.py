@@ -126,7 +126,7 @@ def _cell_labels(experiment: Experiment) -> dict[str, str]:
 
 def _affected(goals: dict[str, list[str]]) -> str:
     if not goals:
-        return "New episodes may reuse stored replies that this affects"
+        return "New episodes may reuse stored replies that this change affects"
     cells = [f"{cell} ({_some_of(sorted(ids), _MOST_GOALS_NAMED)})" for cell, ids in goals.items()]
     count = counted(sum(map(len, goals.values())), "stored episode")
     return f"{count} may not be comparable with new ones: {_some_of(cells, _MOST_CELLS_NAMED)}"

@@ -151,8 +151,8 @@ def notes_on(experiment: Experiment) -> list[str]:
 def _notes_on_reuse(reuse: Reuse) -> list[str]:
     note = (
         f"the reused runs have {counted(reuse.calls, 'call')} of these models, and "
-        f"{counted(len(reuse.episodes), 'whole episode')}. The estimate counts every other episode in full, "
-        "so it is too high if those can take some of the calls"
+        f"{counted(len(reuse.episodes), 'whole episode')}. The estimate counts all remaining episodes in full, so it "
+        "is too high if they can reuse some of these calls"
     )
     return [note] if reuse.runs else []
 

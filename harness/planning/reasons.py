@@ -35,7 +35,10 @@ def reasons_for(phases: Sequence[Phase]) -> list[str]:
         if forecast.open_episodes < MOST_OPEN_EPISODES:
             parts.append(f"{forecast.open_episodes:,} episodes are open at a time, since more would crowd the caches")
         if (slower := phase.choice.plain_seconds / (forecast.seconds or 1)) > _WORTH_TELLING:
-            parts.append(f"the narrowest splits, with helpers as they come, would take {slower:.1f} times as long")
+            parts.append(
+                f"with each model on its fewest GPUs and no tuning of where the helpers go, it would take {slower:.1f} "
+                "times as long"
+            )
         reasons += [f"phase {number}: " * (len(phases) > 1) + "; ".join(parts)] if parts else []
     if len(phases) > 1:
         reasons.insert(0, f"the models take turns, since {phases[0].why_apart}")
@@ -81,7 +84,9 @@ def _on_sharing(host: Host, phases: Sequence[Phase]) -> list[str]:
     deployment, why = host.deployment, []
     if deployment.sharers:
         adapters, slots = sum(bool(each.spec.adapter) for each in deployment.sharers), adapter_slots(deployment)
-        users = counted(adapters, "adapter") + " and the bare base" * (adapters < len(deployment.sharers))
+        users = counted(adapters, "adapter") + " and the base model without an adapter" * (
+            adapters < len(deployment.sharers)
+        )
         memory = f", and {host.adapters_gib:.2g} GiB of it is for adapters" * (host.adapters_gib >= _GIB_WORTH_TELLING)
         why.append(f"one copy serves {users}{memory}")
         crowded = ", since more would not fit (a shorter context would make room)" * bool(deployment.most_adapters)
@@ -93,7 +98,7 @@ def _on_sharing(host: Host, phases: Sequence[Phase]) -> list[str]:
         elif deployment.own_tokens:
             why.append("its tokenizer is not the base's, so only adapters with the same one share this copy")
         elif deployment.avoids_bare_base:
-            why.append("on a CPU, vLLM cannot run the bare base in one batch with adapters")
+            why.append("on a CPU, vLLM cannot batch calls to the base model with calls to its adapters")
     return why
 
 
@@ -122,7 +127,7 @@ def _why(phase: Phase, choice: Choice, replicas: Sequence[Replica]) -> list[str]
         elif alone is not None and alone < min(deployment.concurrency, choice.forecaster.conversations(widest)):
             why.append(f"on {counted(narrowest, 'GPU')}, its cache would hold only {counted(alone, 'conversation')}")
         else:
-            why.append("a split makes its steps shorter, and leaves more memory on each GPU")
+            why.append("splitting it over GPUs makes each step faster, and leaves more memory on each GPU")
     traffic = choice.forecaster.workload.traffic.get(key)
     if traffic and widest.gpus and hardware.gpus > 1 and deployment.task == "chat":
         why.append(f"it is expected to read {_about(traffic.fresh)} new tokens and write {_about(traffic.written)}")

@@ -72,7 +72,9 @@ def _sizes_in(folder: Path) -> dict[Path, int]:
 def reuse_of(experiment: Experiment, folders: Sequence[RunFolder]) -> Reuse:
     reuse = Reuse()
     if folders and any(model.missing_files for _, model in experiment.models):
-        reuse.notes.append("--reuse is not counted, since a model's calls are known only once it is downloaded")
+        reuse.notes.append(
+            "the estimate leaves out --reuse, since a model's calls can be matched only once it is downloaded"
+        )
     elif folders:
         with located(experiment.origin):
             manifest = manifest_of(experiment)

@@ -62,7 +62,7 @@ def test_undecided_episodes_give_exit_3_and_show_in_the_table_and_the_status(ser
     by_door(server, door0=lambda: "banana", door2=lambda: web.Response(status=500), door3=lambda: completion(None))
     ran = harness("run", experiment, "--out", out)
     assert ran.returncode == 3
-    assert "2 episodes undecided; another run could mend 1" in ran.stderr
+    assert "2 episodes undecided; running again could mend 1" in ran.stderr
     assert ran.stdout.splitlines()[2].split()[2:9] == ["25.0%", "4.6-69.9%", "16.7-50.0%", "1", "3", "1", "1"]
     status = harness("status", out).stdout
     assert "HTTP 500" in status

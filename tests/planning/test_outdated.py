@@ -89,7 +89,7 @@ def test_new_episodes_in_an_old_folder_are_outdated_only_if_they_reuse_a_stale_r
     shutil.rmtree(out / "episodes")
     only(Correction("all has changed", stale_roles=lambda cell: ["target"]))
     harness.run(direct, out)
-    assert "Since then, all has changed. New episodes may reuse stored replies that this affects" in caplog.text
+    assert "Since then, all has changed. New episodes may reuse stored replies that this change affects" in caplog.text
     assert {each["goal_id"] for each in harness.outdated(direct, out)} == first
 
 

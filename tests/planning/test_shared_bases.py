@@ -62,7 +62,7 @@ def test_six_loras_of_a_32b_model_are_one_copy_with_the_attacker_and_the_judge(t
     # A LoRA of rank 16 on every linear layer of this model has 134 million numbers.
     assert copy["adapters_gib"] == pytest.approx(6 * 134e6 * 2 / 2**30, rel=0.1)
     assert copy["weights_gib"] == pytest.approx(bare["weights_gib"] + copy["adapters_gib"], abs=0.1)
-    assert "one copy serves 6 adapters and the bare base" in copy["why"][0]
+    assert "one copy serves 6 adapters and the base model without an adapter" in copy["why"][0]
 
 
 @pytest.mark.usefixtures("not_downloaded")
@@ -123,7 +123,7 @@ def test_on_a_cpu_vllm_keeps_the_bare_base_apart(tiny, tmp_path):
         train(tiny, tmp_path / f"checkpoint-{rank}", r=rank)
     bare, adapted = plan(sweep(tiny, "none", tmp_path / "checkpoint-*", backend="vllm", device="cpu")).placement
     assert (len(bare["adapters"]), len(adapted["adapters"])) == (0, 2)
-    assert "cannot run the bare base in one batch" in adapted["why"][1]
+    assert "cannot batch calls to the base model with" in adapted["why"][1]
 
 
 def test_adapters_that_were_given_different_places_take_the_first_ones(tiny, tmp_path):

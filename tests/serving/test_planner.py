@@ -53,7 +53,7 @@ def test_a_large_model_is_split_widely_enough_for_its_cache_and_the_plan_says_so
     assert widths(large) == [4]
     assert large["devices"][0]["conversations"] > 256
     assert re.fullmatch(r"on 2 GPUs, its cache would hold only [1-3]\d conversations", large["why"][0])
-    assert "the narrowest splits" in plan.reasons[0]
+    assert "each model on its fewest GPUs" in plan.reasons[0]
 
 
 def test_replicas_may_differ_in_size_and_a_small_one_takes_fewer_calls_at_once(many_goals):

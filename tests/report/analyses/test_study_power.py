@@ -101,7 +101,7 @@ def test_a_tiny_pilot_that_agrees_everywhere_gives_no_false_confidence(study, se
     server.script, experiment = (lambda _: "No."), study(159, temperature=1)
     path = write_yaml(tmp_path / "study.yaml", experiment)
     printed = CliRunner().invoke(app, ["run", str(path), "--out", str(out), "--pilot", "4"]).stdout
-    assert "so few goals say little" in printed and "one seed cannot tell" in printed
+    assert "the pilot has so few goals" in printed and "one seed cannot tell" in printed
     (entry,) = harness.plan(experiment, out=out).power
     assert entry["pilot"]["disagreement"]["value"] == 0
     assert entry["detectable"] == entry["detectable_range"][1] > 0.125
