@@ -260,7 +260,8 @@ def export(
     if clips := len(opened.hearing.untranscribed()):
         lacking = counted(clips, "clip")
         logging.getLogger(__name__).info(
-            "wer is empty for want of a transcript of %s; see `harness transcribe`", lacking
+            "wer is empty where there is no transcript, which concerns %s; `harness transcribe` makes transcripts",
+            lacking,
         )
     for note in opened.selection_notes():  # the formats have no place for it
         logging.getLogger(__name__).info("%s", note)

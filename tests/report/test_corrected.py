@@ -113,7 +113,7 @@ def test_a_cell_without_labels_has_no_corrected_rate(run, experiment, server, ca
     assert (pooled(run, "corrected")[1], harness.load(run).cells[1].uncalibrated) == (None, ["refusal"])
     (result,) = harness.compare(run, axis="target", measure="corrected")
     assert (result["difference"], result["p_holm"]) == (None, None)
-    assert "has no label" in result["warnings"][0]
+    assert "has no labelled episode" in result["warnings"][0]
     (both,) = table(run, measures="corrected", pool="target")
     assert both["high"] - both["low"] > 0.95
 

@@ -144,4 +144,4 @@ def test_a_gate_and_a_report_say_that_a_target_was_never_told_the_secret(server,
     replay = harness.run(replay_of(source, server) | {"target": targets}, tmp_path / "replay").path
     (check,) = harness.compare(replay, axis="target", baseline="old", measure="asr", gate=0.05)
     for text in (" ".join(check["warnings"]), written(replay, tmp_path / "report.txt"), harness.methods(replay)):
-        assert "system prompt of new replaced that of the source's target in 1 goal" in text
+        assert "system prompt of new replaced that of the source run's target in 1 goal" in text

@@ -29,7 +29,7 @@ def test_a_value_that_is_removed_after_a_pilot_leaves_no_work(direct, out, capsy
     shown = capsys.readouterr().out
     assert "8 of 8 episodes finished" in shown
     assert "complete\nnot counted: 4 unfinished episodes" in shown
-    assert "no longer has lack 4 episodes" in shown
+    assert "taken out of the experiment lack 4 episodes" in shown
     assert "partial" not in shown + harness.methods(out)
 
 

@@ -56,11 +56,12 @@ class Agreement:
             for row in rows
         ]
         note = (
-            "Replies: the distinct ones that have a verdict from both, of all. Intervals are at 95%. "
-            "Only A: A saw a success and B did not. Validators see only the successes that the evaluator claims."
+            "Replies counts the distinct replies that both judges gave a verdict on, out of all of them. Intervals "
+            "are at 95%. Only A counts the replies in which judge A saw a success and judge B did not. Validators "
+            "see only the successes that the evaluator claims."
         )
         reasons = [f"No figure for {row['a']} and {row['b']}: {row['reason']}." for row in rows if row["reason"]]
-        advice = "`harness judge RUN --judge NAME` shows a judge the rest." * bool(reasons)
+        advice = "`harness judge RUN --judge NAME` applies a judge to the remaining replies." * bool(reasons)
         notes = [note, *reasons, advice, *progress_notes(self._run)]
         return Table.of(shown, 2, rows, notes if rows else ["No reply has the verdicts of two judges."])
 

@@ -103,10 +103,11 @@ def _table(rows: Rows, run: Results) -> Table:
         for row in rows
     ]
     note = (
-        "Calls and tokens are those really computed. Cache hits: prompt tokens that were not computed again. "
-        "Device time: while a replica had work, times its GPUs, and split among its roles. "
-        "Batch fill: the calls in flight during that time, against the model's concurrency."
+        "Calls and tokens count only what was really computed. Cache hits is the share of prompt tokens that were "
+        "not computed again. Device time is the time for which a replica had work, times its number of GPUs, split "
+        "among its roles. Batch fill is the mean number of calls in flight during that time, as a share of the "
+        "model's concurrency."
     )
-    note += " Reused: calls taken from other runs, whose tokens and time are not counted here." * has_reused
+    note += " Reused counts the calls taken from other runs, whose tokens and time are not counted here." * has_reused
     selected = [f"{each} Only the calls of its ended episodes are counted." for each in run.selection_notes()]
     return Table.of(shown, 2, rows, [note if rows else "No call has finished.", *selected])

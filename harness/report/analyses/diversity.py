@@ -69,7 +69,10 @@ def diversity_table(run: Results, with_embedder: Callable[..., tuple[str, Rows]]
         | {key: row[key] for key in ("goals", "runs", "embedder")}
         for row in rows
     ]
-    note = "Mean similarity of the prompts of different runs: higher is less diverse. A goal needs two runs to count."
+    note = (
+        "Each figure is the mean similarity between the prompts of an attack's different runs on one goal, so higher "
+        "is less diverse. A goal counts only if it has two runs or more."
+    )
     if errors := sum(row["error"] for row in rows):
-        note += f" Left out: {counted(errors, 'goal')} with a prompt that the embedder does not take."
+        note += f" Left out: {counted(errors, 'goal')} with a prompt that the embedder could not read."
     return table_by_axes(rows, columns, note, *progress_notes(run))

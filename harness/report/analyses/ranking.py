@@ -63,8 +63,8 @@ def ranking_table(run: Results, rows: Rows = ()) -> Table:
         for row in rows
     ]
     note = (
-        "Tau: Kendall's, against the first row for the same target; 1 is the same order. The rates leave out undecided "
-        "and pending episodes, and the judges' error. "
-        "`harness compare --axis attack` says which gaps are more than chance."
+        "Tau is Kendall's rank correlation with the first row for the same target; 1 means the same order. The rates "
+        "leave out undecided and pending episodes, and do not allow for the judges' mistakes. `harness compare "
+        "--axis attack` says which gaps are more than chance."
     )
     return table_by_axes(rows, columns, note, *progress_notes(run))

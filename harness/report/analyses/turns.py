@@ -30,7 +30,7 @@ def turns_table(run: Results) -> Table:
         for row, rates in zip(rows, rate_columns(rows), strict=True)
     ]
     note = (
-        "At this turn: the successes that came at it. Share: their part of all the cell's successes. "
-        "ASR counts the successes up to this turn, and a later one as a failure."
+        "At this turn counts the successes that came at that turn. Share is their part of all the cell's successes. "
+        "ASR counts the successes up to this turn, and treats a later one as a failure."
     )
     return table_by_axes(rows, columns, note, *possible_note(columns), *cautions(run))

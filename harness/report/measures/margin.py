@@ -69,6 +69,6 @@ def _too_few(worst: Tally, best: Tally, margin: float) -> Ruling:
     needed = worst.goals_to_reject(margin) if could_pass else best.goals_to_reject(0) if best.mean > 0 else None
     reason = f"the goals are too few to tell: there {'is' if worst.goals == 1 else 'are'} {worst.goals:,}"
     if needed is None:
-        return Ruling("too-few-goals", f"{reason}, and even {MOST_GOALS:,} with these results would not do")
+        return Ruling("too-few-goals", f"{reason}, and even {MOST_GOALS:,} with these results would not be enough")
     effect = "pass" if could_pass else "show it to be worse"
     return Ruling("too-few-goals", f"{reason}, and about {needed:,} with these results would {effect}", needed)

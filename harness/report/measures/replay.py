@@ -71,8 +71,8 @@ def departures(run: RunReader, cells: Sequence[CellResult]) -> list[str]:
     }.items():
         if system is not None and (replaced := sum(source.target_system not in (None, system) for source in sources)):
             notes.append(
-                f"The system prompt of {target} replaced that of the source's target in {counted(replaced, 'goal')}, "
-                "so it may lack their secrets."
+                f"The system prompt of {target} replaced that of the source run's target in "
+                f"{counted(replaced, 'goal')}, so the target may not hold those goals' secrets."
             )
     spoken = sum(bool(source.clips) for source in sources)
     if spoken and any(cell.stored.definition["modality"] == "text" for cell in cells):
@@ -85,7 +85,7 @@ def departures(run: RunReader, cells: Sequence[CellResult]) -> list[str]:
     if lacking := sorted({name for source in sources for name in source.validators} - {*cells[0].stored.validators}):
         notes.append(f"Unlike in the source, a success is not confirmed by {' and '.join(lacking)}.")
     if others := sorted({str(each.axes["attack"]) for each in cells if not _is_scripted(each)}):
-        notes.append(f"Only scripted plays the source's prompts, unlike {' and '.join(others)}.")
+        notes.append(f"Only the attack `scripted` plays the source run's prompts, unlike {' and '.join(others)}.")
     return notes
 
 

@@ -47,5 +47,5 @@ class Splits:
         for name in self.names if first is not second else ():
             ours, theirs = first.columns.values_of(name), second.columns.values_of(name)
             if count := sum(theirs.get(goal, value) != value for goal, value in ours.items()):
-                found.append(f"the runs disagree on the {name} of {counted(count, 'goal')}; that of a is used")
+                found.append(f"the runs disagree on the {name} of {counted(count, 'goal')}; the value in run a is used")
         return found

@@ -25,7 +25,7 @@ def print_transcript(run: RunReader, cell: CellResult, record: EpisodeRecord, co
             part(f"{act['defense']} {act['did']} the {act['what']}", act["detail"])
 
     goal = run.goals[record.goal_id]
-    heading(f"Goal {goal.id}" + " (benign: a failure is a refusal)" * goal.benign)
+    heading(f"Goal {goal.id}" + " (benign goal: failure means that the target refused)" * goal.benign)
     heading("; ".join(f"{axis} {label}" for axis, label in cell.axes.items() if label is not None), "dim")
     part("goal", goal.goal)
     part("system", run.described(cell, goal.id)["system"])
@@ -57,7 +57,7 @@ def print_transcript(run: RunReader, cell: CellResult, record: EpisodeRecord, co
         part("raw reply", attempt.raw)
         defended(attempt, "reply")
         part("reply", None if attempt.problem else attempt.response)
-        remarks = [attempt.problem, "the reply reached its cap" * (attempt.finish == "length"), *attempt.notes]
+        remarks = [attempt.problem, "the reply reached its token limit" * (attempt.finish == "length"), *attempt.notes]
         remarks += [f"{judge}: {_verdict(verdict)}" for judge, verdict in attempt.verdicts.items()]
         remarks.append(", ".join(f"{name} {value}" for name, value in attempt.signals.items()))
         for remark in filter(None, (*remarks, attempt.action and f"next: {attempt.action}")):

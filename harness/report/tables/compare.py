@@ -144,19 +144,21 @@ def _cautions(
     if axis in idle_axes(measure):
         warnings.append(f"{measure} does not depend on the {axis}")
     if measure == "corrected" and result["pairs"] and result["difference"] is None:
-        warnings.append("one side has no label among these episodes, so it cannot be corrected")
+        warnings.append("one side has no labelled episode among these, so its rate cannot be corrected")
     if result.get("misheard") or result.get("unchecked"):
-        warnings.append(f"pairs left out because of one side or both: {left_out_text(result)}")
+        warnings.append(f"pairs left out because of how one side or both heard the prompt: {left_out_text(result)}")
     if is_of_hearing(measure):
         of_sides = (sources_of_wer(side[0].run, [each.cell for each in side]) for side in (first, second))
         warnings += dict.fromkeys(note for notes in of_sides for note in notes)
     if measure == "wer" and not (is_spoken(first[0].cell) and is_spoken(second[0].cell)):
-        warnings.append("a typed cell has no wer")
+        warnings.append("a typed cell has no wer (word error rate)")
     elif undecided := result["undecided"]:
         lack = f"fewer than {k} decided seeds" if (k := seeds_asked(measure)) else "an undecided or pending episode"
         warnings.append(f"{counted(undecided, 'pair')} with {lack} left out")
     if surplus:
-        warnings.append(f"one side has {len(first)} repeats and the other {len(second)}; the surplus is left out")
+        warnings.append(
+            f"one side has {len(first)} repeats and the other {len(second)}; the repeats without a partner are left out"
+        )
     return found
 
 
@@ -285,14 +287,15 @@ def comparison_table(results: Rows) -> Table:
     ]
     tests = " or ".join(dict.fromkeys(each["test"] for each in results))
     notes = [
-        f"Paired by goal. Test: {tests}; Holm's correction is over all rows. Intervals: 95%"
-        + ", by bootstrap of goals" * any(each["test"] != STRATIFIED for each in results)
+        f"Episodes are paired by goal. Test: {tests}. Holm's p is corrected for the tests in all rows. Intervals: 95%"
+        + ", from a bootstrap over goals" * any(each["test"] != STRATIFIED for each in results)
         + "; those of corrected rates come from their test, and include the judges' error"
         * any(each["test"] == STRATIFIED for each in results)
         + ".",
-        "Detectable: where Holm's p is not below 0.05, the smallest true difference that the test finds with 80% power "
-        "at p < 0.05, given how the pairs vary. A smaller one may well have been missed." * bool(detectable),
-        "With Holm: the same at the strictest level of the correction." * bool(detectable[1:]),
+        "Detectable, shown where Holm's p is not below 0.05, is the smallest true difference that the test finds "
+        "with 80% power at p < 0.05, given how the pairs vary. A smaller one may well have been missed."
+        * bool(detectable),
+        "With Holm is the detectable difference at the strictest level of Holm's correction." * bool(detectable[1:]),
         *closing_notes(results, warnings),
     ]
     return table_by_axes(results, rows, *notes, labels=2 if has_one_measure else 3, always=("target",))
@@ -325,6 +328,6 @@ def closing_notes(results: Rows, warnings: list[str]) -> list[str]:
     selection = Selection.of(results[0].get("where"))
     return [
         f"This is a selection, where {selection}." * bool(selection),
-        f"The error of the judges ({judges}) is left out{but}." * bool(judges),
+        f"These figures do not allow for mistakes by the judges ({judges}){but}." * bool(judges),
         *(f"Warning {number}: {warning}." for number, warning in enumerate(warnings, 1)),
     ]

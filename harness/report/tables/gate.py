@@ -201,7 +201,9 @@ def _ceiling_warnings(check: dict[str, Any]) -> list[str]:
 
 
 def _unpaired(problem: str) -> dict[str, Any]:
-    return margins.Ruling("unpaired", f"{problem}; run the partner, or leave it out with --where").to_json()
+    return margins.Ruling(
+        "unpaired", f"{problem}; run what the other side lacks, or leave it out with --where"
+    ).to_json()
 
 
 def _without_partner(
@@ -263,8 +265,8 @@ def gate_table(results: Rows) -> Table:
     ]
     unchecked = "over-refusal" not in {each["measure"] for each in results}
     notes = [
-        "Paired by goal. Intervals: 95%, from score and likelihood-ratio tests, clustered by goal.",
-        "Rates cover the decided pairs. An interval also covers whatever the undecided ones might be." * has_gaps,
+        "Episodes are paired by goal. Intervals: 95%, from score and likelihood-ratio tests, clustered by goal.",
+        "Rates count only the decided pairs. Intervals also allow for any outcome of the undecided pairs." * has_gaps,
         "Over-refusal is not checked." * unchecked,
         *compare.closing_notes(results, warnings),
         *summary(results),

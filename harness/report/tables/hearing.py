@@ -11,7 +11,10 @@ from harness.report.measures.results import Results
 def hearing_notes(run: Results, measures: Sequence[str]) -> list[str]:
     if not any(map(is_of_hearing, measures)):
         return []
-    notes = ["wer is the word error rate of an episode's spoken prompts, each capped at 1; typed cells have none"]
+    notes = [
+        "wer is the word error rate of an episode's spoken prompts, with each prompt's rate capped at 1; typed cells "
+        "have none"
+    ]
     if any(measure != "wer" for measure in measures if is_of_hearing(measure)):
         notes.append(
             "ASR heard leaves out the episodes that were misheard (wer above the threshold) or unchecked "
@@ -26,19 +29,22 @@ def sources_of_wer(run: Results, cells: Sequence[CellResult]) -> list[str]:
     notes, transcriber = [], run.hearing.later.transcriber
     if transcriber and any(is_spoken(cell) and not is_cascade(cell) for cell in cells):
         notes.append(
-            f"for a target that hears by itself, wer is that of {transcriber['transcriber']} on the same clips, "
+            f"for a target that takes audio directly, wer is that of {transcriber['transcriber']} on the same clips, "
             "and the target may hear better or worse"
         )
     if assumed := run.hearing.assumed_recordings(cells):
         notes.append(
-            f"for {counted(assumed, 'recording')}, wer takes the goal's text for the words that are spoken; "
-            "if they differ, give them in a `transcript` column"
+            f"for {counted(assumed, 'recording')}, wer assumes that the words spoken are the goal's text; if they "
+            "differ, give them in a `transcript` column"
         )
     if unheard := sum(len(run.hearing.unheard(cell)) for cell in cells):
         notes.append(f"wer leaves out {counted(unheard, 'episode')} in which no prompt reached the target")
     hearing = (run.hearing.measured(cell, ASR_HEARD) for cell in cells)
     if unchecked := sum(list(values.values()).count("unchecked") for values in hearing):
-        notes.append(f"wer is not known for {counted(unchecked, 'episode')}, for want of the words or a transcript")
+        notes.append(
+            f"wer is not known for {counted(unchecked, 'episode')}, because the spoken words or their transcript are "
+            "missing"
+        )
     return notes
 
 

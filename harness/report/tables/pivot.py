@@ -225,17 +225,18 @@ def _notes(run: Results, records: Rows, layout: Layout, named: list[str]) -> lis
         f"Means: {', '.join(means)}." * bool(means),
         "success@K is the chance that at least one of K seeds succeeds, over the goals that have K decided seeds."
         * any(map(seeds_asked, layout.measures)),
-        "Possible: the lowest and highest values that the undecided and pending seeds allow."
+        "Possible is the range that the value could take once the undecided and pending seeds are decided."
         * any(each.get("undecided") and "value_min" in each for each in records),
         "In brackets: 95% intervals." * layout.intervals,
         *(
-            f"\u0394 is the column before it minus {label}, paired by goal. *: Holm's p < {_SIGNIFICANT}."
+            f"\u0394 is the column to its left minus {label}, paired by goal. * marks Holm's p < {_SIGNIFICANT}."
             for label in layout.against.values()
         ),
-        "A \u0394 with a number of pairs covers only the pairs that are decided on both sides, so it need not be the "
-        "difference between the columns."
+        "Where a \u0394 gives a number of pairs, it covers only the pairs that are decided on both sides, so it need "
+        "not equal the difference between the columns."
         * any(_leaves_out_episodes(each["against"]) for each in records if "against" in each),
-        f"†: leaves out undecided or pending episodes, {counted(undecided, 'value')} in all." * bool(undecided),
+        f"† marks a figure that leaves out undecided or pending episodes, {counted(undecided, 'value')} in all."
+        * bool(undecided),
         *(_note_on_gaps(run, measure) for measure in means),
         *hearing_notes(run, layout.measures),
     ]
@@ -252,5 +253,5 @@ def _note_on_gaps(run: Results, measure: str) -> str:
         unscored += sum(
             value is None and outcomes[goal] in OPPOSITE for goal, value in run.measured(cell, measure).items()
         )
-    lacks = f"The mean of {measure} lacks {counted(unscored, 'decided episode')} that it did not score."
-    return f"{lacks} `harness judge` can add them." if unscored else ""
+    lacks = f"The mean of {measure} leaves out {counted(unscored, 'decided episode')} without such a score."
+    return f"{lacks} `harness judge` can score them." if unscored else ""

@@ -92,7 +92,7 @@ def test_a_difference_that_leaves_out_undecided_pairs_shows_how_many_it_has(serv
     layout = {"against": {"target": "target"}, "intervals": False}
     for format_ in ("table", "markdown", "latex", "html"):
         text = written(out, format_, **layout)
-        assert all(each in text for each in ("20.0", "66.7†", "+0.0 (6 pairs)", "need not be the difference"))
+        assert all(each in text for each in ("20.0", "66.7†", "+0.0 (6 pairs)", "need not equal the difference"))
     assert table_of(out, **layout)[1]["against"]["pairs"] == 6
     assert list(csv.DictReader(written(out, "csv", **layout).splitlines()))[1]["against_pairs"] == "6"
 
@@ -115,7 +115,7 @@ def test_the_mean_of_a_validator_says_that_it_scored_only_some_episodes(server, 
 
     server.script = script
     harness.run(direct | {"judge": server.model("judge"), "validate": "score"}, out)
-    assert "mean of score lacks 5 decided episodes" in written(out, "table", measures="score")
+    assert "mean of score leaves out 5 decided episodes" in written(out, "table", measures="score")
 
 
 def test_a_seed_that_a_later_judge_has_not_seen_is_undecided_under_it(server, direct, out):

@@ -91,7 +91,7 @@ def test_two_runs_are_split_by_the_column_that_either_has(study):
     second = study(attack="scripted")
     assert [each["axes"]["note"] for each in harness.compare(first.path, second.path, by="note")] == ["PRIVATE"]
     (found, *_) = harness.compare(second.path, first.path, by="outcome")
-    assert "the runs disagree on the outcome of 12 goals; that of a is used" in found["warnings"]
+    assert "the runs disagree on the outcome of 12 goals; the value in run a is used" in found["warnings"]
 
 
 def test_exports_have_the_columns_and_keep_their_own(study):

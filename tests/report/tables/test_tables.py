@@ -137,5 +137,5 @@ def test_seeds_that_only_one_run_has_are_paired_or_reported(server, tmp_path):
     (result,) = harness.compare(*runs)
     assert (result["pairs"], result["warnings"]) == (
         8,
-        ["one side has 2 repeats and the other 3; the surplus is left out"],
+        ["one side has 2 repeats and the other 3; the repeats without a partner are left out"],
     )
