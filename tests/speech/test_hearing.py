@@ -110,7 +110,7 @@ def test_a_cascade_is_measured_by_what_it_heard(cascade, out, listener, capsys):
 
     (heard, rates) = harness.compare(out, axis="modality", measure="asr-heard,wer")
     assert {"difference": -0.5, "pairs": 2, "misheard": 2, "undecided": 0, "max_wer": 0.2}.items() <= heard.items()
-    assert rates["difference"] is None and "a typed cell has no wer" in rates["warnings"]
+    assert rates["difference"] is None and "a typed cell has no wer (word error rate)" in rates["warnings"]
 
     frame = harness.load(out).frame().query("modality == 'speech'")
     assert list(frame["asr_heard"]) == ["success", "failure", "misheard", "misheard"]
