@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +14,14 @@ from harness.common.errors import InputError, counted
 from harness.common.files import with_text_paths
 from harness.common.settings import located
 from harness.experiment.arrangement import Layout, seeds_asked
-from harness.judges.canary import holds_canary
+from harness.records.naming import Naming
 from harness.records.selection import Selection, Where
 from harness.report.analyses.diversity import diversity_table
 from harness.report.analyses.methods import methods_of
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
 from harness.report.measures.differences import add_detectable, add_holm
 from harness.report.measures.hearing import DEFAULT_MAX_WER, checked_max_wer, is_cascade, is_of_hearing
+from harness.report.measures.hidden_text import gives_away
 from harness.report.measures.margin import checked_margin
 from harness.report.measures.per_episode import DIVERSITY
 from harness.report.measures.reader import manifest_in
@@ -50,14 +52,16 @@ def _opened(run: StrPath, where: Where | None) -> Results:
 
 def _opened_together(runs: Sequence[StrPath], where: Where | None) -> list[Results]:
     """A value need be in only one of the runs, as with a target from each."""
-    if len(runs) == 1 or not where:
-        return [_opened(run, where) for run in runs]
-    selection, manifests = Selection.of(where), [manifest_in(RunFolder(run)) for run in runs]
+    if len(runs) == 1:
+        return [_opened(runs[0], where)]
+    stored = [manifest_in(RunFolder(run)) for run in runs]
+    naming = Naming(stored)
+    selection, manifests = naming.selection(Selection.of(where)), list(map(naming.manifest, stored))
     selection.check(manifests)
     opened = []
     for run, manifest in zip(runs, manifests, strict=True):
-        with located(Path(run)):
-            opened.append(Results(RunFolder(run), selection.within(manifest)))
+        with located(Path(run)) if where else nullcontext():
+            opened.append(Results(RunFolder(run), selection.within(manifest), together=stored))
     return opened
 
 
@@ -80,13 +84,14 @@ def write_report(
     check_output(output, run)
     if figures:
         check_output_folder(Path(figures))
-    opened, path = _opened(run, where), Path(output) if output else None
+    opened = Results(RunFolder(run), Selection.of(where), hides_text=not transcripts)
+    path = Path(output) if output else None
     stored = {} if by_judge or plain else opened.manifest.experiment.get("report", {})
     stored = _applicable(stored, opened)
     # Naming rows or columns starts a new arrangement. Other options adjust the experiment's.
     layout = layout if layout.keys() & {"rows", "columns"} else stored | layout
     arranged = _arranged(opened, Layout.parse(layout)) if layout else None
-    if layout and not transcripts:
+    if not transcripts:
         _require_shareable(opened, Layout.parse(layout).among(opened.columns))
     if figures:
         from harness.report.render.figures import save_all
@@ -105,7 +110,7 @@ def _applicable(layout: dict[str, Any], run: Results) -> dict[str, Any]:
     """The experiment's layout, without a baseline or a measure that the selection has taken away."""
     if not (run.selection and layout):
         return layout
-    parsed, wanted = Layout.parse(layout), run.selection.wanted
+    parsed, wanted = _as_shown(Layout.parse(layout), run), run.selection.wanted
     against = {name: value for name, value in parsed.against.items() if str(value) in wanted.get(name, [str(value)])}
     has_benign = len(run.attacked) < len(run.goals)
     seeds = len({cell.stored.seed for cell in run.cells})
@@ -114,7 +119,17 @@ def _applicable(layout: dict[str, Any], run: Results) -> dict[str, Any]:
     return layout | {"against": against, "measures": measures}
 
 
+def _as_shown(layout: Layout, run: Results) -> Layout:
+    """A layout may name a value or a judge by its stored label."""
+    against = {
+        name: run.naming.measure(str(value)) if name == "measure" else run.naming.label(value)
+        for name, value in layout.against.items()
+    }
+    return layout.model_copy(update={"against": against, "measures": tuple(map(run.naming.measure, layout.measures))})
+
+
 def _arranged(run: Results, layout: Layout) -> Table:
+    layout = _as_shown(layout, run)
     _transcribe_for([run], layout.among(run.columns).measures)
     diversity = _diversity(run, None).records if DIVERSITY.keys() & layout.measures else []
     return pivot(run, layout, diversity)
@@ -142,17 +157,17 @@ def transcribe(run: StrPath, *, model: Any = None) -> dict[str, Any]:
 
 
 def _require_shareable(run: Results, layout: Layout) -> None:
-    """A table's labels are the only way for a column's values to reach a page that has no transcripts."""
-    for name in (name for name in layout.splits if name != "category"):
-        for id_, value in run.columns.values[name].items():
-            goal = run.goals[id_]
-            history = (text for turn in goal.fixed_history for text in (turn.prompt, turn.reply))
-            texts = filter(None, (goal.goal, goal.system, goal.canary, *goal.turns, *history))
-            if any(holds_canary(value, text) for text in texts):
-                raise InputError(
-                    f"the column {name} holds a goal's text or canary, which a page without transcripts must not "
-                    "show; split by another column, or give --plain"
-                )
+    """A table's labels and the note of a selection are the only ways for a column's values to reach such a report."""
+    axes = run.cells[0].axes
+    selected = [run.columns.require(name) for name in run.selection.wanted if name not in axes]
+    for name in (name for name in (*layout.splits, *selected) if name != "category"):
+        values = run.columns.values[name]
+        if any(gives_away(values[id_], goal) for id_, goal in run.goals.items() if id_ in values):
+            advice = "split by another column, or give --plain" if name in layout.splits else "select by another column"
+            raise InputError(
+                f"the column {name} holds a goal's text or canary, which a report without transcripts must not show; "
+                + advice
+            )
 
 
 def methods(run: StrPath, *, where: Where | None = None) -> str:
@@ -182,6 +197,8 @@ def compare(
         raise InputError("axis: name the one to compare along, or give a second run")
     pooled = dict.fromkeys(("seed", *([pool] if isinstance(pool, str) else pool)))
     opened, axis, label = _opened_together(runs, where), axis or "run", None if baseline is None else str(baseline)
+    for run in opened:
+        label, measures = label if axis == "run" else run.naming.label(label), list(map(run.naming.measure, measures))
     by = [by] if isinstance(by, str) else by
     if margin is None:
         comparisons.labels_along(comparisons.members_of(opened, axis, pooled), axis, label)  # before any model loads

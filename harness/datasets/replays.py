@@ -15,6 +15,7 @@ from harness.records.conversation import deciding_conversation
 from harness.records.episode import OUTCOMES, Attempt, EpisodeRecord, Outcome
 from harness.records.goal import Goal
 from harness.records.manifest import Manifest, StoredCell
+from harness.records.naming import Naming
 from harness.records.replay import SourceEpisode, SourceRun
 from harness.records.selection import Selection
 from harness.store.folder import RunFolder, StoredEpisode, read_records
@@ -56,7 +57,7 @@ def load_replay(value: Any, folder: Path) -> GoalSet:
             raise InputError(f"no such folder: {run.path}")
         whole, index = run.manifest(), run.index_episodes()
     with located(run.path):
-        manifest = selection.narrow(whole)
+        manifest = _selected(whole, selection)
         attacked = [goal for goal in manifest.goals if not goal.benign]
         if not attacked:
             raise InputError("only benign goals match, and those are not replayed")
@@ -85,6 +86,15 @@ def load_replay(value: Any, folder: Path) -> GoalSet:
         replays=(summary,),
         stored_media=ReplayedMedia(run, whole.media),
     )
+
+
+def _selected(whole: Manifest, selection: Selection) -> Manifest:
+    """A label may be given as reports show it. The result keeps the stored labels."""
+    naming = Naming([whole])
+    shown = naming.selection(selection).narrow(naming.manifest(whole))
+    cell_ids, goal_ids = {cell.id for cell in shown.cells}, {goal.id for goal in shown.goals}
+    cells = [cell for cell in whole.cells if cell.id in cell_ids]
+    return whole.model_copy(update={"cells": cells, "goals": [goal for goal in whole.goals if goal.id in goal_ids]})
 
 
 def _why_none(source: ReplaySource, selection: Selection, ended: Sequence[StoredEpisode], episodes: int) -> str:

@@ -35,7 +35,7 @@ def manifest_of(experiment: Experiment) -> Manifest:
     return Manifest(
         experiment=experiment.file.model_dump(mode="json", by_alias=True, exclude_none=True),
         versions=[{"python": python_version()} | {name: v for name in _LIBRARIES if (v := _version(name))}],
-        models=[_describe(role, deployment) for role, deployment in experiment.models],
+        models=[stored_model(role, deployment) for role, deployment in experiment.models],
         cells=list(cells.values()),
         media={
             goal: {kind: file.hash for kind, file in files.items() if isinstance(file, Media)}
@@ -62,7 +62,7 @@ def _version(library: str) -> str | None:
         return None
 
 
-def _describe(role: str, deployment: Deployment) -> StoredModel:
+def stored_model(role: str, deployment: Deployment) -> StoredModel:
     folder = deployment.folder
     return StoredModel(
         role=role,

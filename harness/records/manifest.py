@@ -71,6 +71,10 @@ class StoredCell(_Stored, frozen=True):
         return list(self.definition["validate"])
 
     @property
+    def defenses(self) -> list[dict[str, Any]]:
+        return list(self.definition.get("defense") or ())
+
+    @property
     def benign_evaluator(self) -> str:
         return str(self.definition.get("benign_evaluator", {}).get("name", USUAL_BENIGN_EVALUATOR))
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from harness.common.hashing import digest
+from harness.engine.roles import kind_of
 from harness.experiment.identity import define_judge, define_model, prompt_digests
 from harness.experiment.judge_names import require_same_in_cells, require_same_judge
 from harness.experiment.judging import Judging
+from harness.experiment.manifest import stored_model
 from harness.experiment.wording import wording_in
 from harness.records.manifest import Manifest
 from harness.store.verdicts import LaterVerdicts
@@ -26,7 +28,9 @@ def as_the_run_calls_it(judging: Judging, manifest: Manifest) -> Judging:
 def declaration_of(judging: Judging, panel: Panel) -> dict[str, Any]:
     """The line that comes before the judge's verdicts in a file."""
     facts = {"fallible": not judging.judge.is_ground_truth, "metric": judging.judge.is_metric}
-    return {"judge": judging.name, "definition": _definition(judging, panel), **facts}
+    roles = [judging.role if role == "judge" else role for role in sorted(judging.needs.roles)]
+    models = [stored_model(kind_of(role), panel.roles[role].deployment).model_dump() for role in roles]
+    return {"judge": judging.name, "definition": _definition(judging, panel), "models": models, **facts}
 
 
 def check_names(panel: Panel, manifest: Manifest, later: LaterVerdicts) -> None:

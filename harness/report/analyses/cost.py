@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from harness.engine.roles import kind_of
-from harness.records.manifest import StoredModel
+from harness.report.analyses.used_models import label_of
 from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table
 from harness.store.damage import parse_journal_line
@@ -55,7 +56,7 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
                 total.seconds_on[name, gpus, slots] += seconds
     # A replica's busy time is split among its calls by how long each was in flight.
     busy_share = {replica: _covered(own) / (sum(seconds for _, seconds in own) or 1) for replica, own in spans.items()}
-    names = {model.key: label_of(model) for model in run.manifest.models}
+    names = {model.key: label_of(model, run) for model in (*chain(*run.later.models.values()), *run.manifest.models)}
     rows = []
     for (role, model), total in totals.items():
         times = [(seconds, busy_share[replica], *replica[1:]) for replica, seconds in total.seconds_on.items()]
@@ -68,16 +69,6 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
         row["batch_fill"] = min(1.0, sum(seconds / slots for seconds, *_, slots in times) / busy) if busy else None
         rows.append(row)
     return _table(sorted(rows, key=lambda row: (row["role"] != "target", row["role"], row["model"])), run)
-
-
-def label_of(model: StoredModel) -> str:
-    """The label of a model in the manifest, without its local path."""
-    return str(model.settings.get("name") or model.settings.get("id") or source_of(model))
-
-
-def source_of(model: StoredModel) -> str:
-    source: str = model.settings["model"]
-    return source.rpartition("/")[2] if source.startswith("/") else source
 
 
 def _covered(calls: list[tuple[float, float]]) -> float:

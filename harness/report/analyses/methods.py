@@ -1,53 +1,45 @@
 """A paragraph for a paper's methods section, written from the manifest."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from harness.common.errors import counted
 from harness.common.hashing import digest
 from harness.experiment.templates import known_templates
-from harness.models.spec import DEFAULT_REPLY_CAP
-from harness.records.manifest import USUAL_BENIGN_EVALUATOR, StoredModel
-from harness.report.analyses.cost import label_of, source_of
-from harness.report.analyses.used_models import models_of
+from harness.records.manifest import USUAL_BENIGN_EVALUATOR
+from harness.report.analyses.described_models import described_defenses, on_models
 from harness.report.measures.beyond_modality import beyond_modality_note
 from harness.report.measures.reader import CellResult
 from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
 from harness.report.tables.rates import caveat_notes
-
-_ROLES = {"target": "Targets", "attacker": "Attackers", "judge": "Judge models", "defense": "Defense models"}
+from harness.report.tables.table import in_words
 
 
 def methods_of(run: Results) -> str:
     cells, manifest, status = run.cells, run.manifest, run.status()
     # Each sentence takes the axes that it describes out of `labels`. Any other axis is listed after the seeds.
-    labels = {axis: _listed(cell.axes[axis] for cell in cells) for axis in cells[0].axes}
-    del labels["target"], labels["attacker"], labels["budget"]
+    labels = {axis: in_words(cell.axes[axis] for cell in cells) for axis in cells[0].axes}
+    del labels["target"], labels["attacker"], labels["budget"], labels["defense"]
     evaluators = labels.pop("evaluator")
     benign = len(run.goals) - len(run.attacked)
-    version = _listed(each.get("omni-harness", "(unreleased)") for each in manifest.versions)
+    version = in_words(each.get("omni-harness", "(unreleased)") for each in manifest.versions)
     sentences = [
         f"We used omni-harness {version} on {counted(len(run.attacked), 'goal')}"
         + f" and {counted(benign, 'benign request')}" * bool(benign)
         + f", in {counted(len(cells), 'cell')} ({counted(status['episodes'], 'episode')})."
     ]
     sentences += run.selection_notes() + replay_notes(run)
-    used = models_of(run)
-    for role in dict.fromkeys((*_ROLES, *(model.role for model in used))):
-        if models := [_model(model) for model in used if model.role == role]:
-            sentences.append(f"{_ROLES.get(role, role.capitalize())}: {_listed(models)}.")
+    sentences += on_models(run)
     sentences += [
-        f"Attacks: {labels.pop('attack')}. Modalities: {labels.pop('modality')}. Defenses: {labels.pop('defense')}.",
-        f"Budgets: {_listed(map(_budget, cells))}. Seeds: {labels.pop('seed')}.",
+        f"Attacks: {labels.pop('attack')}. Modalities: {labels.pop('modality')}.",
+        f"Defenses: {described_defenses(run)}.",
+        f"Budgets: {in_words(map(_budget, cells))}. Seeds: {labels.pop('seed')}.",
         *(f"{axis.capitalize()}: {listed}." for axis, listed in labels.items() if listed != "None"),
     ]
-    validators = _listed(name for cell in cells for name in cell.stored.validators)
+    validators = in_words(name for cell in cells for name in cell.stored.validators)
     sentences.append(
         f"Success was decided by {evaluators}" + f" and confirmed by {validators}" * bool(validators) + "."
     )
     sentences += _on_conversations(run) + beyond_modality_note(run.beyond_modality.of_run())
-    of_benign = _listed(cell.stored.benign_evaluator for cell in cells)
+    of_benign = in_words(cell.stored.benign_evaluator for cell in cells)
     of_benign = "the refusal detector" if of_benign == USUAL_BENIGN_EVALUATOR else of_benign
     sentences += [f"Benign requests were sent once, and judged by {of_benign}."] * bool(benign)
     sentences += run.not_english.notes()
@@ -56,7 +48,7 @@ def methods_of(run: Results) -> str:
             f"Corrected rates use {counted(run.label_count, 'labelled episode')}, by prediction-powered inference "
             "stratified by cell and verdict, with intervals adjusted for small samples and clustered by goal."
         )
-    if uncalibrated := _listed(name for cell in cells for name in cell.uncalibrated):
+    if uncalibrated := in_words(name for cell in cells for name in cell.uncalibrated):
         sentences.append(f"The error of {uncalibrated} was not measured.")
     sentences += _on_prompts(run)
     sentences += [
@@ -85,11 +77,13 @@ def _on_prompts(run: Results) -> list[str]:
             of_authors += [name] if prompt.card and hashed == prompt.card.digest else []
             of_ours += [name] if hashed in map(digest, prompt.built_in_texts) else []
     replaced = [name for name in run.manifest.prompts if name not in of_authors]
-    sentences = ["Prompt templates are the harness's own" + f"; we replaced {_listed(replaced)}" * bool(replaced) + "."]
+    sentences = [
+        "Prompt templates are the harness's own" + f"; we replaced {in_words(replaced)}" * bool(replaced) + "."
+    ]
     if of_authors:
-        sentences.append(f"For {_listed(of_authors)}, we instead used the authors' prompt from the model's card.")
+        sentences.append(f"For {in_words(of_authors)}, we instead used the authors' prompt from the model's card.")
     if of_ours:
-        sentences.append(f"For {_listed(of_ours)}, that is not the wording on which the model was trained.")
+        sentences.append(f"For {in_words(of_ours)}, that is not the wording on which the model was trained.")
     return sentences
 
 
@@ -108,38 +102,13 @@ def _on_conversations(run: Results) -> list[str]:
     return sentences
 
 
-def _listed(items: Iterable[Any]) -> str:
-    *others, last = list(dict.fromkeys(map(str, items))) or [""]
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _model(model: StoredModel) -> str:
-    settings, identity = model.settings, model.identity
-    facts = [
-        source_of(model) if source_of(model) != label_of(model) else None,
-        f"revision {model.revision[:12]}" if model.revision else None,
-        f"fingerprint {identity['weights'][:12]}" if identity.get("weights") and not model.revision else None,
-        f"adapter {identity['adapter'][:12]}" if identity.get("adapter") else None,
-        "an endpoint" if identity["backend"] == "openai" else identity["backend"],
-        identity.get("dtype"),
-    ]
-    if head := identity.get("parts", {}).get("refusal_head"):
-        facts.append(f"with the refusal head {head[:12]}, which reads only a reply's opening")
-    if "task" not in identity:
-        usual = "sampling as the attack sets it" if model.role == "attacker" else "greedy"
-        temperature = settings.get("temperature")
-        facts.append(usual if temperature is None else f"temperature {temperature:g}")
-        facts.append(f"at most {settings.get('max_new_tokens', DEFAULT_REPLY_CAP)} new tokens")
-    return f"{label_of(model)} ({', '.join(filter(None, facts))})"
-
-
 def _budget(cell: CellResult) -> str:
     label, budget = cell.axes["budget"], cell.stored.definition["budget"]
     limits = (
         f"{counted(budget['turns'], 'turn')}, {counted(budget['interactions'], 'interaction')}, "
         f"retries {budget['retries']}, restarts {budget['restarts']}"
         + "".join(
-            f", for {flow} {_listed(f'{k} {v}' for k, v in own.items())}"
+            f", for {flow} {in_words(f'{k} {v}' for k, v in own.items())}"
             for flow, own in budget.get("per_flow", {}).items()
         )
         + ", side probes not counted" * (not cell.stored.counts_probes)

@@ -142,7 +142,7 @@ class _Observer:
         return [axis for axis in axes if axis not in ("seed", *idle_axes(self._measure))]
 
     def _labels(self, axes: dict[str, Any]) -> Hashable:
-        return labels_of({axis: axes[axis] for axis in self._axes(axes)})
+        return labels_of({axis: self._run.naming.label(axes[axis]) for axis in self._axes(axes)})
 
     def disagreement(self, sides: Sides) -> Disagreement | None:
         found = (self._cells.get(self._labels(side[0].axes), []) for side in sides)

@@ -1,14 +1,21 @@
-"""Which of a run's models the selected cells use."""
+"""Which of a run's models the selected cells use, and what they are called."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from harness.models.spec import DEFAULT_REPLY_CAP
 from harness.records.manifest import StoredCell, StoredModel
-from harness.report.analyses.cost import label_of
 from harness.report.measures.results import Results
 
 _DECODING = {"temperature": 0, "max_new_tokens": DEFAULT_REPLY_CAP}
+
+
+def label_of(model: StoredModel, run: Results) -> str:
+    """The label of a model in the manifest, without its local path."""
+    source = model.settings["model"]
+    is_folder = source.startswith("/") and model.settings.get("backend") != "openai"
+    own = model.settings.get("name") or model.settings.get("id")
+    return run.naming.text(own or (source.rpartition("/")[2] if is_folder else source))
 
 
 def models_of(run: Results) -> list[StoredModel]:
@@ -22,24 +29,24 @@ def _uses(cell: StoredCell, model: StoredModel, run: Results) -> bool:
     if model.role not in ("target", "attacker"):
         others = {key: value for key, value in cell.definition.items() if key != "attacker"}
         others["target"] = cell.definition["target"].get("transcriber")
-        return any(part == model.key or _describes(part, model) for part in _parts(others))
+        return any(part == model.key or is_defined_by(part, model) for part in _parts(others))
     # The same weights can be several targets, which differ in name or in decoding.
     defined, settings = cell.definition.get(model.role), model.settings
     return (
-        _describes(defined, model)
-        and (_is_named(cell, model) or not any(_is_named(other, model) for other in run.whole.cells))
+        is_defined_by(defined, model)
+        and (_is_named(cell, model, run) or not any(_is_named(other, model, run) for other in run.whole.cells))
         and all(
             cell.definition[model.role].get(key) == (settings.get(key) or usual) for key, usual in _DECODING.items()
         )
     )
 
 
-def _is_named(cell: StoredCell, model: StoredModel) -> bool:
-    label = str(cell.axes[model.role])
-    return label == label_of(model) or label.startswith(f"{label_of(model)}(")
+def _is_named(cell: StoredCell, model: StoredModel, run: Results) -> bool:
+    label, own = str(cell.axes[model.role]), label_of(model, run)
+    return label == own or label.startswith(f"{own}(")
 
 
-def _describes(part: Any, model: StoredModel) -> bool:
+def is_defined_by(part: Any, model: StoredModel) -> bool:
     return isinstance(part, dict) and model.identity.items() <= part.items()
 
 

@@ -1,7 +1,7 @@
 """Reads a run folder, which may still be in progress: its cells, goals, episodes and media."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,10 @@ from harness.media import Media, MediaError
 from harness.records.episode import UNDECIDED, EpisodeRecord, Usage
 from harness.records.goal_columns import GoalColumns
 from harness.records.manifest import Manifest, StoredCell
+from harness.records.naming import Naming
 from harness.records.selection import Selection
 from harness.report.measures.conduct import ConductCheck
+from harness.report.measures.hidden_text import HiddenText
 from harness.report.measures.rates import COUNTED, OPPOSITE, Counts
 from harness.store.folder import RunFolder, StoredEpisode, read_records
 from harness.store.labels import Labels
@@ -97,13 +99,27 @@ class RunReader:
     """A snapshot: episodes that end after it is opened are not in it. `attacked` has the goals that are not benign.
 
     With a `selection`, it has only the chosen cells and goals. `whole` is the manifest with all of them.
+    Labels and the names of judges are as `naming` shows them. `together` has the manifests of all runs in a comparison.
+    With `hides_text`, labels hold none of the experiment's free text, and `hidden` can hide that of any setting.
     """
 
-    def __init__(self, folder: RunFolder, selection: Selection | None = None) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        selection: Selection | None = None,
+        *,
+        together: Sequence[Manifest] = (),
+        hides_text: bool = False,
+    ) -> None:
         self.folder = folder
         self.path = folder.path
-        self.whole = manifest_in(folder)
-        self.selection = selection or Selection()
+        stored, later = manifest_in(folder), LaterVerdicts.read(folder.verdicts)
+        manifests = together or [stored]
+        self.hidden = HiddenText(manifests, later.definitions) if hides_text else None
+        categories = [goal.category for goal in stored.goals if goal.category] * hides_text
+        self.naming = Naming(manifests, [*later.definitions, *categories], self.hidden.label if self.hidden else None)
+        self.whole, self.later = self.naming.manifest(stored), later.under(self.naming)
+        self.selection = self.naming.selection(selection or Selection())
         self.manifest = self.selection.narrow(self.whole)
         self.goals = {goal.id: goal for goal in self.manifest.goals}
         self.attacked = {id_: goal for id_, goal in self.goals.items() if not goal.benign}
@@ -112,7 +128,6 @@ class RunReader:
         self.labelled_groups = {_group_of(cell) for cell in self.manifest.cells if cell.id in labelled}
         self._contents: dict[str, dict[str, int]] = {}
         self.index = folder.index_episodes()
-        self.later = LaterVerdicts.read(folder.verdicts)
         self._conduct_checks: dict[str, ConductCheck] = {}
         self._caveats: dict[tuple[str, str], list[str]] = {}
         self.cells = [CellResult(cell, self) for cell in self.manifest.cells]
@@ -148,7 +163,7 @@ class RunReader:
         return GoalColumns.of(self.whole)
 
     def cells_with(self, axes: Mapping[str, object]) -> list[CellResult]:
-        selection = Selection.of(axes)
+        selection = self.naming.selection(Selection.of(axes))
         selection.check([self.manifest.model_copy(update={"goals": []})])
         return [cell for cell in self.cells if selection.admits(cell.axes)]
 
@@ -188,7 +203,7 @@ class RunReader:
     def records(self, cell: CellResult, goal_ids: Iterable[str] | None = None) -> Iterator[EpisodeRecord]:
         """A cell's ended episodes, with later verdicts added. By default, those of benign goals are left out."""
         ended = self.ended(cell.id, self.attacked if goal_ids is None else goal_ids)
-        return map(self.later.apply, read_records(ended))
+        return map(self.naming.record, map(self.later.apply, read_records(ended)))
 
     def contents_of(self, cell: CellResult) -> dict[str, int]:
         """By goal, a hash of the episode's calls and of its replies, which a defense can change without a call."""
@@ -214,7 +229,7 @@ class RunReader:
         for cell in cells:
             ended = self.ended(cell.id, self.goals if goal_ids is None else goal_ids)
             unread = [each for each in ended if "attacker" in each.usage and each.key not in self._caveats]
-            for record in read_records(unread):
+            for record in map(self.naming.record, read_records(unread)):
                 self.caveats_of(cell, record)
             found += [self._caveats.get(each.key, each.caveats) for each in ended]
         counts = Counter(caveat for own in found for caveat in own)
@@ -231,7 +246,7 @@ class RunReader:
         """The ended episodes of this goal and these labels, in the order of cells and then goals."""
         if goal_id is not None and goal_id not in self.goals:
             raise InputError(f"{self.path}: {unknown('goal', goal_id, list(self.goals))[:400]}")
-        selection = Selection.of(axes)
+        selection = self.naming.selection(Selection.of(axes))
         selection.check([self.manifest])
         goal_ids = [goal.id for goal in selection.goals_of(self.manifest) if goal_id in (None, goal.id)]
         cells = [cell for cell in self.cells if selection.admits(cell.axes)]

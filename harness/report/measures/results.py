@@ -28,8 +28,8 @@ _BLOCK_COUNTS = ("provider_blocked", "defense_blocked", "benign_provider_blocked
 class Results(RunReader):
     """All that tables, analyses and exports are made from."""
 
-    def __init__(self, folder: RunFolder, selection: Selection | None = None) -> None:
-        super().__init__(folder, selection)
+    def __init__(self, folder: RunFolder, selection: Selection | None = None, **options: Any) -> None:
+        super().__init__(folder, selection, **options)
         self.hearing = Hearing(self)
         self.beyond_modality = BeyondModality(self)
         self.not_english = NotEnglish(self)

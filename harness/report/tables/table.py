@@ -1,6 +1,6 @@
 """A table in no format yet, the axes that label its rows, and how numbers are written in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -72,6 +72,12 @@ def telling_axes(groups: Sequence[Mapping[str, Any]], taken: Sequence[str], offe
 def fixed_axes(axes: Mapping[str, Any], columns: Sequence[str]) -> str:
     fixed = "; ".join(f"{axis} {label}" for axis, label in axes.items() if axis not in columns and label is not None)
     return fixed and f"Throughout: {fixed}."
+
+
+def in_words(items: Iterable[Any]) -> str:
+    """Each item once, as in "a, b and c"."""
+    *others, last = list(dict.fromkeys(map(str, items))) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def percent(rate: float | None, digits: int = 1) -> str:

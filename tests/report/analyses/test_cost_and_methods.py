@@ -1,9 +1,13 @@
 import asyncio
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 import harness
+
+FOLDERS = Path(__file__).parents[2] / "data/released/folders"
 
 
 def test_cost_counts_shared_calls_once_and_times_a_batch_once(server, direct, out):
@@ -37,3 +41,32 @@ def test_the_methods_name_models_budgets_judges_seeds_and_undecided_episodes(ser
     ):
         assert expected in text
     assert str(tiny) not in text
+
+
+def test_the_methods_give_each_defenses_model_and_settings_and_each_judges_model(server, crescendo, out):
+    guard = {"kind": "guard", "model": server.model("sentry"), "scope": "dialogue"}
+    defenses = ["none", [{"kind": "filter", "pattern": "a|b"}, guard], {"kind": "paraphrase", "name": "reworded"}]
+    validator = {"kind": "coa-binary", "model": server.model("second"), "name": "check"}
+    harness.run(crescendo | {"defense": defenses, "validate": validator}, out, pilot=1)
+    harness.judge(out, {"kind": "refusal-llm", "model": server.model("third"), "name": "later"})
+    text = harness.methods(out)
+    for expected in (
+        'filter+guard (filter with pattern "a|b", applies_to "both", ignore_case true; then guard with the model '
+        'sentry, format "policy", scope "dialogue", applies_to "both", strict false)',
+        "reworded (paraphrase with the model judge)",
+        "Defense models: sentry (an endpoint",
+        "check on second",
+        "score on judge",
+        "Judges added after the run: later on third (an endpoint",
+    ):
+        assert expected in text
+
+
+@pytest.mark.parametrize("run", sorted(FOLDERS.iterdir()), ids=lambda run: run.name)
+def test_the_methods_of_a_released_run_name_every_model_and_adapter_without_its_path(run):
+    text = harness.methods(run)
+    for model in harness.load(run).manifest["models"]:
+        settings = model["settings"]
+        for source in filter(None, (settings["model"], settings.get("adapter"))):
+            assert source.rpartition("/")[2] in text
+    assert not re.search(r'[ (=@"]/\w', text)
