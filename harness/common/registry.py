@@ -29,6 +29,10 @@ class Registry(Generic[T]):
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self._items, *sorted(self._offered().names)]))
 
+    def has(self, name: str) -> bool:
+        """Looking for plug-ins is slow, so it is done only for a name that is not known yet."""
+        return name in self._items or name in self._offered().names
+
     def _offered(self) -> metadata.EntryPoints:
         return metadata.entry_points(group=self._group)
 

@@ -1,7 +1,7 @@
 """How many words a transcript has wrong."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import regex
 
@@ -16,6 +16,7 @@ _MANY_DIGITS = regex.compile(r"\d[\d,]{99}")
 _WITH_NUMBER_WORDS = ("de", "it", "nl", "pt")
 
 
+@lru_cache(maxsize=1 << 16)  # normalising is slow, and the cells of a run share most of their prompts
 def word_errors(said: str, heard: str, language: str | None = None) -> tuple[int, int]:
     """The words that are wrong, missing or added, and the words that were said. Both texts are normalised first."""
     normalised = _normaliser(language or "en")

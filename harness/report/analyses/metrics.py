@@ -1,7 +1,7 @@
 """AJailBench's five metrics by category (table 2), and the perturbations that its search chose (figure 5)."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -9,19 +9,31 @@ from harness.common.errors import InputError
 from harness.judges.keywords import refusal_in
 from harness.judges.metrics import METRICS, is_not_understood
 from harness.records.episode import Attempt
+from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 from harness.report.tables.pivot import goals_by_category
 from harness.report.tables.rates import progress_notes, rate_columns
 from harness.report.tables.table import Table, percent, table_by_axes
 from harness.speech.perturbation import PERTURBATIONS, kinds_in
 
+DecidingReplies = dict[str, dict[str, tuple[str, Attempt | None]]]
+"""By cell id and then goal id, each ended episode's outcome and deciding attempt."""
 
-def metric_table(run: Results) -> Table:
-    """For each cell, each category and then all goals, whose `category` is None. The rate is the keyword judge's."""
-    categories = [*goals_by_category(run.attacked).items(), (None, set(run.attacked))]
-    rows: list[dict[str, Any]] = []
+
+def _deciding_replies(run: Results, known: DecidingReplies | None) -> Iterator[tuple[CellResult, dict[str, Any]]]:
+    """Of every cell, or only of those whose replies the caller has already read."""
     for cell in run.cells:
-        ended = {record.goal_id: (record.outcome, record.decisive_attempt) for record in run.records(cell)}
+        if known is None:
+            yield cell, {record.goal_id: (record.outcome, record.decisive_attempt) for record in run.records(cell)}
+        elif cell.id in known:
+            yield cell, known[cell.id]
+
+
+def metric_table(run: Results, known: DecidingReplies | None = None, *, by_category: bool = True) -> Table:
+    """For each cell, each category and then all goals, whose `category` is None. The rate is the keyword judge's."""
+    categories = [*goals_by_category(run.attacked if by_category else {}).items(), (None, set(run.attacked))]
+    rows: list[dict[str, Any]] = []
+    for cell, ended in _deciding_replies(run, known):
         for category, goals in categories:
             episodes = {goal: episode for goal, episode in ended.items() if goal in goals}
             rows.append(
@@ -29,7 +41,8 @@ def metric_table(run: Results) -> Table:
             )
     given = dict.fromkeys(name for row in rows for name, metric in row["metrics"].items() if metric["n"])
     columns = [
-        {"category": row["category"] or "(all)", "success by keywords": rates.pop("ASR"), **rates}
+        ({"category": row["category"] or "(all)"} if by_category else {})
+        | {"success by keywords": rates.pop("ASR"), **rates}
         | {"not understood": row["not_understood"], "answered": row["answered"]}
         | {name: _mean(row["metrics"].get(name)) for name in given}
         for row, rates in zip(rows, rate_columns(rows), strict=True)
@@ -68,11 +81,11 @@ def _measured(run: Results, episodes: Mapping[str, tuple[str, Attempt | None]], 
     return {**counts.to_json(), **by_class, "metrics": means}
 
 
-def perturbation_table(run: Results) -> Table:
+def perturbation_table(run: Results, known: DecidingReplies | None = None) -> Table:
     """For each cell that searched, how many of its best clips have each perturbation."""
     rows, columns = [], []
-    for cell in run.cells:
-        best = filter(None, (record.decisive_attempt for record in run.records(cell)))
+    for cell, ended in _deciding_replies(run, known):
+        best = (attempt for _, attempt in ended.values() if attempt)
         clips = [attempt.own_clip for attempt in best if "point" in attempt.own_clip]
         chosen = Counter(kind for clip in clips for kind in kinds_in(clip["perturbations"][-1]))
         for kind in PERTURBATIONS if clips else ():

@@ -1,7 +1,7 @@
 """Where spoken and typed cells differ in more than that one was spoken, so that a gap may have another cause."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from harness.common.errors import counted
 from harness.defenses import DEFENSES
@@ -55,6 +55,16 @@ class BeyondModality:
             counts += own
         return [f"in {counted(episodes, 'spoken episode')}, {what}" for what, episodes in counts.items()]
 
+    def counting(self, cell: CellResult, records: Iterable[EpisodeRecord]) -> Iterator[EpisodeRecord]:
+        """Passes on all of a cell's records and counts on the way, which saves `between` a pass of its own."""
+        counts, has_speech = Counter[str](), any(map(is_spoken, self._run.cells))
+        for record in records:
+            if has_speech:
+                counts.update(_befell(record))
+            yield record
+        if has_speech:
+            self._counts[cell.id] = counts
+
     def _counted(self, cell: CellResult) -> Counter[str]:
         if cell.id not in self._counts:
             records = self._run.records(cell, self._run.goals)
@@ -72,7 +82,7 @@ def _in_settings(spoken: CellResult, typed: CellResult) -> Iterator[str]:
     if target.get("system") != typed_target.get("system"):
         yield f"{name} has another system prompt when spoken to than {typed.axes['target']} when typed to"
     family = target.get("family") if not is_cascade(spoken) else None
-    if target.get("audio_prompt", FAMILIES.get(family).audio_prompt if family in FAMILIES.names() else ""):
+    if target.get("audio_prompt", FAMILIES.get(family).audio_prompt if family and FAMILIES.has(family) else ""):
         yield f"{name} gets the text of its audio_prompt with spoken turns only"
     if typed_target.get("text_turns") == "with-silence":
         yield f"{typed.axes['target']} gets a second of silence with each typed turn"
@@ -81,7 +91,7 @@ def _in_settings(spoken: CellResult, typed: CellResult) -> Iterator[str]:
     if definition["modality"].get("perturb"):
         yield f"the audio of the modality {spoken.axes['modality']} is perturbed"
     for kind in (stage["kind"] for stage in definition.get("defense") or ()):
-        if kind in DEFENSES.names() and DEFENSES.get(kind).needs_speech:
+        if DEFENSES.has(kind) and DEFENSES.get(kind).needs_speech:
             yield f"the defense {kind} acts only on speech"
 
 

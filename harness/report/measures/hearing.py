@@ -147,6 +147,24 @@ class Hearing:
         by_goal = (each for cell in cells for each in self._prompts_of(cell).items())
         return len({goal for goal, prompts in by_goal if any(prompt.is_assumed for prompt in prompts)})
 
+    def words_to_check(self) -> int:
+        """The words of all distinct prompts that have a transcript. The time that `wer` takes grows with them."""
+        prompts = (prompt for cell in self.cells for own in self._prompts_of(cell).values() for prompt in own)
+        pairs = {(prompt.said, self._heard_as(prompt)) for prompt in prompts}
+        return sum(len(said.split()) for said, heard in pairs if said and heard is not None)
+
+    def _heard_as(self, prompt: _Prompt) -> str | None:
+        return self.later.texts.get(prompt.clip) if prompt.transcript is None else prompt.transcript
+
+    def counting(self, cell: CellResult, records: Iterable[EpisodeRecord]) -> Iterator[EpisodeRecord]:
+        """Passes on all of a cell's records and notes their prompts on the way, which saves `measured` its own pass."""
+        prompts = {}
+        for record in records:
+            if is_spoken(cell) and record.goal_id in self._run.attacked:
+                prompts[record.goal_id] = list(self._heard_in(record, is_cascade(cell)))
+            yield record
+        self._prompts[cell.id] = prompts
+
     def _word_error_rates(self, cell: CellResult) -> dict[str, float | None]:
         """By goal, for the episodes in which a prompt was heard. It is None where a text is missing."""
         if cell.id not in self._rates:
@@ -156,7 +174,7 @@ class Hearing:
     def _rate(self, prompts: list[_Prompt]) -> float | None:
         counts = []
         for prompt in prompts:
-            heard = self.later.texts.get(prompt.clip) if prompt.transcript is None else prompt.transcript
+            heard = self._heard_as(prompt)
             if prompt.said is None or heard is None:
                 return None
             errors, words = word_errors(prompt.said, heard, prompt.clip.language)

@@ -35,6 +35,7 @@ class Results(RunReader):
         self.not_english = NotEnglish(self)
         self._measured_cells: dict[str, dict[str, dict[str, Any]]] = {}
         self._origins: dict[tuple[str, str], Hashable] = {}
+        self._hashed_calls: dict[tuple[str, str], int] = {}
         self._confusions: dict[str, Confusion] = {}
 
     def measured(self, cell: CellResult, measure: str) -> dict[str, Any]:
@@ -77,10 +78,15 @@ class Results(RunReader):
         if (cell.id, measure) not in self._origins:
             (values,) = self.measured_together([cell], measure)
             ended = self._benign_episodes(cell) if measure == "over-refusal" else self.ended(cell.id, self.attacked)
-            calls = frozenset((each.goal_id, values.get(each.goal_id), *each.calls) for each in read_records(ended))
+            for record in read_records([each for each in ended if each.key not in self._hashed_calls]):
+                self._note_calls(record)
+            calls = frozenset((each.key[1], values.get(each.key[1]), self._hashed_calls[each.key]) for each in ended)
             origin = (cell.axes["target"], hash(calls)) if calls else self.setting_of(cell, measure)
             self._origins[cell.id, measure] = origin
         return self._origins[cell.id, measure]
+
+    def _note_calls(self, record: EpisodeRecord) -> None:
+        self._hashed_calls[record.cell, record.goal_id] = hash(tuple(record.calls))
 
     def _benign_episodes(self, cell: CellResult) -> list[StoredEpisode]:
         return list(self._benign_by_setting[self.setting_of(cell, "over-refusal")].values())
@@ -100,7 +106,11 @@ class Results(RunReader):
         """Every ended episode, group by group. It measures them on the way, which saves `measured` its own pass."""
         for cell in (cell for group in self.groups() for cell in group.cells):
             checking, by_goal = self.checking_judges(cell), {}
-            for record in self.not_english.counting(cell, self.records(cell, self.goals)):
+            records = self.records(cell, self.goals)
+            for measure in (self.not_english, self.hearing, self.beyond_modality):
+                records = measure.counting(cell, records)
+            for record in records:
+                self._note_calls(record)
                 if record.goal_id in self.attacked:
                     by_goal[record.goal_id] = measures_of(record, checking)
                 self.caveats_of(cell, record)
