@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import jinja2
 
 from harness.common.console import printable
+from harness.common.errors import counted
 from harness.common.writing import is_stream
 from harness.records.episode import EpisodeRecord
 from harness.report.analyses.agreement import Agreement
@@ -24,10 +25,16 @@ from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
 from harness.report.render import figures
 from harness.report.render.formats import Report
+from harness.report.render.page.columns import columns_of, label_text, left_out_of_table
+from harness.report.render.page.effects import effects_of
+from harness.report.render.page.extremes import extremes_of
+from harness.report.render.page.heat import heat_map_of
+from harness.report.render.page.links import Links
+from harness.report.render.page.search import SearchTables
 from harness.report.render.page.transcripts import Blobs, transcripts_of
-from harness.report.tables.pivot import rates_by_category
-from harness.report.tables.rates import judges_table, rates_table
-from harness.report.tables.table import group_labels
+from harness.report.render.page.undecided import Undecided
+from harness.report.tables.rates import cautions, judges_table
+from harness.report.tables.table import fixed_axes, group_labels, percent, span
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -37,6 +44,26 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
 )
+_TEMPLATES.filters |= {
+    "counted": counted,
+    "label": label_text,
+    "number": "{:,}".format,
+    "percent": percent,
+    "points": lambda change: f"{100 * change:+.1f}".replace("-", "\N{MINUS SIGN}"),
+    "span": span,
+}
+# For each of `figures.success_plots`, its heading and its caption.
+_FIGURES = {
+    "steps": ("Through training", "The rates at each checkpoint of a training, with their 95% intervals."),
+    "interactions": (
+        "Success against interactions",
+        "The ASR if every attack had been stopped after this many calls to the target.",
+    ),
+    "over-refusal": (
+        "Success against over-refusal",
+        "Each cell's ASR against the share of benign requests that it refused. Low on both is best.",
+    ),
+}
 
 
 @contextmanager
@@ -67,12 +94,15 @@ def write_page(report: Report, file: TextIO) -> None:
 @_without_collection()
 def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
     curve, agreement, cited = SuccessCurve("interactions"), Agreement(run), Counter[str]()
+    undecided, search = Undecided(run), SearchTables(run)
 
     def episodes() -> Iterator[tuple[CellResult, EpisodeRecord]]:
         """The page's only pass over the records, which feeds every section that needs them."""
         for cell, record in run.scan():
             cited.update(record.calls)
+            undecided.add(cell, record)
             if record.goal_id in run.attacked:
+                search.add(cell, record)
                 curve.add(cell, record)
                 agreement.add(cell, record)
             yield cell, record
@@ -83,17 +113,17 @@ def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
     else:
         deque(episodes(), maxlen=0)
     ranking, plots = ranking_rows(run), figures.success_plots(run, list(curve.rows(run)))
-    return {
+    return _overview(run, undecided, Links(run, report.transcripts)) | {
         "name": run.path.absolute().name,
         "status": run.status(),
         "selection": run.selection_notes() + replay_notes(run)[:1],
         "goals": len(run.attacked),
         "benign": len(run.goals) - len(run.attacked),
-        "rates": rates_table(run),
         "arranged": report.table if report.is_arranged else None,
         "labels": labels,
-        "heat": rates_by_category(run),
-        "figures": {name: _image(figure) for name, figure in plots.items()},
+        "figures": {name: (*_FIGURES[name], _image(figure)) for name, figure in plots.items()},
+        "metrics": search.metrics(),
+        "perturbations": search.perturbations(),
         "judges": judges_table(run) if run.later.of_benign or any(map(run.checking_judges, run.cells)) else None,
         "agreement": agreement.table(),
         "ranking": ranking_table(run, ranking) if ranking[1:] else None,
@@ -101,6 +131,25 @@ def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
         "methods": methods_of(run),
         "index": index,
         "blobs": blobs.embedded,
+    }
+
+
+def _overview(run: Results, undecided: Undecided, links: Links) -> dict[str, Any]:
+    """The findings, the main table and the heat map."""
+    rates = [run.rates(group) for group in run.groups()]
+    columns, effects = columns_of(run, rates, links), list(effects_of(run, links))
+    ends = (each[end] for effect in effects for each in effect.results for end in ("low", "high"))
+    return {
+        "links": links,
+        "extremes": extremes_of(rates, links),
+        "effects": effects,
+        "reach": max(map(abs, filter(None, ends)), default=1),
+        "causes": undecided.causes(links),
+        "throughout": fixed_axes(rates[0]["axes"], [column.key for column in columns if column.kind == "axis"]),
+        "columns": columns,
+        "left_out": left_out_of_table(run),
+        "caveats": cautions(run),
+        "heat": heat_map_of(run, links),
     }
 
 
