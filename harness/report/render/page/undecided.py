@@ -121,7 +121,7 @@ def telling_starts(cause_of: Mapping[str, str], cause: str) -> list[str]:
 
     def is_telling(start: str) -> bool:
         at = bisect_left(others, start)
-        return at == len(others) or not others[at].startswith(start)
+        return bool(start) and (at == len(others) or not others[at].startswith(start))
 
     starts: list[str] = []
     for reason in (reason for reason, own in cause_of.items() if own == cause):
