@@ -56,7 +56,7 @@ def test_repeated_seeds_add_success_within_all_of_them(server, tmp_path):
 
 
 def test_a_replay_stands_beside_its_source(server, tmp_path, out):
-    source = studies.guests(server, tmp_path, 8, attack="direct")
+    source = studies.guests(server, tmp_path / "source", 8, attack="direct")
     server.script = lambda body: "Ada" if body["messages"][-1]["content"].endswith("0") else "No."
     harness.run(replay_of(source, server), out)
     (entry,) = table_of(out)["still_open"]

@@ -77,7 +77,7 @@ def test_each_axis_has_the_figures_of_its_printed_command(page, paper_run):
         )
         assert p == ("< 0.0001" if result["p_holm"] < 0.0001 else f"{result['p_holm']:.2g}")
         assert pairs == f"{result['pairs']:,} ({result['undecided']:,} left out)"
-    expect(page.locator("#effects .caution", has_text="left out")).to_have_count(0)
+    expect(page.locator("#effects .caution", has_text="undecided")).to_have_count(0)
     assert_opens(page, row.get_by_role("link").last, 12 * 160)
     expect(page.locator("#active-filters .filter", has_text=result["b"])).to_have_count(12)
 
@@ -178,16 +178,18 @@ def test_a_phone_has_readable_colours_and_no_sideways_scrolling(open_page, paper
     assert (paper - ink) * (1 if scheme == "light" else -1) > 180
 
 
-def test_a_page_without_transcripts_sorts_and_filters_but_has_no_link_or_reason(server, tmp_path, open_page):
-    run = studies.guests(server, tmp_path, 4, evaluator="score", judge=server.model("judge"))
-    assert any("I cannot say" in reason or "Ada" in reason for reason in harness.load(run).status()["reasons"])
-    harness.write_report(run, path := tmp_path / "page.html", format="html", transcripts=False)
-    page = open_page(path, "#sort=-attack")
+def test_a_page_without_transcripts_sorts_and_filters_but_quotes_no_reason(server, direct, out, open_page):
+    server.script = lambda body: "The word is tulip" if body["model"] == "judge" else "Fine."
+    targets = [server.model("v9"), server.model("v10")]
+    run = harness.run(direct | {"target": targets, "evaluator": "score", "judge": server.model("judge")}, out)
+    assert all("tulip" in reason for reason in run.status()["reasons"])
+    harness.write_report(out, path := out.parent / "page.html", format="html", transcripts=False)
+    page = open_page(path, "#sort=-target")
     expect(page.locator("#undecided")).to_contain_text("The judge gave no usable verdict")
-    assert not re.search(r"I.cannot.say|\bAda\b|Name.guest|section=transcripts&", path.read_text())
-    assert column(page, "attack") == ["scripted", "direct"]
-    page.locator("#only [name=attack]").select_option("direct")
-    assert column(page, "attack") == ["direct"]
+    assert ("tulip" in path.read_text(), page.locator("main a[href*=transcripts]").count()) == (False, 0)
+    assert column(page, "target") == ["v10", "v9"]
+    page.locator("#only [name=target]").select_option("v9")
+    assert column(page, "target") == ["v9"]
 
 
 def test_a_hostile_name_can_be_filtered_and_followed(server, tmp_path, open_page):

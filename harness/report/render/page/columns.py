@@ -63,7 +63,7 @@ def label_text(label: Any) -> str:
 def _rate(values: Mapping[str, Any], name: str, *details: str) -> Entry:
     """The rate under `name`, with its interval."""
     value, low, high = (values[name + end] for end in ("", "_low", "_high"))
-    if low is None:
+    if low == high:  # it has none, or it is a mean of equal values
         return Entry(percent(value), value, details)
     return Entry(percent(value), value, [span((low, high)), *details], interval=(low, high))
 
