@@ -112,8 +112,8 @@ def test_a_cell_with_nothing_decided_is_not_the_best(server, direct, out):
 
 def test_a_grid_with_gaps_pairs_only_cells_that_match(server, tmp_path):
     """`direct` ran on a and b, and `scripted` on b and c. Pooling the targets would set a against c."""
-    for attack, names in (("direct", "ab"), ("scripted", "bc")):
-        path = studies.guests(server, tmp_path, attack=attack, target=[server.model(name) for name in names])
+    gaps = [{"attack": "direct", "target": "c"}, {"attack": "scripted", "target": "a"}]
+    path = studies.guests(server, tmp_path, target=[server.model(name) for name in "abc"], exclude=gaps)
     run, _, links = opened(path)
     (effect,) = (each for each in effects_of(run, links) if each.axis == "attack")
     (result,) = effect.results
