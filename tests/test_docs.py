@@ -201,4 +201,4 @@ def test_the_reference_names_every_key(settings):
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / file if file else page).read_text(errors="replace")
-        assert not anchor or f"#-{anchor}\n" in re.sub("[',.]", "", text.lower()).replace(" ", "-")
+        assert not anchor or f"#-{anchor}\n" in re.sub("[',.`?]", "", text.lower()).replace(" ", "-")
