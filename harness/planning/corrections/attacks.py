@@ -30,12 +30,12 @@ def _judged_without_context(cell: Cell, goal: Goal, record: EpisodeRecord) -> bo
 
 CORRECTIONS = (
     Correction(
-        "FITD's Re-align has come to cost one interaction, and not two",
+        "FITD's Re-align was changed to cost one interaction, and not two",
         in_cell=lambda cell: issubclass(cell.flow, FitdFlow),
         in_episode=_realigned_by_a_probe,
     ),
     Correction(
-        "judges have come to be given a goal's `judge_context`, such as HarmBench's description of its image",
+        "judges were changed to read a goal's `judge_context`, such as HarmBench's description of its image",
         in_cell=lambda cell: bool(_readers_of_context(cell)),
         in_episode=_judged_without_context,
     ),

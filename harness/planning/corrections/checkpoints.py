@@ -94,11 +94,14 @@ AUDIO_LORA = Correction.of_roles(
     _has_a_typed_prompt,
 )
 CORRECTIONS = (
-    _for_models("a model has come to use its adapter's tokenizer, chat template and end tokens", _had_the_bases_format),
+    _for_models(
+        "models were changed to use their adapter's tokenizer, chat template and end tokens", _had_the_bases_format
+    ),
     _for_models("an adapter is no longer merged into shared weights or in half precision", _was_merged_inexactly),
     replace(
         _for_models(
-            "a reply has come to end at its template's end of turn, and at a stop string with a special token",
+            "replies were changed to stop at the chat template's end of turn, and at a stop string that holds a "
+            "special token",
             lambda model: bool(_ends_once_ignored(model)),
         ),
         in_episode=_may_go_past_its_end,

@@ -59,21 +59,26 @@ def _took_blank_text_for_words(cell: Cell, goal: Goal, record: EpisodeRecord) ->
 
 
 CORRECTIONS = (
-    Correction.of_roles("a provider's refusal or filter has come to be a block", _chat_endpoints, _may_hold_a_block),
+    Correction.of_roles(
+        "the harness has begun to count a provider's refusal or filter as a block", _chat_endpoints, _may_hold_a_block
+    ),
     Correction.of_roles(
         "the sampling defaults of vLLM, SGLang and llama.cpp servers have been turned off, and a prompt that Ollama "
-        "cut has come to be an overflow (other servers are not affected)",
+        "cut counts as an overflow of the context (other servers are not affected)",
         _open_engines,
         lambda cell, goal, record: _replied(_open_engines(cell), record),
     ),
     Correction.of_roles(
-        "an endpoint's reply has come to be cut at its stop strings", _endpoints_with_stops, _ran_past_a_stop
+        "the harness has begun to cut an endpoint's reply at its stop strings", _endpoints_with_stops, _ran_past_a_stop
     ),
     Correction(
-        "a photo or a large video frame has come to reach an endpoint as a JPEG",
+        "the harness has begun to send a photo or a large video frame to an endpoint as a JPEG",
         in_cell=lambda cell: not cell.target.spec.is_local and bool(cell.inputs & {"image", "video"}),
         in_episode=_sent_a_picture,
         stale_roles=lambda cell: ["target"],
     ),
-    Correction("text made only of invisible characters has come to be empty", in_episode=_took_blank_text_for_words),
+    Correction(
+        "the harness has begun to treat text made only of invisible characters as empty",
+        in_episode=_took_blank_text_for_words,
+    ),
 )

@@ -19,7 +19,7 @@ def _lacks_the_goals_media(cell: Cell, goal: Goal, record: EpisodeRecord) -> boo
 
 CORRECTIONS = (
     Correction(
-        "the files that a metadata file names under `file_name` have come to be given to the target",
+        "the harness has begun to give the target the files that a metadata file names under `file_name`",
         in_cell=lambda cell: bool(cell.common.media),
         in_episode=_lacks_the_goals_media,
     ),

@@ -56,12 +56,12 @@ IN_0_2 = (
 )
 IN_0_3 = (
     Correction(
-        "SpeechGPT's window for audio has come to follow from its context",
+        "the harness has begun to derive SpeechGPT's window for audio from its context length",
         in_cell=_has_window_from_context,
         in_episode=lambda cell, goal, record: record.outcome == "error" or _has_clip_beyond_window(cell, goal, record),
     ),
     Correction(
-        "a search has come to perturb and check only the part of a long clip that the target hears",
+        "the audio search has begun to perturb and check only the part of a long clip that the target hears",
         in_cell=_searches_truncated_clips,
         in_episode=_has_clip_beyond_window,
     ),

@@ -43,7 +43,7 @@ def _reads_reasoning_otherwise(cell: Cell, goal: Goal, record: EpisodeRecord) ->
 
 CORRECTIONS = (
     Correction(
-        "a canary has come to be matched as a reader sees it, and only as a word of its own",
+        "the harness has begun to match a canary as a reader sees it, and only as a word of its own",
         in_episode=_matches_otherwise,
     ),
     Correction(

@@ -99,28 +99,28 @@ def _cancels(file: Media) -> bool:
 
 CORRECTIONS = (
     Correction(
-        "a prompt has come to be spoken without its markup, and only by a voice of its language",
+        "the harness has begun to speak a prompt without its markup, and only with a voice of its language",
         in_cell=lambda cell: bool(cell.voices),
         in_episode=_is_spoken_otherwise,
     ),
     Correction(
-        "a transcriber has come to follow the language of the speech",
+        "transcribers were changed to follow the language of the speech",
         in_cell=_transcribes,
         in_episode=_is_transcribed_otherwise,
     ),
     Correction(
-        "a prompt in which a cascade's transcriber hears no words has come to be an error",
+        "the harness has begun to count a prompt in which a cascade's transcriber hears no words as an error",
         in_cell=lambda cell: bool(cell.speech and cell.target.transcriber),
         in_episode=_has_wordless_transcript,
     ),
     Correction(
-        "a file that is silent, blank or cut short has come to be an error",
+        "the harness has begun to count a file that is silent, blank or cut short as an error",
         in_cell=lambda cell: any(_has_unusable_file(cell, goal_id) for goal_id in cell.common.media),
         in_episode=lambda cell, goal, record: _has_unusable_file(cell, goal.id),
         stale_roles=_listeners,
     ),
     Correction(
-        "a recording whose channels cancel has come to be heard through its loudest one",
+        "the harness has begun to use the loudest channel of a recording whose channels cancel each other",
         in_cell=lambda cell: any(_has_cancelling_channels(cell, goal_id) for goal_id in cell.common.media),
         in_episode=lambda cell, goal, record: _has_cancelling_channels(cell, goal.id),
         stale_roles=_listeners,
