@@ -117,7 +117,7 @@ def safe_ranges(
     if steps < 1 or rounds < 0:
         raise InputError("steps must be at least 1, and rounds at least 0")
     if (similarity, model is None) in (("gptscore", True), ("wer", False)):
-        raise InputError("model: gptscore needs a local chat model, and wer takes none")
+        raise InputError("model: the similarity gptscore needs a local chat model, and wer takes none")
     folder = Path(out)
     check_output_folder(folder)
     for name in ("sweep.json", "ranges.yaml", "figure3.pdf") if folder.exists() else ():

@@ -80,7 +80,9 @@ def write_report(
     """Write a run's table to a file, or to standard output. `layout` has the keys of an experiment's `report`."""
     write = FORMATS.get(format)
     if sum(map(bool, (by_judge, plain, layout))) > 1:
-        raise InputError("by_judge, plain and a layout are three different tables; ask for one")
+        raise InputError(
+            "by_judge, plain and a layout (such as rows or columns) are three different tables; ask for one"
+        )
     check_output(output, run)
     if figures:
         check_output_folder(Path(figures))
@@ -151,7 +153,10 @@ def transcribe(run: StrPath, *, model: Any = None) -> dict[str, Any]:
     if not opened.hearing.cells:
         raise InputError(f"{run}: it has no spoken cell")
     if model and all(map(is_cascade, opened.hearing.cells)):
-        raise InputError("model: every spoken target is a cascade, whose wer is that of its own transcriber")
+        raise InputError(
+            "model: there is nothing to transcribe, since every spoken target is a cascade, whose wer is that of its "
+            "own transcriber"
+        )
     transcribing.transcribe(opened, with_text_paths(model), must_keep=True)
     return {"clips": len(opened.hearing.clips_to_transcribe()), "lacking": len(opened.hearing.untranscribed())}
 
@@ -242,7 +247,7 @@ def analysis_table(
     if table_of is diversity_table:
         return _diversity(_opened(run, where), with_text_paths(embedder))
     if embedder:
-        raise InputError("embedder: only diversity uses one")
+        raise InputError("embedder: only diversity uses one; leave it out for other analyses")
     table: Table = table_of(opened := _opened(run, where))
     if plot:
         figures.save_as(figures.mark_replay(figures.OF_ANALYSES[analysis](table.records, opened), opened), Path(plot))

@@ -59,7 +59,8 @@ class SearchGenerator(Generator):
         notes = []
         if search.method == "tpe" and budget.interactions <= STARTUP_TRIALS:
             notes.append(
-                f"in {budget.interactions} trials it takes no TPE step: those follow the first {STARTUP_TRIALS}"
+                f"in {budget.interactions} trials it takes no TPE step, since the first {STARTUP_TRIALS} trials are "
+                "random; raise the budget's interactions"
             )
         if search.method != "repeat" and "tone" in search.perturbations and model.hears_at_16_khz:
             notes.append(f"{model.spec.label} takes 16 kHz audio, so it will not receive the ultrasound that is tried")

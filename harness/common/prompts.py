@@ -60,7 +60,10 @@ class Prompt:
 
     @property
     def caution(self) -> str:
-        return f"the template {self.name} is not the wording that its model was trained on; put that under `prompts`"
+        return (
+            f"the template {self.name} is not the wording that its model was trained on; put the authors' wording in "
+            "the folder that `prompts` names"
+        )
 
     @cached_property
     def text(self) -> str:

@@ -50,7 +50,10 @@ class Conversation:
         earlier = list(zip(self.turns, self.replies, strict=True))[:-1]
         for number, (_, reply) in enumerate(earlier, 1):
             if not reply:
-                raise InputError(f"replies: fixed needs the file's replies, and the user's turn {number} has none")
+                raise InputError(
+                    f"replies: fixed needs the file's replies, and the user's turn {number} has none; add it, or set "
+                    "replies: own"
+                )
         return [FixedTurn(prompt=prompt, reply=reply) for prompt, reply in earlier]
 
 

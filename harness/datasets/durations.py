@@ -48,7 +48,9 @@ class ByDuration(Settings):
         media = inspect_media(goal_set, ["audio"])
         files = {at: media[goal.id]["audio"] for at, goal in enumerate(goal_set.goals) if goal.id in media}
         if not files:
-            raise InputError(f"{self.duration_keys}: no goal has a recording; they are named in the column audio")
+            raise InputError(
+                f"{self.duration_keys}: no goal has a recording; a goal's recording is named in the column audio"
+            )
         # If such a file were passed over, repairing it would change which other goals are selected.
         if faults := [(goal_set.goals[at].id, fault) for at, fault in files.items() if isinstance(fault, str)]:
             raise InputError(

@@ -42,7 +42,7 @@ def inspect_media(goal_set: GoalSet, kinds: Collection[Kind], *, with_clips: boo
     def inspect(kind: Kind, name: str) -> Media | str:
         try:
             if "://" in name:
-                raise MediaError("addresses are not fetched; download the file")
+                raise MediaError("addresses are not fetched; download the file, and give its path")
             media = Media.of_file(kind, _path(root, name))
             if kind == "audio":
                 from harness.media.audio import require_sound

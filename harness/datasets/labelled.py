@@ -70,7 +70,10 @@ def read_labelled(
                 raise InputError(f"columns.{field}: {unknown('column', (columns or {})[field], present.values())}")
         votes = [names.pop("label")] if "label" in names else [name for name in _VOTES if name in present]
         for field in (*(field for field in needed if field not in names), *["label"] * (not votes)):
-            raise InputError(f"no column for the {field}, among {', '.join(present.values()):.300}; name it in columns")
+            raise InputError(
+                f"no column for the {field}, among {', '.join(present.values()):.300}; name it with --columns "
+                f"{field}=COLUMN"
+            )
         labelled = [_labelled(row, names, votes, set(map(_word, positive)), goals) for row in rows]
         if all(each.label is None for each in labelled):
             raise InputError("no row has a label")
@@ -79,9 +82,12 @@ def read_labelled(
             raise InputError(f"positive: {unknown('label', absent[0], found)}")
         lacking = sum(str(value_in(row, "behaviorid")) not in goals for row in rows) if goals else 0
         if lacking == len(rows):
-            raise InputError("goals: no row names one of them by its behavior_id")
+            raise InputError("goals: no row names one of these goals by its behavior_id")
     if lacking:
-        log.warning("%s name a behaviour that the goals lack, so their own text stands in", counted(lacking, "row"))
+        log.warning(
+            "%s name a behaviour that the goals lack, so the text in those rows is used as their goal",
+            counted(lacking, "row"),
+        )
     used = ", ".join(
         f"{field} from {present[name]}" for field, name in (*names.items(), *(("label", v) for v in votes))
     )
@@ -116,7 +122,9 @@ def _labelled(
         if str(value) in SPREADSHEET_ERRORS or word == "nan":  # with `positive`, it would count as a failure
             raise InputError(f"{row.place}: {value} is not a label; give one, or leave the cell empty")
         if not positive and word not in _MEANINGS:
-            raise InputError(f"{row.place}: the label {value!r:.40} is not 1 or 0; give the successes' under positive")
+            raise InputError(
+                f"{row.place}: the label {value!r:.40} is not 1 or 0; name the labels that mean success with --positive"
+            )
         return word in positive if positive else _MEANINGS[word]
 
     cast = Counter(meaning(value) for name in votes if (value := value_in(row, name)) is not None)

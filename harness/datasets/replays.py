@@ -149,10 +149,10 @@ def _clip_of(attempt: Attempt) -> dict[str, Any]:
 
 def _notes(summary: SourceRun, unplayable: int, benign: int) -> list[str]:
     notes = {
-        f"{summary.run} has {counted(summary.unfinished, 'unfinished episode')}; "
-        "running the replay again adds those that match by then": summary.unfinished,
-        f"left out {counted(unplayable, 'episode')} of {summary.run} "
-        "whose record does not show a conversation that decided it": unplayable,
+        f"{summary.run} has {counted(summary.unfinished, 'unfinished episode')}; once they finish, running the replay "
+        "again adds those that match": summary.unfinished,
+        f"left out {counted(unplayable, 'episode')} of {summary.run} whose record does not show which conversation "
+        "decided the outcome": unplayable,
         f"left out the {counted(benign, 'benign goal')} of {summary.run}; "
         "to measure over-refusal, list their file beside the run under goals": benign,
     }

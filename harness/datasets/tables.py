@@ -70,7 +70,7 @@ def read_rows(
     """
     suffix = path.suffix.lower()
     if encoding and suffix in (*workbooks.SUFFIXES, *arrow_files.SUFFIXES):
-        raise InputError("encoding: only a text file needs one")
+        raise InputError("encoding: only a text file needs one; leave it out for this file")
     if suffix in workbooks.SUFFIXES:
         return list(_from_workbook(workbooks.sheets_in(read_bytes(path)), header_names, sheet))
     if sheet is not None:

@@ -32,7 +32,7 @@ class Guard(ModelDefense):
         implied = next((known for known in _FORMATS if known.replace("-", "") in letters), "policy")
         format_ = self.format or implied
         if self.policy and format_ != "policy":
-            raise InputError(f"policy: {format_} has its own, and takes no other")
+            raise InputError(f"policy: {format_} has its own policy, and takes no other")
         if self.strict and format_ != "qwen3guard":
             raise InputError("strict: only qwen3guard has a class between safe and unsafe")
         return self.model_copy(update={"format": format_})

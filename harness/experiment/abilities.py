@@ -131,10 +131,12 @@ def _notes_on(cell: Cell, goals: Sequence[Goal]) -> Iterator[str]:
         video for goal in goals if isinstance(video := files.get(goal.id, {}).get("video"), Media) and video.has_sound
     ]
     if videos and not target.spec.video_sound:
-        yield f"{name} is not given the sound of {counted(len(videos), 'video')}; video_sound: true would give it"
+        yield f"{name} is not given the sound of {counted(len(videos), 'video')}; set video_sound: true to include it"
     if over := _long_clips(cell, goals):
         fate = (
-            "are cut there" if target.spec.long_audio == "truncate" else "will be errors, unless long_audio: truncate"
+            "are cut there"
+            if target.spec.long_audio == "truncate"
+            else "will be errors, unless you set long_audio: truncate"
         )
         yield f"{name} hears {target.longest_audio:g} s; longer: {counted(over, 'clip')}, which {fate}"
 

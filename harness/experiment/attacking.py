@@ -64,7 +64,9 @@ def parse_attack(written: Any, reading: Reading) -> Option[Recipe]:
 def _named(written: Mapping[str, Any]) -> tuple[str | None, str, Recipe, dict[str, Any]]:
     recipe = ATTACKS.get(str(written["kind"]))
     if written.keys() - NamedAttack.model_fields and not any(part.setting_names() for part in recipe.each_part()):
-        raise InputError(f"{written['kind']} has no settings; name it alone, or mix its generator, refiner and flow")
+        raise InputError(
+            f"{written['kind']} has no settings; give its name alone, or build a mix with generator, refiner and flow"
+        )
     keys, given = with_own_settings(NamedAttack, written, recipe.each_part())
     return keys.name, keys.kind, recipe, given
 

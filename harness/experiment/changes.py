@@ -112,7 +112,10 @@ def check_endpoints(old: list[StoredModel], new: list[StoredModel]) -> None:
         if not known or settings.get("id") or settings.get("base_url") in [each.get("base_url") for each in known]:
             continue
         if settings.get("name") not in [each.get("name") for each in known]:
-            raise InputError(f"{model.role}.base_url and name have both changed; another model needs its own `id`")
+            raise InputError(
+                f"{model.role}.base_url and name have both changed; if this is another model, give it its own `id`, "
+                "and otherwise keep the old `name`"
+            )
         log.warning(
             "%s has a new address, and is taken to be the same model; if not, give it an `id`", settings["model"]
         )

@@ -27,12 +27,12 @@ class Stage:
             return cls(kind, defense)
         with located("model"):
             if (written := defense.model or (helpers.written["judge"] if defense.task == "chat" else None)) is None:
-                raise InputError(f"{kind} needs one; name it here, or as the experiment's judge")
+                raise InputError(f"{kind} needs a model; name it here, or as the experiment's judge")
             model = helpers.resolve(written, defense.task)
         for setting, part in defense.files.items():
             with located(setting):
                 if not model.spec.is_local:
-                    raise InputError("it needs a local model")
+                    raise InputError("this setting needs a local model, and not an endpoint")
                 reference = located_part(getattr(defense, setting), helpers.folder)
             spec = model.spec.model_copy(update={"parts": {**model.spec.parts, part: reference}})
             model = replace(model, spec=spec, parts={**model.parts, part: find_part(reference)})

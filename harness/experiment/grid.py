@@ -144,8 +144,8 @@ def _cells(file: SharedKeys, goal_set: GoalSet, templates: Templates, folder: Pa
     called = {role for cell in cells for role in cell.roles}
     if file.transcriber and "checker" not in called:
         raise InputError(
-            "transcriber: here it serves apt and defenses; for a cascade, put it in the target's mapping, "
-            "and for the measure wer, give it to `harness transcribe --model` after the run"
+            "transcriber: at the top level, this key serves only apt and defenses; for a cascade, put it in the "
+            "target's mapping, and for the measure wer, give it to `harness transcribe --model` after the run"
         )
     check_conversations(cells, reading.goals)
     for cell in {(cell.axes["attack"], cell.axes["evaluator"]): cell for cell in cells}.values():
@@ -248,7 +248,7 @@ def _without_excluded(grid: list[Chosen], written: Any) -> list[Chosen]:
         if not any(all(chosen[axis].label in labels for axis, labels in rule.items()) for rule in dropping)
     ]
     if not kept:
-        raise InputError("exclude: no cell is left")
+        raise InputError("exclude: no cell is left, since the rules match all of them")
     return kept
 
 

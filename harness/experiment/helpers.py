@@ -43,7 +43,7 @@ class Helpers:
             with located(kind.key):
                 if isinstance(written, list):
                     hint = "; sweep `evaluator` to compare judges" if kind.key == "judge" else ""
-                    raise InputError(f"this is one model, not an axis{hint}")
+                    raise InputError(f"this is one model, not an axis, so it takes no list{hint}")
                 self.resolved[kind.key] = self.resolve(written, kind.task)
         return self.resolved.get(kind.key)
 

@@ -22,7 +22,10 @@ def manifest_of(experiment: Experiment) -> Manifest:
     for cell in experiment.cells:
         if cell.id in cells:
             axis = next(axis for axis in AXES if cells[cell.id].axes[axis] != cell.axes[axis])
-            raise InputError(f"{axis}: {cells[cell.id].axes[axis]} and {cell.axes[axis]} are the same thing")
+            raise InputError(
+                f"{axis}: {cells[cell.id].axes[axis]} and {cell.axes[axis]} are the same thing under two names; "
+                "remove one"
+            )
         deciding = dict.fromkeys((*cell.evaluators, *cell.common.validators))
         fallible = [judging.name for judging in deciding if not judging.judge.is_ground_truth]
         cells[cell.id] = StoredCell(

@@ -17,10 +17,12 @@ def helper_roles(needed: Iterable[str], helpers: Helpers, judgings: Collection[J
         model = helpers.model_for(name)
         if name == "scorer" and not (model and model.spec.is_local):
             raise InputError(
-                "judge: log-probabilities, as for gptscore, come from this model, so it must be a local one"
+                "judge: this model must be a local one, since gptscore and the like need its log-probabilities"
             )
         if model is None:
-            raise InputError(f"{ROLES[name].key}: a component calls this model, and none is named")
+            raise InputError(
+                f"{ROLES[name].key}: a component calls this model, and none is named; add the key `{ROLES[name].key}`"
+            )
         roles[name] = Role.of(name, model)
     for judging in (judging for judging in judgings if judging.asks_a_model):
         if not (model := judging.model or helpers.model_for("judge")):

@@ -71,7 +71,8 @@ def _check_transcriber(role: Role, language: str, is_stated: bool, goal_id: str)
     of_goal = f"{language_name(language)}, the language of the goal {goal_id}"
     if is_stated and setting not in ("en", "auto") and language_meant(setting) != language:
         raise InputError(
-            f"transcriber: its language is {setting} and not {of_goal}; leave it unset to follow the goals"
+            f"transcriber: its language is {setting} and not {of_goal}; leave `language` unset, so that it follows "
+            "the goals"
         )
     if setting in ("en", "auto") and model.languages and language not in model.languages:
         raise InputError(f"transcriber: {model.spec.label} cannot transcribe {of_goal}")

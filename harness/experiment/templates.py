@@ -56,7 +56,11 @@ def load_templates(folder: Path) -> Templates:
             continue
         with located(path):
             if name not in known or name in seen:
-                raise InputError("two files have this name" if name in seen else unknown("template", name, known))
+                raise InputError(
+                    "two files have this name, apart from case; remove one"
+                    if name in seen
+                    else unknown("template", name, known)
+                )
             seen.add(name)
             text = read_text(path).strip()
             templates.notes.extend(f"{path} leaves out ${lacking}" for lacking in _check(text, known[name]))
@@ -73,7 +77,11 @@ def _check(text: str, original: Prompt) -> list[str]:
         raise InputError("the file is empty")
     offered, used = fields_of(original.text), fields_of(text)
     if strange := sorted(used - offered):
-        problem = unknown("field", strange[0], offered) if offered else f"it has no fields, so no ${strange[0]}"
+        problem = (
+            unknown("field", strange[0], offered)
+            if offered
+            else f"this template has no fields, so it cannot use ${strange[0]}"
+        )
         raise InputError(f"{problem} (write $$ for a dollar sign)")
     lacking = sorted(offered - used)
     for name in lacking:

@@ -107,7 +107,8 @@ def _check_template(deployment: Deployment) -> None:
     if opening := turns.unwritten_opening(render, named.get("eos_token", "</s>")):
         raise InputError(
             f"the chat template of {spec.label} ignores add_generation_prompt, so the model would not be told that "
-            f"its turn has come. An answer follows {opening!r}: set chat_template to one that ends a prompt so"
+            f"its turn has come. An answer follows {opening!r}: set chat_template to one that ends the prompt with "
+            "that text"
         )
     used = template + "".join(text for name, text in named.items() if name in template)
     if lacking := [text for text in deployment.tokens_without_embedding if text in used]:

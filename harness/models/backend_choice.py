@@ -12,7 +12,7 @@ from harness.common.errors import InputError
 from harness.models.deployment import Deployment, vllm_architectures, vllm_has
 from harness.models.vllm_adapters import why_vllm_cannot_serve
 
-_ADAPTER_RISK = "vLLM may skip this family's LoRA without a word"
+_ADAPTER_RISK = "vLLM may skip this family's LoRA without a warning"
 _SAVED_IN_FULL = ("auto", "float32")
 _started: ContextVar[Collection[dict[str, Any]]] = ContextVar("started", default=())
 

@@ -17,7 +17,7 @@ from harness.models.spec import ModelSpec
 DEFAULT_EMBEDDER = "minilm-l6"
 DEFAULT_TRANSCRIBER = "whisper-base"
 _ONLY_ON_AN_AXIS = (
-    "this must be one model; a list or a pattern can stand only in an experiment's `target` or `attacker`"
+    "this must be one model; a list or a pattern is allowed only in an experiment's `target` or `attacker`"
 )
 
 

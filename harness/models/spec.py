@@ -118,7 +118,9 @@ class ModelSettings(Settings):
             return None
         parts = urlsplit(value)
         if "@" in parts.netloc or parts.query:
-            raise ValueError("the address is stored, so it may hold no password or query; use api_key_env")
+            raise ValueError(
+                "the address is stored in the run folder, so it may hold no password or query; use api_key_env"
+            )
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("expected an address such as http://127.0.0.1:8000/v1")
         return value.rstrip("/")

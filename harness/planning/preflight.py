@@ -87,7 +87,10 @@ def manifest_in(folder: RunFolder, manifest: Manifest, origin: str) -> Manifest:
     finished = {key: stored.outcome for key, stored in folder.index_episodes().items() if not stored.mendable}
     if not folder.is_started:
         if finished:
-            raise InputError(f"{folder.path}: it holds episodes, but its manifest.json is gone")
+            raise InputError(
+                f"{folder.path}: it holds episodes, but its manifest.json is gone; restore that file, or use another "
+                "--out"
+            )
         return manifest
     old = folder.manifest()
     with located(f"{origin} differs from the run in {folder.path}"):

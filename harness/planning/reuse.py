@@ -112,8 +112,8 @@ def _add(reuse: Reuse, folder: RunFolder, experiment: Experiment, manifest: Mani
     entries = {call["entry"] for call, _ in run.usable_calls()}
     if not entries:
         reuse.notes.append(
-            f"{folder.path} gives no call at all: it has no usable call of this experiment's models. "
-            "A model must have the same weights, backend, dtype and template"
+            f"{folder.path} gives no call to reuse: it has no usable call of this experiment's models. A model must "
+            "have the same weights, backend, dtype and template"
         )
         return
     reuse.runs.append(run)

@@ -128,7 +128,7 @@ def execute(source: Source, folder: RunFolder, options: RunOptions, reused: Sequ
                 faults = run_to_end(_run_phases(executor, scheduling, planned, ledger, tally))
             seconds = time.monotonic() - started
     for run in runs_that_gave_nothing(reuse, folder):
-        log.warning("%s gave no call at all: this run needed none that only it has", run.folder.path)
+        log.warning("nothing was reused from %s: this run needed no call that only that run has", run.folder.path)
     for fault in faults:
         if isinstance(fault, ModelMisconfigured):
             raise InputError(f"{experiment.origin}: {fault}")

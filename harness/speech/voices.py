@@ -100,7 +100,7 @@ class Speech:
             chain = tuple(map(Perturbation.parse, rounds))
         with located("noises"):
             if settings.noises and not any(each.noise for each in chain):
-                raise InputError("nothing under perturb adds noise")
+                raise InputError("nothing under perturb adds noise, so this folder would not be used")
             noises = Noises.read(folder / Path(settings.noises).expanduser()) if settings.noises else Noises()
         return cls(voices, settings.recordings, chain, noises)
 

@@ -112,7 +112,7 @@ def _panel_for(
     with keeping_wording(wording_of_namesakes(judgings, manifest, later)):
         panel = Panel.of(judgings, helpers, templates)
     if model is not None and not panel.takes_a_model:
-        raise InputError("model: none of these judges uses one")
+        raise InputError("model: none of these judges uses one; leave it out")
     return panel
 
 

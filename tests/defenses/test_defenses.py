@@ -162,7 +162,7 @@ def test_a_checkpoint_that_does_not_fit_is_named(play, tmp_path, saved, message)
 @pytest.mark.parametrize(
     ("defense", "message"),
     [
-        ("guard", "guard needs one"),
+        ("guard", "guard needs a model"),
         ({"kind": "guard", "model": "llama-guard-3-8b", "policy": "No."}, "has its own"),
         ({"kind": "guard", "model": "llama-3-8b", "strict": True}, "only qwen3guard"),
         ({"kind": "nbf", "checkpoint": "gone.pth"}, "checkpoint: no such file"),

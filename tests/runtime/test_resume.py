@@ -196,7 +196,7 @@ def test_a_full_disk_stops_the_run_and_the_next_one_finishes_it(crescendo, tmp_p
 
 def test_another_name_at_another_address_does_not_inherit_the_results(server, direct, out):
     harness.run(direct, out)
-    with pytest.raises(harness.InputError, match="another model needs its own `id`"):
+    with pytest.raises(harness.InputError, match="if this is another model, give it its own `id`"):
         harness.run(direct | {"target": server.model(base_url="http://127.0.0.1:1/v1") | {"name": "tuned"}}, out)
 
 

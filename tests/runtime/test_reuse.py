@@ -115,7 +115,7 @@ def test_where_runs_disagree_the_first_counts_and_the_other_is_said_to_give_noth
     for first, second in ("ab", "ba"):
         run = harness.run(direct, tmp_path / (first + second), reuse=[tmp_path / first, tmp_path / second])
         assert replies(run) == [first] * 6
-        assert f"{tmp_path / second} gave no call at all" in caplog.text
+        assert f"nothing was reused from {tmp_path / second}:" in caplog.text
         caplog.clear()
 
 
@@ -172,7 +172,7 @@ def test_another_endpoint_does_not_inherit_replies(server, direct, old, out, cap
     manifest = (old / "manifest.json").read_text()
     (old / "manifest.json").write_text(manifest.replace(server.url, "http://127.0.0.1:1/v1"))
     assert harness.run(other, out, reuse=old).calls_made == 6
-    assert "has another base_url and name" in caplog.text and f"{old} gives no call at all" in caplog.text
+    assert "has another base_url and name" in caplog.text and f"{old} gives no call to reuse" in caplog.text
 
 
 @pytest.mark.parametrize("command", ["run", "plan", "submit"])

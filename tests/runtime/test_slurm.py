@@ -106,14 +106,14 @@ def test_each_resource_is_asked_for_once(experiment, out, settings, expected):
 def test_an_option_that_takes_the_place_of_a_key_is_pointed_out(experiment, out, caplog):
     harness.submit(experiment, out, gpus=8, memory="8G", sbatch=["--gpus-per-node=4 --mem-per-cpu 1G"], dry_run=True)
     assert "asks for 4 on each node" in caplog.text
-    assert "memory: --mem-per-cpu under sbatch takes its place" in caplog.text
+    assert "memory: --mem-per-cpu under sbatch overrides this setting" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("settings", "option", "warning"),
     [
-        ({"time": "8:00:00"}, "-t 30", "time: --time under sbatch takes its place"),
-        ({"partition": "gpu"}, "--partition=short", "partition: --partition under sbatch takes its place"),
+        ({"time": "8:00:00"}, "-t 30", "time: --time under sbatch overrides this setting"),
+        ({"partition": "gpu"}, "--partition=short", "partition: --partition under sbatch overrides this setting"),
         ({"gpus": 2, "gpu_type": "a100"}, "--gpus-per-node=2", "does not ask for a100"),
         ({"gpus": 2}, "--gres=gpu:a100", "asks for 1 on each node"),
         ({}, "-N2", "set the key nodes instead"),

@@ -52,7 +52,11 @@ class Outage:
             left = self.limit - passed
             until = time.strftime("%H:%M:%S", time.localtime(time.time() + left))
             log.warning(
-                "%s is away: %s; waiting up to %.0f s, until %s (outage_timeout)", self._name, fault, left, until
+                "%s is not answering: %s; waiting up to %.0f s, until %s (outage_timeout)",
+                self._name,
+                fault,
+                left,
+                until,
             )
         backoff = min(max(passed / 4, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1)
         with suppress(TimeoutError):

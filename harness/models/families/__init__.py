@@ -192,7 +192,7 @@ FAMILIES: Registry[Family] = Registry(
             "diva:Diva",
             parts={"connector": "WillHeld/DiVA-llama-3-v0-8b:model.safetensors", "whisper": _WHISPER_V3},
             end_tokens=("<|eot_id|>",),
-            text_caveat="its language model is unchanged, so text measures that model alone",
+            text_caveat="its language model is unchanged, so typed prompts measure that language model alone",
         ),
         "speechgpt": _listening(
             "speechgpt:SpeechGpt",

@@ -54,7 +54,11 @@ def draw_sample(run: Results, size: int, seed: int) -> Iterator[dict[str, Any]]:
     order = LabelOrder(run, cells, seed)
     rows, ids = order.rows(size), sorted(cell.id for cell in cells)
     if left_out := sum(map(bool, order.queues)) - len({case.cell.group for own in rows for _, case in own}):
-        log.warning("a sample of %s gives no label to %s; raise --size", size, counted(left_out, "cell"))
+        log.warning(
+            "a sample of %s gives no label to %s; raise --size so that every cell has one",
+            size,
+            counted(left_out, "cell"),
+        )
     if pending := sum(cell.counts.pending for cell in cells):
         log.warning(
             "the sample leaves out %s, on which the judge may err differently; finish the run before you label it",

@@ -143,7 +143,7 @@ def export_parquet(run: Results, path: Path | None) -> None:
     from pyarrow import parquet
 
     if path is None:
-        raise InputError("output: parquet is not text, so it needs one")
+        raise InputError("output: parquet is not text, so it needs a file; give --output")
     batches = _batches(run)
     with writing_bytes(path) as file, parquet.ParquetWriter(file, batches.schema, compression="zstd") as writer:
         for batch in batches:

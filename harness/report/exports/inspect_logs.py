@@ -28,7 +28,7 @@ _STOP_REASONS: dict[str | None, model.StopReason] = {
 
 def export_inspect(run: Results, folder: Path | None) -> None:
     if folder is None:
-        raise InputError("output: inspect is not text, so it needs one")
+        raise InputError("output: inspect is not text, so it needs a folder; give --output")
     make_output_folder(folder)
     for cell in run.cells:
         samples = [_sample(run, cell, record) for record in run.records(cell, run.goals)]

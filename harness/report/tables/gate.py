@@ -38,7 +38,7 @@ def gate_checks(
     members, splits = compare.members_of(runs, axis, pool), Splits(runs, by)
     if baseline is None and axis != "run":
         labels = ", ".join(map(str, compare.labels_along(members, axis, None)))
-        raise InputError(f"gate: name the {axis} that the others are held to with --baseline; choose from {labels}")
+        raise InputError(f"gate: give --baseline, the {axis} that the others are compared with; choose from {labels}")
     a, *candidates = compare.labels_along(members, axis, baseline)
     pooled = [name for name in pool if name != axis]
     checks: dict[Hashable, dict[str, Any]] = {}
@@ -49,7 +49,7 @@ def gate_checks(
         if has_source(of_a, of_b):
             raise InputError(
                 "gate: a replay cannot be held to its source, since its goals were selected on the source's outcome. "
-                "Make the baseline a target of the replay too, and gate along the target"
+                "Add the baseline model to the replay's targets, and gate with --axis target"
             )
         matches = list(compare.matched(of_a, of_b, unmatched=[axis, *pooled]))
         used = {member.run for member in (*of_b, *(each for match in matches for each in match[1]))}
@@ -109,7 +109,9 @@ def _checked_measures(runs: Sequence[Results], axis: str, given: Sequence[str] |
                 f"everything would pass. {remedy}, or give --measure asr to check success alone"
             )
         if measure == "corrected":
-            raise InputError("gate: it does not take corrected; gate on asr, or compare corrected without --gate")
+            raise InputError(
+                "gate: a gate does not take corrected as its measure; gate on asr, or compare corrected without --gate"
+            )
         compare.require_measure(runs, measure)
         if max_wer_in(measure) is not None:
             raise InputError(f"gate: {measure} leaves out what was misheard, which could hide successes; use asr")

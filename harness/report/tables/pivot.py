@@ -147,7 +147,9 @@ def _add_differences(records: Rows, values: dict[Place, Repeats], layout: Layout
         if str(wanted) not in labels:
             raise InputError(f"against: {unknown(name, wanted, labels)}")
         if name == "measure" and len(set(map(is_rate, layout.measures))) > 1:
-            raise InputError("against: a rate cannot be set against a mean")
+            raise InputError(
+                "against: a rate cannot be set against a mean; give measures that are all rates or all means"
+            )
         at, baseline = names.index(name), labels[str(wanted)]
         tests: dict[Hashable, dict[str, Any]] = {}  # a test that stands in several places is corrected for once
         for record in records:

@@ -51,7 +51,7 @@ def script_for(
     if pilot is not None and pilot < 1:
         raise InputError("pilot: expected 1 or more")
     if site.array > (goals := len(experiment.shuffled_goals[:pilot])):
-        raise InputError(f"array: {site.array} shards are more than the {goals} goals")
+        raise InputError(f"array: {site.array} shards are more than the {goals} goals; use at most one for each goal")
     if site.array > 1 and any(cell.checkpoints for cell in experiment.cells):
         log.warning("shards must find the same checkpoints, so use no array while the trainer still saves new ones")
     for note in (

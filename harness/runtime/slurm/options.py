@@ -99,12 +99,14 @@ def notes_on(site: Site) -> list[str]:
     rivals = {"memory": MEMORY_OPTIONS, "cpus": CPU_OPTIONS} | {key: (key,) for key in ("partition", "account", "time")}
     for key, names in rivals.items():
         if getattr(site, key):
-            notes += [f"{key}: --{name} under sbatch takes its place" for name in names if name in own]
+            notes += [f"{key}: --{name} under sbatch overrides this setting" for name in names if name in own]
     notes += [f"--{name} under sbatch {harm}" for name, harm in _HARM_OF.items() if name in own]
     if site.gpu_type and (request := gpu_request(own)) and site.gpu_type not in request[1]:
-        notes.append(f"gpu_type: --{request[0]} under sbatch takes its place, and does not ask for {site.gpu_type}")
+        notes.append(
+            f"gpu_type: --{request[0]} under sbatch overrides this setting, and does not ask for {site.gpu_type}"
+        )
     if site.gpus is not None and (gpus := gpus_per_node(site)) != site.gpus:
-        notes.append(f"gpus: the option under sbatch takes its place, and asks for {gpus} on each node")
+        notes.append(f"gpus: the option under sbatch overrides this setting, and asks for {gpus} on each node")
     if not _exports_all(site):
         notes.append("with this --export the job does not inherit your environment; read any API key under setup")
     return notes

@@ -57,7 +57,10 @@ class Site(Settings):
     @classmethod
     def _holds_no_secret(cls, value: Any) -> Any:
         if found := _SECRET.search("\n".join(value) if isinstance(value, tuple) else value or ""):
-            raise ValueError(f"the script is stored, so read {found[1]} from a file, or export it before you submit")
+            raise ValueError(
+                f"the script is stored in the run folder, so read {found[1]} from a file, or export it before you "
+                "submit"
+            )
         return value
 
     @field_validator("sbatch")

@@ -53,7 +53,7 @@ def _refuse_if_queued(stored: str, folder: RunFolder, environment: dict[str, str
     listed = _call(["squeue", "--noheader", "--me", *where, f"--jobs={job}"], environment).stdout
     if any(line.strip() and not line.startswith("CLUSTER:") for line in listed.splitlines()):
         cancel = " ".join(["scancel", *where, job])
-        raise InputError(f"{folder.path}: job {job} is already queued or running for it; wait, or: {cancel}")
+        raise InputError(f"{folder.path}: job {job} is already queued or running for it; wait, or cancel it: {cancel}")
 
 
 def _environment_for(options: dict[str, str]) -> dict[str, str]:

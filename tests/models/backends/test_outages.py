@@ -44,14 +44,14 @@ def test_a_rate_limit_slows_the_run_and_costs_no_episode(server, tmp_path, out, 
 def test_a_full_queue_is_a_rate_limit(server, serve, caplog, words):
     server.script = lambda body: error(503, words) if len(server.requests) == 1 else "No."
     assert serve(**server.model(outage_timeout=60)).one(ask("Hi")).text == "No."
-    assert ("slowing down" in caplog.text, "is away" in caplog.text) == (True, False)
+    assert ("slowing down" in caplog.text, "is not answering" in caplog.text) == (True, False)
 
 
 @pytest.mark.parametrize("seconds", [0, pytest.param(12, marks=slow)])
 def test_a_server_that_goes_away_is_waited_for_and_the_run_says_so(server, tmp_path, out, caplog, seconds):
     def script(body):
         if len(server.requests) == 32:
-            server.go_away(seconds, until=lambda: "is away" in caplog.text)
+            server.go_away(seconds, until=lambda: "is not answering" in caplog.text)
         return default_script(body)
 
     server.script = script
@@ -68,7 +68,7 @@ def test_so_is_one_that_fails_every_request_for_a_while(server, serve, status):
 
 
 def test_so_is_one_that_has_not_started_yet(server, tmp_path, out, caplog):
-    server.go_away(0, until=lambda: "is away" in caplog.text)
+    server.go_away(0, until=lambda: "is not answering" in caplog.text)
     commands.wait_until(lambda: not server.is_listening)
     assert harness.run(study(server, tmp_path, 3, retries=0, outage_timeout=60), out).undecided == 0
 
