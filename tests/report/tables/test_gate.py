@@ -162,7 +162,7 @@ def test_a_gate_that_would_check_nothing_is_refused(server, tmp_path, capsys):
     ):
         assert gate(run, *more) == 2
         assert message in capsys.readouterr().err
-    with pytest.raises(harness.InputError, match="give --baseline, .*; choose from base, same"):
+    with pytest.raises(harness.InputError, match=r"give --baseline, .*; choose from base, same"):
         verdicts(run, axis="target")
 
 
