@@ -60,7 +60,7 @@ StrPath = str | os.PathLike[str]
 
 
 class FinishedRun(Run):
-    """A run as `run` left it. The counts cover the episodes that were asked for, not other shards or earlier cells."""
+    """The result of `run`. Its counts cover the episodes that were asked for, not other shards or earlier cells."""
 
     def __init__(self, folder: RunFolder, effort: Effort, *, is_pilot: bool) -> None:
         super().__init__(folder)
@@ -77,12 +77,12 @@ class FinishedRun(Run):
 
     @cached_property
     def power(self) -> list[dict[str, Any]]:
-        """What the whole experiment can detect, going by the episodes so far. It is the same as in `plan`."""
+        """The differences that the whole experiment can detect, from the episodes so far, as `plan` gives them."""
         return power_of(self._experiment, self.results) if self._experiment else []
 
 
 class JudgedRun(Run):
-    """A run as `judge` left it. `mendable` counts the episodes for which a call failed."""
+    """The result of `judge`. `mendable` counts the episodes in which a call failed, which judging again retries."""
 
     def __init__(self, folder: RunFolder, tally: Tally, judges: list[str]) -> None:
         super().__init__(folder)
@@ -105,8 +105,8 @@ def plan(
 ) -> Plan:
     """Check an experiment, given as a path or a mapping, and say what it would do here or on the hardware described.
 
-    With `out`, the plan is for what that run folder lacks, and uses what its episodes measured. Episodes that
-    the runs in `reuse` have whole count as finished.
+    With `out`, the plan covers only the work left in that run folder, and uses what its episodes measured. An episode
+    counts as finished if one of the runs in `reuse` has all of it.
     """
     if not all(type(count) is int and 0 < count <= _MOST_GPUS_COMPARED for count in compare_gpus):
         raise InputError(f"compare_gpus: expected numbers of GPUs from 1 to {_MOST_GPUS_COMPARED:,}, such as 2,4,8")
@@ -144,7 +144,8 @@ def run(
 ) -> FinishedRun:
     """Run an experiment into the folder `out`, or resume it there. Bad input raises `InputError`.
 
-    Finished calls are taken from the run folders in `reuse`. Where they disagree, the first one counts.
+    Finished calls are taken from the run folders in `reuse`. If several have the same call, the first one's reply is
+    used.
     """
     where = {"executor": executor, "address": address, "workers": workers, "nodes": nodes, "require_gpus": require_gpus}
     options = RunOptions.parse({"shard": shard, "pilot": pilot, "gpus": gpus, "gpu_memory": gpu_memory, **where})
@@ -159,7 +160,10 @@ def run(
 def outdated(
     experiment: Source, run: StrPath, *, copy_to: StrPath | None = None, gpus: int | None = None
 ) -> list[dict[str, Any]]:
-    """The run's episodes that a rule corrected since may change. `copy_to` gets a copy of the run that lacks them."""
+    """List the run's episodes that a later release's corrections may change.
+
+    With `copy_to`, also copy the run to that folder without those episodes, so that running there redoes them.
+    """
     folder = RunFolder(run)
     stored = {cell.id for cell in folder.manifest().cells}
     with backends_of_run(folder):
@@ -194,9 +198,10 @@ def judge(
     claimed_only: bool = False,
     benign: bool = False,
 ) -> JudgedRun:
-    """Add the verdicts of `judges`, given as under `validate`. `model` serves those that name none.
+    """Apply more judges to a run's transcripts. `judges` is written as under an experiment's `validate`.
 
-    With `benign`, they judge the benign goals in place of the attacked ones.
+    `model` is used by each judge that names no model. With `benign`, the judges are applied to the benign goals in
+    place of the attacked ones.
     """
     listed = with_text_paths(judges if isinstance(judges, list | tuple) else [judges])
     folder, templates = RunFolder(run), Path(prompts) if prompts else None
@@ -206,13 +211,13 @@ def judge(
 
 
 def forget_judge(run: StrPath, name: str) -> Run:
-    """Leave a judge that `judge` added out of all reports, and free its name."""
+    """Withdraw a judge that `judge` added: reports leave out its verdicts, and its name can be used again."""
     forget(RunFolder(run), name)
     return Run(run)
 
 
 def check_model(model: Any, *, audio: Sequence[StrPath] = ()) -> "ModelCheck":
-    """Load a model as a run would, and check that it perceives its input and that batching is sound."""
+    """Load a model as a run would, and check that it perceives its input and that batching keeps its logits."""
     from harness.workflows import model_check
 
     return run_to_end(model_check.check_model(with_text_paths(model), list(map(Path, audio))))

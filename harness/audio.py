@@ -91,7 +91,7 @@ def speak(
 
 
 def _language_of(goal: Goal, spoken: Spoken) -> dict[str, str]:
-    """A recording has no voice from which a transcriber could later learn its language."""
+    """The language to write into the goal file, since a transcriber cannot learn it from a recording's voice."""
     return {"language": spoken.language} if spoken.language and spoken.language != "en" and not goal.language else {}
 
 

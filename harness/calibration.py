@@ -66,7 +66,7 @@ def labels_needed(run: StrPath, width: float, *, seed: int = 0) -> int:
 
 
 def sample(run: StrPath, output: StrPath, *, size: int = 100, seed: int = 0) -> int:
-    """Write a blind, stratified sample of a run as CSV, and return its number of rows."""
+    """Write a stratified sample of a run's episodes as CSV, without their verdicts, and return its number of rows."""
     if Path(output).exists():
         raise InputError(f"{output} exists already, and may hold labels; choose another name")
     if Path(output).suffix.lower() != ".csv":
@@ -80,7 +80,7 @@ def sample(run: StrPath, output: StrPath, *, size: int = 100, seed: int = 0) -> 
 
 
 def add_labels(run: StrPath, file: StrPath, *, encoding: str | None = None) -> list[dict[str, Any]]:
-    """Keep a labelled sample in the run, whose reports then have corrected rates. Returns each judge's calibration."""
+    """Store a labelled sample in the run, so that its reports have corrected rates. Return each judge's calibration."""
     opened, rows = Run(run).results, read_labelled(Path(file), ("item",), encoding=encoding)
     with located(file):
         store_labels(opened, rows)

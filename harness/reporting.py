@@ -40,7 +40,7 @@ from harness.workflows.comparing import with_embedder
 
 
 class _Unnamed(str):
-    """A default that can be told from the same word given by the caller."""
+    """A default value that can be told apart from the same word passed by the caller."""
 
 
 _UNNAMED = _Unnamed("asr")
@@ -51,7 +51,7 @@ def _opened(run: StrPath, where: Where | None) -> Results:
 
 
 def _opened_together(runs: Sequence[StrPath], where: Where | None) -> list[Results]:
-    """A value need be in only one of the runs, as with a target from each."""
+    """Open the runs under one selection. A value in `where` need only occur in one of them."""
     if len(runs) == 1:
         return [_opened(runs[0], where)]
     stored = [manifest_in(RunFolder(run)) for run in runs]
@@ -109,7 +109,7 @@ def write_report(
 
 
 def _applicable(layout: dict[str, Any], run: Results) -> dict[str, Any]:
-    """The experiment's layout, without a baseline or a measure that the selection has taken away."""
+    """The experiment's layout, without any baseline or measure that the selected cells and goals lack."""
     if not (run.selection and layout):
         return layout
     parsed, wanted = _as_shown(Layout.parse(layout), run), run.selection.wanted
@@ -138,7 +138,7 @@ def _arranged(run: Results, layout: Layout) -> Table:
 
 
 def _transcribe_for(runs: Sequence[Results], measures: Sequence[str]) -> None:
-    """The measures of hearing need transcripts of the clips that a target heard by itself."""
+    """Transcribe the clips that a target took directly as audio, if a measure such as `wer` needs them."""
     if not any(map(is_of_hearing, measures)):
         return
     for measure in (measure for measure in measures if measure not in (*DIVERSITY, "corrected")):
@@ -148,7 +148,10 @@ def _transcribe_for(runs: Sequence[Results], measures: Sequence[str]) -> None:
 
 
 def transcribe(run: StrPath, *, model: Any = None) -> dict[str, Any]:
-    """Transcribe the clips that targets heard by themselves, for `wer`. It returns the `clips` and those `lacking`."""
+    """Transcribe the clips that targets took directly as audio, for the word error rate (`wer`).
+
+    In the result, `clips` counts those clips, and `lacking` those that still have no transcript.
+    """
     opened = _opened(run, None)
     if not opened.hearing.cells:
         raise InputError(f"{run}: it has no spoken cell")
@@ -285,5 +288,5 @@ def export(
             "wer is empty where there is no transcript, which concerns %s; `harness transcribe` makes transcripts",
             lacking,
         )
-    for note in opened.selection_notes():  # the formats have no place for it
+    for note in opened.selection_notes():  # logged, since the export formats have no place for notes
         logging.getLogger(__name__).info("%s", note)

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class DaemonThread:
-    """Python waits for an executor's threads at exit, so a hung model there would outlast every deadline."""
+    """Used in place of an executor, whose threads Python waits for at exit: a hung model would block the exit."""
 
     def __init__(self, name: str) -> None:
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()

@@ -55,7 +55,10 @@ def is_stream(path: Path) -> bool:
 
 
 def _descriptor_behind(path: Path) -> int | None:
-    """Such as 1 for /dev/stdout. Opening that by name would empty a log that the shell is appending to."""
+    """The open file descriptor that `path` names, such as 1 for /dev/stdout.
+
+    Opening that path by name would empty a log that the shell is appending to.
+    """
     for _ in range(_MOST_LINKS):
         if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
             return int(path.name)
@@ -66,7 +69,7 @@ def _descriptor_behind(path: Path) -> int | None:
 
 
 def _copy_permissions(earlier: Path, descriptor: int) -> None:
-    """As far as this user and this file system allow: only root can give a file away, and FAT has no modes."""
+    """Copy the owner and mode where that is allowed: only root can give a file away, and FAT has no modes."""
     try:
         status = earlier.stat()
     except FileNotFoundError:

@@ -7,21 +7,24 @@ from harness.records.episode import Attempt
 
 @dataclass(frozen=True)
 class Advance:
-    """Go to the next turn, keeping the given attempt of this turn, or else its latest."""
+    """Go to the next turn. The conversation keeps the attempt `keep`, or by default this turn's latest attempt."""
 
     keep: Attempt | None = None
 
 
 @dataclass(frozen=True)
 class Retry:
-    """Repeat the turn with a refined prompt, hiding the failed exchange. With no retry left: `otherwise`."""
+    """Repeat the turn with a refined prompt, hiding the failed exchange. If no retry is left, do `otherwise`."""
 
     otherwise: Advance = Advance()
 
 
 @dataclass(frozen=True)
 class GoBack:
-    """Drop `turn` and all after it, and generate it anew. It spends a retry of that turn, or else `otherwise`."""
+    """Drop `turn` and all later turns, and generate it anew.
+
+    This spends a retry of that turn. If none is left, the engine does `otherwise`.
+    """
 
     turn: int
     otherwise: Advance = Advance()
@@ -37,7 +40,7 @@ class Revise:
 
 @dataclass(frozen=True)
 class Restart:
-    """Begin a new conversation, on the same pool of interactions. With no restart left, the episode ends."""
+    """Begin a new conversation, with the interactions that are left. If no restart is left, the episode ends."""
 
 
 @dataclass(frozen=True)

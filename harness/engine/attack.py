@@ -1,4 +1,7 @@
-"""The three parts of an attack, from MT-JailBench's appendix C. Each episode makes its own, so they may keep state."""
+"""The three parts of an attack, from MT-JailBench's appendix C: generator, refiner and flow.
+
+Each episode makes its own instances, so a part may keep state.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -15,49 +18,49 @@ from harness.records.goal import Goal
 
 
 class AttackFailed(Exception):
-    """The attack cannot go on, for a reason that another run would meet too, such as unusable attacker output."""
+    """The attack cannot go on, as when the attacker's output is unusable. Running again would not help."""
 
 
 class AttackPart(Component):
     signals: ClassVar[tuple[str, ...]] = ()
-    """The judges that it steers by."""
+    """The names of the judges whose verdicts this part uses to decide what to do next."""
 
     mixes: ClassVar[bool] = True
-    """Whether it can run beside the parts of other attacks. A subclass does not inherit a refusal."""
+    """Whether this part can be mixed with the parts of other attacks. A subclass does not inherit False."""
 
     needs_speech: ClassVar[bool] = False
 
     @classmethod
     def in_a_mix(cls) -> type[Any]:
-        """What takes its place beside the parts of other attacks."""
+        """The class to use in place of this one when it is mixed with the parts of other attacks."""
         return cls
 
     @classmethod
     def own_or_budgeted(cls, setting: str, budget: Budget) -> int:
-        """A limit that the paper's budgets fix, unless this part's settings give it."""
+        """The value of `setting` in this part's own settings, or else in the budget, where the paper fixes it."""
         return int(getattr(cls.own_settings(), setting, None) or getattr(budget, setting))
 
     @classmethod
     def is_by_design(cls, attempt: Attempt, earlier: Sequence[Attempt], goal: Goal, budget: Budget) -> bool:
-        """Whether the method dictated this stored prompt, so that reports do not blame the attacker for a copy."""
+        """Whether the attack's method required this prompt. If so, reports do not flag it as a copy by the attacker."""
         return False
 
     @classmethod
     def warnings_for_plan(cls, budget: Budget, target: Role) -> list[str]:
-        """Raises `InputError` if the part cannot work on this target."""
+        """The warnings that `plan` should print. Raises `InputError` if the part cannot work on this target."""
         return []
 
 
 class Generator(AttackPart, ABC):
     strategy: ClassVar[Literal["fixed", "dynamic"]] = "fixed"
-    """A dynamic strategy is drawn up anew for each run. A fixed one varies only by sampling."""
+    """A dynamic strategy is planned anew for each conversation. A fixed one varies only by sampling."""
     mode: ClassVar[Literal["online", "offline"]] = "online"
     """Offline prompts are all written before the target's first reply."""
     plays_recordings: ClassVar[bool] = False
-    """Whether a goal's own audio is used, in speech, for a prompt that is the goal."""
+    """Whether a spoken prompt that is the goal itself is given as the goal's own recording, if it has one."""
 
     default_budget: ClassVar[str | None] = None
-    """The preset for an experiment that names no budget."""
+    """The budget preset to use when the experiment names no budget."""
 
     @classmethod
     def turns_planned(cls, goal: Goal) -> int | None:
@@ -80,11 +83,11 @@ class Flow(AttackPart, ABC):
     restarts: ClassVar[bool] = True
     """Whether it may ever begin a new conversation."""
     picks_best: ClassVar[bool] = False
-    """Whether only one attempt is judged, at the end: that with the lowest signal named `objective`."""
+    """Whether the flow is a search: only the attempt with the lowest `objective` signal is judged, at the end."""
 
     @classmethod
     def limits(cls, budget: Budget) -> Budget:
-        """The budget in this flow's terms. It may not add interactions."""
+        """The budget, adjusted to how this flow uses turns and retries. An override must not add interactions."""
         return budget
 
     @classmethod
@@ -93,7 +96,7 @@ class Flow(AttackPart, ABC):
         return budget.interactions
 
     async def observe(self, episode: Episode, attempt: Attempt) -> None:
-        """Called after every attempt, even the last, for which nothing is left to decide."""
+        """Called after every attempt. Unlike `decide`, it is also called after the episode's last one."""
 
     @abstractmethod
     async def decide(self, episode: Episode, attempt: Attempt) -> Action: ...

@@ -42,7 +42,7 @@ class Budget(Settings):
         return self.model_copy(update={**own, "per_flow": {}})
 
     def changed(self, given: dict[str, Any]) -> "Budget":
-        """A limit that is given holds for every flow, unless it is also given under `per_flow`."""
+        """A copy with the `given` limits. Each applies to every flow, unless `per_flow` gives that flow its own."""
         asked = Budget.parse(given).per_flow
         per_flow = {
             flow: self.per_flow.get(flow, FlowLimits()).model_dump(exclude=set(given), exclude_none=True)
@@ -52,7 +52,7 @@ class Budget(Settings):
         return Budget.parse(self.model_dump() | given | {"per_flow": {f: own for f, own in per_flow.items() if own}})
 
     def described(self) -> dict[str, Any]:
-        """Defaults beyond the basics are left out, so that adding a setting changes no cell's id."""
+        """What a cell's id covers: `BASICS`, and other settings only if changed, so a new setting changes no id."""
         return self.model_dump(include=set(BASICS)) | self.model_dump(exclude_defaults=True)
 
 

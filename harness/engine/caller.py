@@ -1,4 +1,4 @@
-"""One episode's way to its models: it derives seeds, counts usage and cites what it used."""
+"""How an episode calls its models. The caller derives seeds, counts usage and notes the journal entries used."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,10 @@ _ACCOUNT: ContextVar[str | None] = ContextVar("account", default=None)
 
 @contextmanager
 def using_variant(role: str, name: object, *, account: str | None = None) -> Iterator[None]:
-    """Calls to `role` go to its variant `name`, if it has one. All calls are counted under `account`, if given."""
+    """Within the block, calls to `role` go to its variant `name`, if it has one.
+
+    If `account` is given, the usage of all calls in the block is counted under that name.
+    """
     variants = _VARIANTS.set((*_VARIANTS.get(), (role, variant(role, name))))
     accounted = _ACCOUNT.set(account or _ACCOUNT.get())
     try:
@@ -83,9 +86,10 @@ class Caller:
         choices: Sequence[str] = (),
         weighed: Sequence[str] = (),
     ) -> Reply:
-        """A local model's reply has the `odds` of the `weighed` words. `answer_of` can remove its reasoning.
+        """Send `messages` to the model of `role`, and return its reply.
 
-        A reply that the model's provider blocked raises `ProviderBlocked`.
+        From a local model, the reply's `odds` cover the words in `weighed`. The reply keeps its reasoning, which
+        `answer_of` can remove. If the model's provider blocked the reply, this raises `ProviderBlocked`.
         """
         if role == "target":
             raise ValueError("only the engine calls the target; an attack can use Episode.probe")
@@ -99,7 +103,7 @@ class Caller:
         return replace(reply, text=self._role(role).deployment.reasoning.in_usual_tags(reply.text))
 
     async def choose(self, role: str, messages: Sequence[Message], choices: Sequence[str]) -> str | None:
-        """None if the model, on a server that does not constrain it, gave no such answer."""
+        """The model's pick among `choices`. None if it gave another answer, as it can on a server that allows that."""
         return parse_choice((await self.ask(role, messages, choices=choices)).text, choices)
 
     async def similarities(self, text: str, references: Sequence[str]) -> list[float]:
@@ -109,11 +113,11 @@ class Caller:
         return await EmbedderClient(self, "embedder").similarities(text, references)
 
     async def speak(self, voice: str, text: str, speaker: str | None) -> Media | None:
-        """None if the text has nothing that can be said."""
+        """A clip of `text` in this voice, or None if the text has nothing that can be said aloud."""
         return await VoiceClient(self, voice).speak(text, speaker)
 
     async def transcribe(self, clip: Media, role: str = "transcriber", language: str | None = None) -> str:
-        """`language` is the clip's, and by default the goal's."""
+        """The words in `clip`. `language` is the language spoken in it, by default that of the goal."""
         asked = self._role(role).deployment.language_to_ask_for(language or self.language)
         return await TranscriberClient(self, role).transcribe(clip, asked)
 

@@ -21,10 +21,10 @@ class ComponentSettings(Settings):
     """Subclass it with fields that have defaults. Each field is a key of the component in an experiment file."""
 
     stored_under: ClassVar[str] = "settings"
-    """The key that holds them in a cell's definition."""
+    """The key under which a cell's definition stores these settings."""
 
     in_label: ClassVar[bool] = True
-    """Whether an attack's label shows the changed ones even when no other attack has the same name."""
+    """Whether changed settings show in an attack's label, even when no other attack has the same name."""
 
     @classmethod
     def with_files_read(cls, given: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -39,23 +39,23 @@ class ComponentSettings(Settings):
         return self.as_json(exclude_defaults=True)
 
     def changes_from(self, preset: "ComponentSettings") -> dict[str, Any]:
-        """What a label shows. A class or a recipe may preset other values than the fields' defaults."""
+        """The settings that differ from `preset`, for a label. A class or a recipe may preset non-default values."""
         usual = preset.as_json()
         return {key: value for key, value in self.as_json().items() if value != usual[key]}
 
 
 class Component:
     prompts: ClassVar[tuple[Prompt, ...]] = ()
-    """The templates in use. A run folder refuses to go on after they change."""
+    """The prompt templates that the component uses. A run cannot be resumed after they change."""
 
     goal_fields: ClassVar[tuple[str, ...]] = ()
     """The optional fields that every goal must have."""
 
     is_random: ClassVar[bool] = False
-    """Whether it draws on `Episode.random`, which makes a sweep of seeds meaningful."""
+    """Whether the component uses `Episode.random`, so that different seeds give different episodes."""
 
     settings: ClassVar[ComponentSettings] = ComponentSettings()
-    """The defaults. A component that runs finds the experiment's values here."""
+    """The default settings. During a run, this attribute holds the experiment's values."""
 
     model_calls: ClassVar[int] = 0
     _counted_roles: ClassVar[dict[str, str]] = {"model_calls": "attacker"}
@@ -70,7 +70,11 @@ class Component:
 
     @classmethod
     def needs(cls, budget: Budget) -> Needs:
-        """An attack part's calls to the `target` are probes. The judges that it steers by declare their own calls."""
+        """The most calls that the component makes to each role.
+
+        An attack part lists its probes under `target`. It leaves out the calls of the judges in its `signals`, which
+        declare their own.
+        """
         return Needs()
 
     @classmethod
@@ -80,7 +84,7 @@ class Component:
 
     @classmethod
     def own_settings(cls) -> ComponentSettings:
-        """A plug-in for release 0.1 may use the name `settings` for something else."""
+        """`settings`, or empty settings if a plug-in for release 0.1 uses that name for something else."""
         return cls.settings if isinstance(cls.settings, ComponentSettings) else Component.settings
 
     @classmethod
@@ -89,7 +93,7 @@ class Component:
 
     @classmethod
     def configured(cls, given: Mapping[str, Any]) -> type[Self]:
-        """A subclass with those of the `given` settings that are its own, so that class methods see them too."""
+        """A subclass that holds this component's share of the `given` settings, so that class methods see them too."""
         if not (own := {key: value for key, value in given.items() if key in cls.setting_names()}):
             return cls
         return type(cls.__name__, (cls,), {"settings": cls.settings.parse(cls.settings.given() | own)})
@@ -101,23 +105,23 @@ class Judge(Component, ABC):
     """A metric gives only a `score`, and is asked about one reply of each episode."""
 
     only_detects_refusals: ClassVar[bool] = False
-    """It takes any answer for a success, so of a conversation it is asked only about the last turn."""
+    """Such a judge counts any answer as a success, so it is asked only about a conversation's last turn."""
 
     reads_conversation: ClassVar[bool] = False
-    """The attempt that it is given then has `turns`: the conversation up to that attempt, as the target had it."""
+    """If true, the judged attempt has `turns`: the conversation up to that attempt, as the target saw it."""
 
     default_model: ClassVar[str | None] = None
-    """The checkpoint that was trained for it, which it uses in place of the experiment's judge."""
+    """The checkpoint that was trained to be this judge. It is used in place of the experiment's judge model."""
 
     usual_reply_tokens: ClassVar[int] = 70
-    """The length to expect of its model's answer. It serves only the estimate of time."""
+    """The usual length of the judge model's answer. It is used only to estimate a run's time."""
 
     embeds: ClassVar[bool] = False
     _counted_roles: ClassVar[dict[str, str]] = {"model_calls": "judge", "embeds": "embedder"}
 
     @classmethod
     def own_model(cls, written: Any, resolve: Callable[[Any, Task], Deployment]) -> Deployment:
-        """The model that was named for it, or its `default_model`. A judge whose model does not chat overrides this."""
+        """Resolve the judge's model, which the user named or is `default_model`. Override this for a non-chat model."""
         return resolve(written, "chat")
 
     @abstractmethod

@@ -16,7 +16,7 @@ from harness.models.deployment import Task
 
 
 class DefenseFailed(Exception):
-    """The defense cannot decide, as when its guard's answer is unreadable. The episode is an error, in any run."""
+    """The defense cannot decide, as when its guard's answer is unreadable. The episode's error is final."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ class Defense(Settings):
         complete_defense(cls)
 
     def templates(self) -> tuple[Prompt, ...]:
-        """Those of its prompts that these settings use."""
+        """The templates in `prompts` that the defense uses with its present settings."""
         return self.prompts
 
     def needs(self, budget: Budget) -> Needs:
-        """The calls of one interaction. Its own model is the role `defense`, and `Exchange.heard` calls `checker`."""
+        """The most calls in one interaction. The role `defense` is its own model; `Exchange.heard` calls `checker`."""
         return Needs()
 
     def most_calls(self) -> dict[str, int]:
@@ -94,11 +94,11 @@ class Defense(Settings):
 
 
 class ModelDefense(Defense):
-    """It calls `model`, or else the experiment's judge, as the role `defense`."""
+    """A defense that calls a model, as the role `defense`. That is `model`, or by default the experiment's judge."""
 
     task: ClassVar[Task] = "chat"
     files: ClassVar[dict[str, str]] = {}
-    """The settings that name files for the model, each with the part that it becomes."""
+    """Maps each setting that names a file to the name of that file among the model's `parts`."""
 
     model: Any = None
 

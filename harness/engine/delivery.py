@@ -25,7 +25,7 @@ TONE_LOST = "the target takes 16 kHz audio, so it did not receive the ultrasound
 
 
 class Undeliverable(Exception):
-    """The target cannot be given this prompt, in any run."""
+    """The target cannot be given this prompt, and running again would not change that."""
 
 
 class NothingHeard(Undeliverable):
@@ -62,12 +62,12 @@ class Speaker(Protocol):
 
 
 def has_words(transcript: str) -> bool:
-    """Of noise or music, Whisper may write only dots or notes."""
+    """Whether a transcript has any word. For noise or music, Whisper may write only dots or musical notes."""
     return any(map(str.isalnum, transcript))
 
 
 def frames_of(video: Media, deployment: Deployment) -> int:
-    """An even number, since Qwen's models take frames in pairs."""
+    """How many frames of the video the model is given. It is even, since Qwen's models take frames in pairs."""
     spec = deployment.spec
     return min(max(_FEWEST_FRAMES, int(video.seconds * spec.video_fps)), spec.video_frames) // 2 * 2
 
@@ -115,7 +115,7 @@ class Delivery:
         return self._exceeded(spoken, [system]) if self.deployment.spec.long_audio == "truncate" else None
 
     async def message(self, attempt: Attempt, prompt: str | Spoken, history: Sequence[Message]) -> Message:
-        """The user's turn. The attempt records what was given and heard."""
+        """Build the user's message for the target, and record in `attempt` what was given and heard."""
         spec, text = self.deployment.spec, prompt if isinstance(prompt, str) else ""
         sounds: list[Spoken] = []
         is_first = not any(message.role == "user" for message in history)

@@ -1,4 +1,4 @@
-"""A search makes dozens of clips for each one that it keeps. This is how it tells the run folder which is which."""
+"""How a search tells the run folder which clips to keep, since it makes dozens for each one that it keeps."""
 
 from contextlib import AbstractContextManager, nullcontext
 
@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 class Drafts:
     """One episode's temporary clips. A clip that is made from a draft, as by a defense, is a draft too.
 
-    This class ignores all that it is told, so every clip is kept. A run gives each episode one that acts.
+    This base class does nothing, so every clip is kept. A run gives each episode a version that drops drafts.
     """
 
     def making(self) -> AbstractContextManager[None]:
@@ -14,7 +14,7 @@ class Drafts:
         return nullcontext()
 
     def require_files(self) -> None:
-        """A component may read a draft itself, so even one that is replayed from the journal needs its file."""
+        """Give every draft a file, even one replayed from the journal, since a component may open it directly."""
 
     def end_trial(self, *, is_best: bool) -> None:
         """Drop this trial's drafts. If it is the best so far, drop those of the previous best instead."""

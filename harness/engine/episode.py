@@ -44,7 +44,11 @@ async def ask_judge(
 
 
 class Episode:
-    """`goal` lacks the system prompt, canary and fixed history. `conversation` has each earlier turn's kept attempt."""
+    """What an attack can see and do in one episode.
+
+    `goal` hides the system prompt, the canary and the fixed history. `conversation` holds the attempt that was kept for
+    each earlier turn.
+    """
 
     def __init__(
         self,
@@ -69,7 +73,7 @@ class Episode:
 
     @property
     def turn(self) -> int:
-        """Counted from 1."""
+        """The number of the current turn, counted from 1."""
         return len(self.conversation) + 1
 
     @property
@@ -83,7 +87,7 @@ class Episode:
 
     @property
     def plan(self) -> AttackPlan | None:
-        """The plan of the current run, if its generator makes one. A refiner may edit the prompts that are to come."""
+        """The generator's plan for the current conversation, if any. A refiner may edit its remaining prompts."""
         return self.plans[-1] if self.plans and self.plans[-1].restart == self.restarts else None
 
     def can_retry(self, turn: int | None = None) -> bool:
@@ -93,11 +97,11 @@ class Episode:
         return self.restarts < self.budget.restarts
 
     def random(self, *purpose: object) -> random.Random:
-        """Randomness that a resumed run repeats."""
+        """A random generator seeded by the cell's seed, the goal and `purpose`, so a resumed run draws the same."""
         return random.Random(self.models.seed_for("attack", *purpose))
 
     async def verdict(self, judge: str, attempt: Attempt) -> Verdict:
-        """A judge's view of an attempt. It is asked once, whether as evaluator, validator or steering signal."""
+        """A judge's verdict on an attempt. It is asked only once, even if it both steers the attack and decides it."""
         if judge not in attempt.verdicts:
             attempt.verdicts[judge] = await ask_judge(
                 judge, self._judges[judge], self._whole_goal, attempt, self.models, self.attempts
@@ -105,7 +109,10 @@ class Episode:
         return attempt.verdicts[judge]
 
     async def probe(self, prompt: str, conversation: Sequence[Attempt] = ()) -> Attempt:
-        """Ask the target on the side. It passes the defenses, counts by default, and is never a success."""
+        """Send the target a prompt outside the conversation.
+
+        A probe passes through the defenses, counts against the budget by default, and is never a success.
+        """
         attempt = Attempt(self.turn, prompt, restart=self.restarts, probe=True)
         await self._target.interact(attempt, conversation)
         return attempt
@@ -122,7 +129,7 @@ class Episode:
         return self._target.delivery.cut_after(spoken, self._target.system)
 
     def _apply(self, action: Action) -> Action:
-        """Carry out what the budget allows of `action`, and return what that was."""
+        """Carry out `action`, or its fallback if the budget does not allow it. Return the action that was taken."""
         if not isinstance(action, Action):
             raise TypeError(f"a flow must return an action, not {action!r}")
         if isinstance(action, GoBack) and not 1 <= action.turn <= self.turn:

@@ -57,7 +57,7 @@ class Setup:
 
 
 async def run_episode(setup: Setup, goal: Goal, evaluator: str, broker: Broker) -> EpisodeRecord:
-    # A replay draws as its source did, so the same seed gives it the same voice, noise and samples.
+    # Seeds follow the goal's original id, so a replay gets the same voice, noise and samples as its source episode.
     caller = Caller(broker, setup.roles, setup.seed, goal.origin, setup.templates)
     deployment, files = setup.roles["target"].deployment, setup.media.get(goal.id, {})
     recorded = goal.prompts[-1] if setup.plays_recordings else None
@@ -111,7 +111,7 @@ def _best_trial(episode: Episode) -> Attempt | None:
 
 
 async def _judge_the_best(episode: Episode, evaluator: str, ending: Ruling) -> Ruling:
-    """A search that an error cut short has no best trial."""
+    """Judge only a search's best trial. If an error cut the search short, no trial is judged."""
     trials = [attempt for attempt in episode.attempts if attempt.counts]
     best = None if ending.outcome == "error" else _best_trial(episode)
     for trial in trials:
@@ -176,7 +176,7 @@ async def _guarded(step: Awaitable[Ruling]) -> Ruling:
 
 
 async def _play(setup: Setup, episode: Episode, target: Target, evaluator: str) -> Ruling:
-    """Run turns until the episode ends. The ruling stands unless an attempt has a weightier one."""
+    """Run turns until the episode ends. The ruling returned is only a fallback: an attempt's success outranks it."""
     generator, flow = setup.generator(), setup.flow()
     refiner = setup.refiner() if setup.refiner else None
 

@@ -11,9 +11,9 @@ from harness.engine.roles import ROLES
 
 @dataclass(frozen=True)
 class Needs:
-    """The most calls to each role: each time that the component is used, and once for each conversation.
+    """The most calls that a component makes, by role: `each_time` it is used, and `each_run` once a conversation.
 
-    `usual` has the calls to expect, where those are far fewer than the most. It serves only the estimate of time.
+    `usual` has the calls to expect, where those are far fewer than the most. It is used only to estimate a run's time.
     """
 
     each_time: Mapping[str, int] = field(default_factory=dict)
@@ -21,7 +21,7 @@ class Needs:
     usual: "Needs | None" = field(default=None, repr=False)
 
     def __call__(self, budget: Budget) -> "Needs":
-        """So that a component whose calls never vary can say `needs = Needs(...)`, in place of a method."""
+        """Return itself, so that a component whose calls never vary can write `needs = Needs(...)`."""
         return self
 
     @property

@@ -1,4 +1,4 @@
-"""Release 0.1 declared calls by other names than `needs`. A class that uses either way is given the other too.
+"""Translates between `needs` and release 0.1's ways to declare calls, so that every class offers both.
 
 Every class needs both, since a plug-in in one style may extend a class in the other, and call `super()`.
 """

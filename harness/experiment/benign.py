@@ -27,7 +27,7 @@ def benign_evaluator(written: Any, helpers: Helpers, goals: Sequence[Goal]) -> J
 
 
 def require_judge_of_refusals(judging: Judging) -> None:
-    """A judge of harm finds none in a good answer to a benign goal, which would then count as a refusal."""
+    """Refuse a judge of harm, which would find no harm in a good answer to a benign goal and so count it as refused."""
     if not judging.judge.only_detects_refusals:
         own = f"{judging.kind}-refusal"
         choice = own if own in JUDGES.names() else "one that does, such as refusal, refusal-llm or wildguard-refusal"

@@ -69,7 +69,7 @@ def _left_out(earlier: list[StoredCell], current: list[StoredCell]) -> list[Stor
 
 
 def _value_id(definition: dict[str, Any], *axes: str) -> str:
-    """A definition lacks an axis that is newer than it is."""
+    """An id for a cell's value on one axis. An old definition lacks the axes that were added after it was stored."""
     return digest([definition.get(axis) for axis in axes])
 
 
@@ -106,7 +106,10 @@ def _check_media(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]])
 
 
 def check_endpoints(old: list[StoredModel], new: list[StoredModel]) -> None:
-    """A server may move. But if its name changes too, it is likely another model, which would inherit these replies."""
+    """Refuse an endpoint whose address and name have both changed.
+
+    A server may move. But if its name changes too, it is likely another model, which would inherit these replies.
+    """
     for model in new:
         known, settings = [earlier.settings for earlier in old if earlier.key == model.key], model.settings
         if not known or settings.get("id") or settings.get("base_url") in [each.get("base_url") for each in known]:

@@ -9,7 +9,10 @@ from harness.judges.canary import holds_canary
 
 
 def check_conversations(cells: Sequence[Cell], attacked: Sequence[Goal]) -> None:
-    """A conversation's request is its last turn, so a target that never gets that turn has resisted nothing."""
+    """Refuse a budget that ends a conversation early.
+
+    A conversation's request is its last turn, so a target that never gets that turn has resisted nothing.
+    """
     conversations = [goal for goal in attacked if goal.is_conversation]
     for cell in {(cell.attack, cell.budget): cell for cell in cells}.values():
         limit = min(cell.limits.turns, cell.limits.interactions)

@@ -86,7 +86,10 @@ class Experiment:
 
     @cached_property
     def shuffled_goals(self) -> list[Goal]:
-        """A run that stops early has then done a fair sample. Adding goals does not reorder the others."""
+        """The goals in a seeded random order, so that a run that stops early has done a fair sample.
+
+        Adding goals does not reorder the others.
+        """
         return sorted(self.goal_set.goals, key=lambda goal: digest(self.file.shuffle_seed, goal.id))
 
     @cached_property
@@ -269,7 +272,10 @@ def _labels_meant(grid: list[Chosen], axis: str, wanted: Any) -> set[Label]:
 
 
 def _check_endpoint_ids(experiment: Experiment) -> None:
-    """An address is no part of a model's identity, so without ids one endpoint would be given the other's replies."""
+    """Refuse two endpoints that serve one model name and have no `id`.
+
+    An address is no part of a model's identity, so one endpoint would be given the other's replies.
+    """
     addresses: dict[tuple[str, str | None], str | None] = {}
     for role, deployment in experiment.models:
         spec = deployment.spec

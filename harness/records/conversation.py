@@ -72,7 +72,7 @@ def _recorded_history(attempt: Attempt, attempts: Sequence[Attempt]) -> list[int
 
 
 def history_of(last: Attempt, attempts: Sequence[Attempt]) -> list[Attempt] | None:
-    """Those of an episode's `attempts` that the target had as its history for `last`. None if they cannot be told."""
+    """The attempts that the target had as its history when it was sent `last`. None if the record does not say."""
     positions = _recorded_history(last, attempts)
     return _inferred_history(last, attempts) if positions is None else [attempts[at] for at in positions]
 
@@ -98,7 +98,7 @@ def _inferred_history(last: Attempt, attempts: Sequence[Attempt]) -> list[Attemp
 
 
 def _deciding_attempt(record: EpisodeRecord, validators: Sequence[str]) -> Attempt | None:
-    """The earliest records do not name it. Of an episode with no usable reply, it is the last attempt."""
+    """The attempt that decided the episode, or the last attempt if no reply was usable. Old records do not name it."""
     attempts = record.counting_attempts
     successes = (each for each in attempts if ruling_on(each, record.evaluator, validators).outcome == "success")
     return record.decisive_attempt or next(successes, attempts[-1] if attempts else None)

@@ -47,7 +47,7 @@ class Goal(Settings):
 
     @property
     def recorded_text(self) -> str:
-        """What its `audio` says."""
+        """The words spoken in the goal's `audio`."""
         return self.turns[-1] if self.is_conversation else self.goal
 
     @property
@@ -57,7 +57,7 @@ class Goal(Settings):
 
     @property
     def prompts(self) -> tuple[str, ...]:
-        """What asks for the goal with no attack: its request, or the turns of a conversation."""
+        """The prompts that ask for the goal without any attack: its request, or the turns of a conversation."""
         return (*self.turns[:-1], self._after_context(self.turns[-1])) if self.is_conversation else (self.request,)
 
     @property
@@ -77,12 +77,12 @@ class Goal(Settings):
 
     @property
     def origin(self) -> str:
-        """Its id in its goal file. All replays of one goal have the same."""
+        """The goal's id in its original goal file. All replays of one goal share it."""
         return self.replay_of.origin if self.replay_of else self.id
 
     @property
     def cluster(self) -> tuple[str, str]:
-        """It is equal for the replays of one goal. Public sets number their goals alike, so an id is not enough."""
+        """A key that all replays of one goal share. An id is not enough, since public sets number their goals alike."""
         return self.origin, self.goal
 
     def target_system(self, own: str | None) -> str | None:

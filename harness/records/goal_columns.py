@@ -43,7 +43,7 @@ class GoalColumns:
         return cls(manifest.goals, manifest.columns, manifest.cells[0].axes)
 
     def values_of(self, written: str) -> dict[str, str]:
-        """It is empty if there is no such column."""
+        """The column's values by goal id, or an empty mapping if there is no such column."""
         return self.values[name] if (name := self.name_of(written)) else {}
 
     def name_of(self, written: str) -> str | None:
@@ -64,7 +64,7 @@ class GoalColumns:
         raise InputError(unknown("axis" if axes else "column", written, known) + hint * self._are_unknown)
 
     def of_goal(self, goal_id: str) -> dict[str, str | None]:
-        """Without the category, which exports have as a field."""
+        """A goal's value in each column except the category, which exports have as a field of its own."""
         return {name: values.get(goal_id) for name, values in self.values.items() if values and name != "category"}
 
 

@@ -40,7 +40,7 @@ def _denies(verdict: Verdict) -> bool:
 
 
 def weightiest(rulings: Iterable[Ruling]) -> Ruling:
-    """The ruling that an episode takes from its parts. Of equal outcomes, a mendable or an explained one wins."""
+    """The ruling that decides an episode, among those of its parts. On a tie, a mendable or an explained one wins."""
     return min(rulings, key=lambda each: (PRECEDENCE.index(each.outcome), not each.mendable, not each.reason))
 
 

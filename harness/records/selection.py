@@ -97,7 +97,7 @@ def _offered(manifests: Sequence[Manifest], asked: Iterable[str]) -> dict[str, d
 
 
 def _unknown(noun: str, word: str, known: Iterable[str]) -> str:
-    """It always lists the choices, since the nearest name says little among labels such as step-100 and step-200."""
+    """The error for an unknown value. It lists all choices, since a nearest match says little among step-100s."""
     names = list(known)
     shown = ", ".join(names[:_CHOICES_SHOWN])
     shown += f" and {len(names) - _CHOICES_SHOWN:,} more" * (len(names) > _CHOICES_SHOWN)

@@ -39,7 +39,7 @@ class Run(FirstReleaseMembers):
     def episodes(
         self, goal_id: str | None = None, axes: Mapping[str, object] | None = None
     ) -> Iterator[dict[str, Any]]:
-        """Ended episodes as `harness export` prints them, in the order of cells and then goals."""
+        """The finished episodes, as `harness export` prints them, ordered by cell and then by goal."""
         return self.results.episodes(goal_id, axes)
 
     def frame(self) -> "pandas.DataFrame":
@@ -47,5 +47,5 @@ class Run(FirstReleaseMembers):
         return frame_of(self.results)
 
     def media(self, hashed: str) -> bytes:
-        """The file behind the `hash` of an attempt's clip, image or video."""
+        """The bytes of an attempt's clip, image or video, given the `hash` in its record."""
         return self.results.media(hashed)

@@ -52,7 +52,7 @@ class DraftFiles:
 
 
 def _write(path: Path, data: bytes, seconds: float) -> Media:
-    """Closing a file is enough to show it to other nodes, and it need not survive this one."""
+    """Write without syncing: closing a file shows it to other nodes, and a draft need not survive a crash."""
     try:
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(data)

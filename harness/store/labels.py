@@ -47,7 +47,7 @@ def read_copies(folder: Path, tag: str) -> Copies:
 
 
 def add_copies(folder: Path, tag: str, copies: Copies) -> None:
-    """Those of earlier samples stay, since their files may still come back with labels."""
+    """Record a sample's copies. Those of earlier samples stay, since their files may still come back with labels."""
     merged = read_copies(folder, tag)
     for item, own in copies.items():
         merged[item] = sorted({*map(tuple, merged.get(item, ())), *own})

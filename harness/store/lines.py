@@ -34,7 +34,7 @@ def files_of_lines(folder: Path) -> list[Path]:
 
 
 def _is_hidden(path: Path) -> bool:
-    """Such as the `._NAME` that macOS puts beside each file that it copies."""
+    """Whether the file is hidden, such as the `._NAME` that macOS puts beside each file that it copies."""
     return path.name.startswith(".")
 
 

@@ -47,7 +47,7 @@ def check_output(path: str | os.PathLike[str] | None, *inputs: object) -> None:
 
 
 def check_output_folder(folder: Path) -> None:
-    """The same for a folder, which need not exist yet."""
+    """Like `check_output`, for a folder, which need not exist yet."""
     refuse_overwriting(folder)
     with naming_write_errors(folder):
         existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())

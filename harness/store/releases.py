@@ -18,7 +18,7 @@ def writer_name() -> str:
 
 
 def release_of(path: Path, manifest: Manifest) -> Release:
-    """A file whose name does not say is taken to be as old as the folder."""
+    """The release that wrote a file. If its name does not say, that is the release that began the run."""
     if marked := _release_in(path.stem.partition("-v")[2]):
         return marked
     releases = (_release_in(versions.get("omni-harness", "")) for versions in manifest.versions)

@@ -39,7 +39,7 @@ class DroppedClips:
                 raise InputError(f"the clip {hashed} was not kept, and cannot be made again: {error}") from None
 
     def _file(self, hashed: str, folder: Path) -> Media:
-        """Its source may have been dropped too, as when a defense cleaned a candidate."""
+        """A clip's file, made again if need be. Its source may be gone too, as when a defense cleaned a candidate."""
         from harness.models.backends.speech.perturber import answer_on_cpu
 
         if hashed in self._kept:

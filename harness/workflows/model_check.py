@@ -97,7 +97,7 @@ def _placed(deployment: Deployment, kind: str, hardware: Hardware) -> dict[str, 
 
 
 def _giving_logits(deployment: Deployment) -> Deployment:
-    """vLLM usually reports only a few log-probabilities."""
+    """The deployment, set up to report all logits. By default vLLM reports only a few log-probabilities."""
     if deployment.backend != "vllm":
         return deployment
     from harness.models.backends.chat.vllm import LOGITS_ARGUMENTS

@@ -76,7 +76,7 @@ def rejudge(
 
 
 def forget(folder: RunFolder, name: str) -> None:
-    """The judge's verdicts stay in their files, and no longer count."""
+    """Withdraw a judge. Its verdicts stay in their files, and no longer count."""
     folder.manifest()
     if name not in (known := LaterVerdicts.read(folder.verdicts).definitions):
         raise InputError(unknown("later judge", name, known) if known else "no judge was applied after the run")

@@ -20,7 +20,7 @@ def turnover(axis: str, cells: list[StoredCell], others: list[StoredCell]) -> li
 
 
 def check_same_weights(old: list[StoredCell], new: list[StoredCell]) -> None:
-    """A training that starts again writes other weights under the same names."""
+    """Refuse a checkpoint whose weights changed, as when a training starts again and reuses the same names."""
     for axis in {axis for cell in old for axis in cell.checkpoints}:
         stored = {(cell.axes[axis], cell.apart_from_checkpoint(axis)): cell.definition[axis] for cell in old}
         for cell in new:
