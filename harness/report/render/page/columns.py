@@ -140,7 +140,7 @@ def left_out_of_table(run: Results) -> str:
     cause = "it is slow to work out for so much speech" if words else "no prompt has both known words and a transcript"
     return (
         f"The table leaves out the word error rate of the spoken prompts, because {cause}. "
-        "To measure it, add --measures asr,wer,asr-heard to harness report."
+        "To measure it, add `--measures asr,wer,asr-heard` to `harness report`."
     )
 
 
