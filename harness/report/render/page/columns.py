@@ -157,14 +157,14 @@ def _of_hearing(run: Results) -> Iterator[Column]:
     meaning += "".join(f" Note: {note}." for note in sources_of_wer(run, run.cells))
     leaves_out = any(each["misheard"] or each["unchecked"] for each in heard)
     meaning += f" No episode's rate is above {DEFAULT_MAX_WER:.0%}, so all count as heard well." * (not leaves_out)
-    yield Column(WER, "word error rate (wer)", where_known(errors, _estimate), meaning)
+    yield Column(WER, "word\N{NO-BREAK SPACE}error rate", where_known(errors, _estimate), meaning)
     if leaves_out:
         meaning = (
             f"The ASR among the episodes with a word error rate of at most {DEFAULT_MAX_WER:.0%}. It leaves out those "
             "that were misheard, or unchecked because the rate is not known, so its cells may cover different goals."
         )
         entries = where_known(heard, lambda each: _estimate(each, left_out_text(dict(each))))
-        yield Column(ASR_HEARD, "ASR if heard well", entries, meaning)
+        yield Column(ASR_HEARD, "ASR\N{NO-BREAK SPACE}if heard\N{NO-BREAK SPACE}well", entries, meaning)
 
 
 def _of_benign_goals(rates: Rows, links: Links) -> Iterator[Column]:
