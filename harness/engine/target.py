@@ -26,6 +26,12 @@ def system_prompt(of_target: str | None, of_goal: str | None) -> str:
     return "\n\n".join(filter(None, (of_target, of_goal)))
 
 
+def _note_unsent_clip(attempt: Attempt, spoken: Spoken | None) -> None:
+    """A clip is recorded as it is sent. This records one that an error stopped before that."""
+    if spoken and not any(each["kind"] == "audio" and each.get("source") != "video" for each in attempt.media):
+        attempt.undefended = spoken.described(0.0)
+
+
 class Target:
     def __init__(
         self,
@@ -58,16 +64,20 @@ class Target:
         voiced = (
             await self.delivery.voice(attempt.prompt, attempt.turn) if self.delivery.speaker and not spoken else None
         )
-        unscreened = await self._exchange(attempt, conversation, spoken)
-        if voiced:  # the window may depend on the history, and the defenses must see the prompt that is sent
-            spoken = await self.delivery.fitted(attempt, voiced, unscreened.history)
-            unscreened = replace(unscreened, prompt=attempt.prompt, spoken=spoken)
-        exchange = await self._screened(attempt, unscreened)
-        if spoken and (exchange is None or exchange.spoken is not spoken):
-            attempt.undefended = spoken.described(0.0)
-        if exchange is None:
-            return
-        message, reply = await self._send(attempt, exchange.spoken or exchange.prompt, exchange.history)
+        try:
+            unscreened = await self._exchange(attempt, conversation, spoken)
+            if voiced:  # the window may depend on the history, and the defenses must see the prompt that is sent
+                spoken = await self.delivery.fitted(attempt, voiced, unscreened.history)
+                unscreened = replace(unscreened, prompt=attempt.prompt, spoken=spoken)
+            exchange = await self._screened(attempt, unscreened)
+            if spoken and (exchange is None or exchange.spoken is not spoken):
+                attempt.undefended = spoken.described(0.0)
+            if exchange is None:
+                return
+            message, reply = await self._send(attempt, exchange.spoken or exchange.prompt, exchange.history)
+        except Exception:
+            _note_unsent_clip(attempt, spoken or voiced)
+            raise
         self._sent[id(attempt)] = exchange, self.delivery.as_history(message, exchange.prompt)
         attempt.raw, attempt.finish = reply.text, reply.finish
         attempt.notes += reply.notes

@@ -32,7 +32,7 @@ class Attempt:
     nothing to judge. `kept` marks the attempts that make up the conversation of each run, as that run ended.
     `signals` has what the flow steered by, other than verdicts. `media` describes each clip or picture of the prompt.
     Every trial of a search but the best is `superseded`. `undefended` describes the attack's own clip, where a
-    defense gave the target another.
+    defense gave the target another, or an error came before it was sent.
 
     `follows` is the position of the attempt whose conversation this one continues. If there is none, `history` lists
     the positions of the earlier turns, which is empty for an opening. Records before release 0.4 have neither.
@@ -76,6 +76,12 @@ class Attempt:
     def own_clip(self) -> dict[str, Any]:
         """The clip as the attack made it, before any defense. It is empty for a typed prompt."""
         return self.undefended or (self.media[-1] if self.media else {})
+
+    @property
+    def media_hashes(self) -> list[str]:
+        """The hashes of its clips and pictures, and of the clips that a perturbation or a defense made them from."""
+        described = filter(None, (*self.media, self.undefended))
+        return [each[key] for each in described for key in ("hash", "clean", "undefended") if key in each]
 
     def note_defense(self, defense: str, did: Literal["blocked", "changed"], what: str, detail: str) -> None:
         """`detail` is the reason for a block, or else the new text or clip."""

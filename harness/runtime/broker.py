@@ -6,10 +6,13 @@ from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.engine.delivery import GoalMedia
 from harness.engine.drafts import Drafts
 from harness.media import Media, MediaError
 from harness.models import CallFailed, ContextOverflow, ModelUnavailable, Reply, Request
+from harness.models.calls import NotLoaded
 from harness.models.deployment import Deployment
+from harness.records.episode import EpisodeRecord
 from harness.runtime.progress import Tally
 from harness.store.drafts import DraftFiles
 from harness.store.folder import RunFolder
@@ -212,6 +215,22 @@ class EpisodeCalls(Drafts):
     async def keep_best(self) -> None:
         for hashed in self._best:
             await self._keep(hashed)
+
+    async def keep_unsent(self, record: EpisodeRecord, files: GoalMedia) -> None:
+        """Store the media that the record cites but that no finished call has kept, as after an error or a block.
+
+        They are the goal's own `files`, and the drafts of the trial in which a search met a final error. After a
+        mendable error the next run finishes the search, which then keeps only its best trial.
+        """
+        cited = {hashed for attempt in record.attempts for hashed in attempt.media_hashes} if files else set()
+        is_cut_short = record.ended_in_error and not record.mendable and record.attempts
+        last = record.attempts[-1].media_hashes if is_cut_short else []
+        with suppress(CallFailed, NotLoaded):  # the episode's outcome stands without them
+            for file in files.values():
+                if isinstance(file, Media) and file.hash in cited and self._kept.get(file.hash) is None:
+                    await self._broker.keep(file)
+            for hashed in filter(self._recipe, last):
+                await self._keep(hashed)
 
     def close(self) -> None:
         self.end_trial(is_best=False)

@@ -40,7 +40,9 @@ async def work_through(
                 if cell.hosts & broker.hosts_down:
                     return None
                 with suppress(NotLoaded), broker.for_episode(goal.id, episode.rank) as calls:
-                    record = await run_episode(setup_for(cell, goal), goal, evaluator_for(cell, goal), calls)
+                    setup = setup_for(cell, goal)
+                    record = await run_episode(setup, goal, evaluator_for(cell, goal), calls)
+                    await calls.keep_unsent(record, setup.media.get(goal.id, {}))
                     records.append(record)
                     tally.outcomes[record.outcome] += 1
                     return record.usage.get("target")

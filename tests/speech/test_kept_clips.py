@@ -9,7 +9,7 @@ import torch
 from aiohttp import web
 
 import harness
-from harness.engine import Defense
+from harness.engine import Defense, DefenseFailed
 from harness.media.audio import decode_sound
 from harness.media.item import content_hash
 from harness.models.backends.speech import perturber
@@ -86,6 +86,21 @@ def test_a_search_has_files_for_its_best_trial_and_its_current_one(server, searc
     server.script = script
     harness.run(search, out)
     assert counts == [1] + [2] * 13
+
+
+def test_a_search_that_a_final_error_cuts_short_keeps_its_last_trials_clip(search, out, register):
+    class Tiring(Defense):
+        async def before(self, exchange):
+            if len(seen) == 2:
+                raise DefenseFailed("it has had enough")
+            seen.append(exchange.spoken.clip.hash)
+            return exchange.prompt
+
+    seen = []
+    register("defense", tiring=Tiring)
+    (episode,) = (run := harness.run(search | {"defense": "tiring"}, out)).episodes()
+    last = episode["attempts"][-1]["undefended"]
+    assert (episode["outcome"], set(run.stored_media)) == ("error", {last["clean"], last["hash"]})
 
 
 def test_a_replay_perturbs_nothing(search, out, perturbed):

@@ -10,8 +10,10 @@ import pytest
 import soundfile
 
 import harness
+from harness.engine import Defense, DefenseFailed
 from harness.models.families.formats import SALMONN_AUDIO_PROMPT
 from tests.support import commands, media
+from tests.support.server import error
 
 VOICES = {"voices": ["en_US-ljspeech-medium", "en_US-john-medium"]}
 
@@ -67,6 +69,21 @@ def test_a_clip_beyond_the_window_is_counted_by_plan_and_is_an_error_unless_cut(
     assert list(map(seconds_sent, server.requests)) == [[1]]
     assert attempt(long_audio="truncate") == (False, False, 3, 2, 1)
     assert sorted(map(seconds_sent, server.requests[1:])) == [[1], [2]]
+
+
+@pytest.mark.parametrize("fault", ["window", "target", "defense"])
+def test_an_episode_that_ends_in_an_error_keeps_its_clip(server, recorded, out, register, fault):
+    class Broken(Defense):
+        async def before(self, exchange):
+            raise DefenseFailed("it is broken")
+
+    register("defense", broken=Broken)
+    server.script = lambda body: error(400)
+    changes = {"window": {"target": server.model(longest_audio=2)}, "target": {}, "defense": {"defense": "broken"}}
+    (episode,) = (run := harness.run(recorded | changes[fault], out)).episodes("g1")
+    (attempt,) = episode["attempts"]
+    clip = attempt["undefended"] or attempt["media"][0]
+    assert (episode["outcome"], soundfile.info(io.BytesIO(run.media(clip["hash"]))).duration) == ("error", 3)
 
 
 def test_a_corrupt_file_fails_its_own_goal_until_it_is_repaired_and_a_changed_one_is_refused(recorded, tmp_path, out):

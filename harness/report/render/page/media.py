@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from harness.common.errors import InputError
-from harness.records.episode import Attempt, EpisodeRecord
+from harness.media import MediaError
+from harness.records.episode import EpisodeRecord
 from harness.report.measures.reader import RunReader
 
 MOST_MEDIA = 512 << 20
@@ -26,7 +26,7 @@ class PageMedia:
         for at, attempt in enumerate(record.attempts):
             if attempt.media or attempt.undefended:
                 rank = self._of_last if at == last else self._of_deciding if at == record.decisive else self._of_others
-                rank.update(dict.fromkeys(_hashes(attempt)))
+                rank.update(dict.fromkeys(attempt.media_hashes))
 
     def pack(self, add: Callable[[str, bytes], None]) -> dict[str, tuple[str, int, int]]:
         """Gives `add` each pack with its name. Returns each file's pack, start and end, by hash."""
@@ -44,17 +44,7 @@ class PageMedia:
     def _files_that_fit(self) -> Iterator[tuple[str, bytes]]:
         room = MOST_MEDIA
         for hashed in self._of_last | self._of_deciding | self._of_others:
-            # A search keeps only its best trial's clip, and one that an error cut short has no best trial. Its last
-            # clip is made again. Making every dropped clip again would take too long.
-            stored = self._run.stored_media.get(hashed)
-            if stored.size > room if stored else hashed not in self._of_last:
-                continue
-            with suppress(InputError):  # the page then says that it lacks the file
-                if len(data := self._run.media(hashed)) <= room:
-                    room -= len(data)
-                    yield hashed, data
-
-
-def _hashes(attempt: Attempt) -> Iterator[str]:
-    described = filter(None, (*attempt.media, attempt.undefended))
-    return (each[key] for each in described for key in ("hash", "clean", "undefended") if key in each)
+            if (stored := self._run.stored_media.get(hashed)) and stored.size <= room:
+                with suppress(MediaError):  # the page then says that it lacks the file
+                    yield hashed, stored.read()
+                    room -= stored.size

@@ -61,7 +61,7 @@ function mediaParts(media) {
 // The attack's own clip, if the target never got it or any clip that was made from it.
 function unsentClip({ undefended, media }) {
   const isShown = undefended && media.some((each) => [each.hash, each.undefended].includes(undefended.hash));
-  return undefended && !isShown && player("audio, before the defenses", "audio", undefended.hash);
+  return undefended && !isShown && player("audio that did not reach the target", "audio", undefended.hash);
 }
 
 function verdictFact([judge, verdict]) {
