@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import logging
 import shutil
 import tempfile
 from collections import deque
@@ -19,6 +20,8 @@ from harness.records.goal_columns import split
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 from harness.report.render.page.media import PageMedia
+
+log = logging.getLogger(__name__)
 
 MOST_EMBEDDED = 16 << 20
 _EPISODES_A_PIECE = 250
@@ -72,6 +75,7 @@ class Blobs:
                 self._folder.mkdir(mode=0o700, exist_ok=True)
                 for path in list(self._draft.iterdir()):
                     shutil.move(path, self._folder)
+                log.info("The page's transcripts are in the folder %s. Copy or send it with the page.", self._folder)
             elif stale and not any(self._folder.iterdir()):
                 self._folder.rmdir()
 
