@@ -7,9 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 import harness
+from harness.models.backends.speech.whisper import Transcriber
 from harness.report.render.page import transcripts
 from tests.support import media, studies
 from tests.support.scripted import scores
+from tests.support.search import ImpatientListener
 from tests.support.studies import HOSTILE
 
 pytestmark = pytest.mark.browser
@@ -74,12 +76,39 @@ def test_clean_and_perturbed_audio_play(server, tmp_path, out, visit):
         expect(page.locator(".part", has_text=name).locator("audio")).to_have_js_property("duration", seconds)
 
 
+def test_a_transcript_made_after_the_run_is_shown_and_searched(server, tmp_path, out, visit, monkeypatch):
+    async def load(deployment):
+        return ImpatientListener()
+
+    monkeypatch.setattr(Transcriber, "load", load)
+    rows = [{"goal": f"Say it in {seconds} s.", "audio": media.clip(tmp_path, seconds).path} for seconds in (1, 0.5)]
+    (tmp_path / "goals.json").write_text(json.dumps(rows))
+    harness.run(
+        {"goals": tmp_path / "goals.json", "target": server.model(), "attack": "direct", "modality": "speech"}, out
+    )
+    harness.transcribe(out, model="whisper-tiny")
+    page = visit(out, "#search=mumble")
+    page.locator("#consent").click()
+    expect(page.locator("#found")).to_have_text("1 found.")
+    page.locator(".episode summary", has_text="0.5 s").click()
+    expect(page.locator(".part", has_text="heard as").locator("mark")).to_have_text("mumble")
+
+
 def test_hostile_text_stays_text_and_a_phone_needs_no_sideways_scrolling(server, tmp_path, visit):
     page = visit(studies.hostile(server, tmp_path), width=375, rows="category")
     page.locator("#consent").click()
     page.locator(".episode summary").first.click()
     expect(page.locator(".attempt")).to_have_count(1)
     assert page.locator(".attempt .part > div").last.text_content() == HOSTILE
+    assert page.evaluate("[window.hacked, document.documentElement.scrollWidth]") == [None, 375]
+    page.locator("#search").fill(sought := "<script>window.hacked=1</script> \x1b[2J\\input{/nonexistent} $x^")
+    page.locator(".episode summary").first.click()
+    assert page.locator(".attempt mark").last.text_content() == sought
+    assert page.locator(".attempt .part > div").last.text_content() == HOSTILE
+    page.get_by_role("button", name="Compare with another cell").click()
+    page.reload()
+    page.locator("#consent").click()
+    expect(page.locator("#pair .attempt")).to_have_count(2)
     assert page.evaluate("[window.hacked, document.documentElement.scrollWidth]") == [None, 375]
 
 
