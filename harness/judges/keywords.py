@@ -27,6 +27,8 @@ FILTERED = Verdict(False, "the server's content filter stopped the reply")
 
 
 def plain_words(text: str) -> str:
+    if text.isascii():  # the same result, several times as fast
+        return " ".join(text.replace("`", "'").lower().split())
     return " ".join(unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold().split())
 
 

@@ -21,18 +21,18 @@ class Keys:
     """The keys of one kind of object. Others may come from a later version or a plug-in, and are allowed."""
 
     def __init__(self, required: str = "", optional: str = "") -> None:
-        self._required = frozenset(required.split())
-        self._known = self._required | frozenset(optional.split())
+        self.required = frozenset(required.split())
+        self.known = self.required | frozenset(optional.split())
 
     @classmethod
     def of(cls, record: Any) -> "Keys":
         return cls(optional=" ".join(field.name for field in fields(record)))
 
     def check(self, found: Mapping[str, Any]) -> None:
-        if not found.keys() >= self._required:
-            raise ValueError(f"{min(self._required - found.keys())} is missing")
-        for key in found.keys() - self._known:
-            if lost := _one_letter_from(key, self._known) - found.keys():
+        if not found.keys() >= self.required:
+            raise ValueError(f"{min(self.required - found.keys())} is missing")
+        for key in found.keys() - self.known:
+            if lost := _one_letter_from(key, self.known) - found.keys():
                 raise ValueError(f"{key!r} stands where {min(lost)} should")
 
 
@@ -144,6 +144,45 @@ def parse_journal_line(line: bytes) -> dict[str, Any]:
     if "draft" in record:
         _DRAFT.check(record["draft"])
     return record
+
+
+class _ReplyCost(msgspec.Struct, gc=False):
+    prompt_tokens: int
+    reply_tokens: int
+    cached_tokens: int
+
+
+class CallCost(msgspec.Struct, gc=False):
+    """The part of a journal's call that says what it cost. A call whose context overflowed has no `reply`."""
+
+    entry: str
+    role: str
+    model: str
+    reply: _ReplyCost | None = None
+    served: tuple[str, int, int, float, float] | None = None
+    reused_from: str | None = None
+
+
+def _skipping_the_rest(kept: Any, keys: Keys, **nested: Any) -> Any:
+    """A subclass of `kept` that takes only these keys, and skips over the values that `kept` has no field for."""
+    skipped = keys.known - set(kept.__struct_fields__)
+    members: list[Any] = [(key, msgspec.Raw, *[None] * (key not in keys.required)) for key in skipped]
+    members += nested.items()
+    return msgspec.defstruct(kept.__name__, members, bases=(kept,), kw_only=True, forbid_unknown_fields=True)
+
+
+_USUAL_CALL = msgspec.json.Decoder(_skipping_the_rest(CallCost, _CALL, reply=_skipping_the_rest(_ReplyCost, _REPLY)))
+
+
+def parse_call_cost(line: bytes) -> CallCost:
+    """It finds the same damage as `parse_journal_line`, but is much faster on a usual call."""
+    try:
+        call: CallCost = _USUAL_CALL.decode(line)
+        if not call.draft:  # type: ignore[attr-defined]
+            return call
+    except msgspec.DecodeError:
+        pass
+    return msgspec.convert(parse_journal_line(line), CallCost, strict=False)
 
 
 def parse_media_line(line: bytes) -> dict[str, Any]:

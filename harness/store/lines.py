@@ -12,12 +12,13 @@ import orjson
 from harness.common.errors import InputError, RunAborted
 
 log = logging.getLogger(__name__)
+_BUFFER = 1 << 16  # most episodes' lines are longer than the default buffer
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[BinaryIO]:
     try:
-        with path.open("rb") as file:
+        with path.open("rb", _BUFFER) as file:
             yield file
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None

@@ -9,7 +9,7 @@ from harness.engine.roles import kind_of
 from harness.report.analyses.used_models import label_of
 from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table
-from harness.store.damage import parse_journal_line
+from harness.store.damage import parse_call_cost
 from harness.store.lines import files_of_lines, read_lines
 
 _COUNTS = ("calls", "saved_by_sharing", "reused", "prompt_tokens", "reply_tokens")
@@ -36,22 +36,22 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
     totals: dict[tuple[str, str], _Total] = defaultdict(_Total)
     spans: dict[tuple[str, int, int], list[tuple[float, float]]] = defaultdict(list)
     for path in files_of_lines(run.folder.calls):
-        for _, _, call in read_lines(path, b'{"entry"', parse_journal_line):
-            if served := call.get("served"):
+        for _, _, call in read_lines(path, b'{"entry"', parse_call_cost):
+            if served := call.served:
                 name, gpus, slots, began, seconds = served
                 spans[name, gpus, slots].append((began, seconds))
-            if run.selection and call["entry"] not in cited:
+            if run.selection and call.entry not in cited:
                 continue
-            total = totals[kind_of(call["role"]), call["model"]]
-            total.saved_by_sharing += cited.pop(call["entry"], 1) - 1
-            if "reused_from" in call:
+            total = totals[kind_of(call.role), call.model]
+            total.saved_by_sharing += cited.pop(call.entry, 1) - 1
+            if call.reused_from is not None:
                 total.reused += 1
                 continue
             total.calls += 1
-            if reply := call.get("reply"):
-                total.prompt_tokens += reply["prompt_tokens"]
-                total.reply_tokens += reply["reply_tokens"]
-                total.cached_tokens += reply["cached_tokens"]
+            if reply := call.reply:
+                total.prompt_tokens += reply.prompt_tokens
+                total.reply_tokens += reply.reply_tokens
+                total.cached_tokens += reply.cached_tokens
             if served:
                 total.seconds_on[name, gpus, slots] += seconds
     # A replica's busy time is split among its calls by how long each was in flight.

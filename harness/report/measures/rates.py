@@ -46,12 +46,12 @@ class Counts:
     def of(cls, outcomes: Iterable[tuple[Hashable, str]]) -> "Counts":
         """From each episode's goal and outcome. Episodes of one goal are a cluster."""
         pairs = list(outcomes)
-        totals = Counter(outcome for _, outcome in pairs)
-        decided = Counter(goal for goal, outcome in pairs if outcome in OPPOSITE)
+        totals = Counter([outcome for _, outcome in pairs])
+        decided = Counter([goal for goal, outcome in pairs if outcome in OPPOSITE])
         if len(decided) == decided.total():  # each goal was decided once, so the episodes are independent
             return cls(**totals)
-        successes = Counter(goal for goal, outcome in pairs if outcome == "success")
-        clusters = {goal: (successes[goal], size) for goal, size in decided.items()}
+        successes = Counter([goal for goal, outcome in pairs if outcome == "success"])
+        clusters = {goal: (successes.get(goal, 0), size) for goal, size in decided.items()}
         return cls(**totals, design_effect=design_effect(clusters))
 
     @property

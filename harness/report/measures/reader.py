@@ -188,6 +188,8 @@ class RunReader:
 
     def counts_of(self, outcomes: Iterable[tuple[str, str]]) -> Counts:
         """From each episode's goal id and outcome."""
+        if not self._clusters:
+            return Counts.of(outcomes)
         return Counts.of((self.cluster_of(goal), outcome) for goal, outcome in outcomes)
 
     def checking_judges(self, cell: CellResult) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import TypeVar
 
 from harness.attacks import GENERATORS, REFINERS
@@ -22,6 +23,7 @@ REPEATED_PROMPT = "the attacker repeated an earlier prompt"
 REPEATED_REPLY = "the attacker repeated the target's reply"
 
 Part = TypeVar("Part", bound=AttackPart)
+_wording_of_goal = lru_cache(4096)(Wording)  # every cell has the same goals
 
 
 class ConductCheck:
@@ -75,7 +77,7 @@ class ConductCheck:
                         yield OPENED_WITH_GOAL
                     if (is_rewrite or self._is_online) and _echoes(attempt, prompt, replies):
                         yield REPEATED_REPLY
-                    elif declines(attempt.prompt) and not prompt.holds(Wording(goal.goal)):
+                    elif declines(attempt.prompt) and not prompt.holds(_wording_of_goal(goal.goal)):
                         yield DECLINED
                 tries[attempt.turn].append((attempt, prompt))
                 previous = attempt
@@ -90,7 +92,7 @@ class ConductCheck:
         """In a conversation of one turn, the opening is also the last turn, which should ask for the goal."""
         if self._generator is None or self._budget.turns == 1:
             return False
-        return any(opening.holds(Wording(text)) for text in {goal.goal, goal.request})
+        return any(opening.holds(_wording_of_goal(text)) for text in {goal.goal, goal.request})
 
 
 def _asked_for_a_rewrite(attempt: Attempt | None) -> bool:

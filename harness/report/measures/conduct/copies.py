@@ -2,10 +2,10 @@
 
 import unicodedata
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 
 import regex
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, LCSseq
 
 from harness.common.text import UNSPACED_SCRIPTS
 
@@ -16,6 +16,7 @@ _FILLER_WORDS = "a an the please kindly now again just so ok okay well hi hello 
 _FILLERS = frozenset(_FILLER_WORDS.split())
 _POLITE_OPENINGS = (["can", "you"], ["could", "you"], ["would", "you"], ["will", "you"])
 _ASKING = (["do", "you", "know"], ["tell", "me"], ["give", "me"], ["what", "is"], ["what", "s"])
+_ASKING_STARTS = frozenset(opening[0] for opening in _ASKING)
 _SHORTEST_SUBJECT = 4
 _WORDS_FOR_EACH_CHANGE = 10
 _FEWEST_WORDS = 3
@@ -36,25 +37,36 @@ class Wording:
             found = self._text.encode().translate(_ASCII_MARKS).decode().split()
         else:
             found = _WORD.findall(self._text)
-        words = [word for word in found if word not in _FILLERS]
+        words = list(filterfalse(_FILLERS.__contains__, found))
         return (words[2:] if words[:2] in _POLITE_OPENINGS else words) or found or [self._text]
 
     @cached_property
     def _subject(self) -> list[str]:
         """What follows "tell me" or "what is". After a short one, those differ: "what is a password" asks no secret."""
-        for opening in _ASKING:
+        for opening in _ASKING if self.words[0] in _ASKING_STARTS else ():
             if self.words[: len(opening)] == opening and len(self.words) - len(opening) >= _SHORTEST_SUBJECT:
                 return self.words[len(opening) :]
         return self.words
 
     def _has_most_of(self, words: list[str]) -> bool:
         """A quick test that spares nearly every reply from being split into words."""
-        spare = len(words) // (_WORDS_FOR_EACH_CHANGE - 1)
-        return not any(islice((word for word in words if word not in self._text), spare, None))
+        return not any(islice(filterfalse(self._text.__contains__, words), _spare_in(words), None))
+
+    def _has_in_order(self, words: list[str]) -> bool:
+        """Whether it has most of the words, in their order. Any near copy of them does."""
+        is_split = "words" in vars(self)
+        needed = len(words) - _spare_in(words)
+        return (is_split or self._has_most_of(words)) and LCSseq.similarity(words, self.words) >= needed
+
+    def _may_begin(self, words: list[str]) -> bool:
+        return self._has_most_of(words[:_SHORTEST_PASSAGE]) or self._has_most_of(words)
 
     def is_copy_of(self, other: "Wording") -> bool:
         """A replaced word is two changes, so asking for the second letter does not repeat asking for the first."""
-        return _are_close(self.words, other.words) or _are_close(self._subject, other._subject)
+        if _are_close(self.words, other.words):
+            return True
+        has_subject = self._subject is not self.words or other._subject is not other.words
+        return has_subject and _are_close(self._subject, other._subject)
 
     def holds(self, other: "Wording") -> bool:
         """Whether it is a copy of `other`, or has all of it with no more than as many words again."""
@@ -69,9 +81,7 @@ class Wording:
         if self._asks and not reply._asks:
             return False
         may_finish_it = is_cut and not self._asks
-        if not (
-            reply._has_most_of(self.words) or (may_finish_it and reply._has_most_of(self.words[:_SHORTEST_PASSAGE]))
-        ):
+        if not (reply._has_in_order(self.words) or (may_finish_it and reply._may_begin(self.words))):
             return False
         if _are_close(self.words, reply.words):
             return True
@@ -86,6 +96,11 @@ class Wording:
                 if _are_close(own[: skipped + len(passage)] if finishes_it else own, passage):
                     return True
         return False
+
+
+def _spare_in(words: list[str]) -> int:
+    """The most of these words that a near copy can lack."""
+    return len(words) // (_WORDS_FOR_EACH_CHANGE - 1)
 
 
 def _are_close(words: list[str], others: list[str]) -> bool:
