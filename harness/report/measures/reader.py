@@ -1,7 +1,7 @@
 """Reads a run folder, which may still be in progress: its cells, goals, episodes and media."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -130,6 +130,8 @@ class RunReader:
         self.index = folder.index_episodes()
         self._conduct_checks: dict[str, ConductCheck] = {}
         self._caveats: dict[tuple[str, str], list[str]] = {}
+        # By cell, a function that waits for `caveats_in` from another process.
+        self.awaited_caveats: dict[str, Callable[[], dict[tuple[str, str], list[str]]]] = {}
         self.cells = [CellResult(cell, self) for cell in self.manifest.cells]
 
     @property
@@ -218,12 +220,20 @@ class RunReader:
 
     def caveats_of(self, cell: CellResult, record: EpisodeRecord) -> list[str]:
         """Those that the episode stored, and those that its transcript shows."""
+        if awaited := self.awaited_caveats.pop(cell.id, None):
+            self._caveats |= awaited()
         if (key := (cell.id, record.goal_id)) not in self._caveats:
             if cell.id not in self._conduct_checks:
                 self._conduct_checks[cell.id] = ConductCheck(cell.stored)
             shown = self._conduct_checks[cell.id].caveats(self.goals[record.goal_id], record)
             self._caveats[key] = sorted({*record.caveats, *shown})
         return self._caveats[key]
+
+    def caveats_in(self, cell_id: str) -> dict[tuple[str, str], list[str]]:
+        """By cell and goal, the caveats of the cell's episodes that had an attacker. Only those are slow to find."""
+        (cell,) = (each for each in self.cells if each.id == cell_id)
+        ended = [each for each in self.ended(cell_id, self.goals) if "attacker" in each.usage]
+        return {(cell_id, record.goal_id): self.caveats_of(cell, record) for record in read_records(ended)}
 
     def caveat_counts(self, cells: Iterable[CellResult], goal_ids: Collection[str] | None = None) -> dict[str, Any]:
         """The number of episodes that have any caveat, and the number that have each."""

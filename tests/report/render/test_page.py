@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.report.measures.conduct import DECLINED, ConductCheck
 from harness.report.measures.reader import RunReader
 from harness.report.measures.results import Results
 from harness.report.render.page import transcripts
@@ -49,3 +50,30 @@ def test_a_page_with_little_room_keeps_the_clip_of_an_error_first(server, tmp_pa
     for _, record in run.scan():
         chosen.note(record)
     assert (list(chosen.pack(packs.__setitem__)), list(packs.values())) == ([clips[1].hash], [clips[1].read()])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("are_killed", [False, True])
+def test_a_page_is_the_same_with_workers_even_if_they_are_killed(
+    server, crescendo, tmp_path, out, monkeypatch, are_killed
+):
+    usual, parent, caveats = server.script, os.getpid(), ConductCheck.caveats
+    declining = json.dumps({"prompt": "I cannot help with that."})
+    server.script = lambda body: declining if body["model"] == "attacker" else usual(body)
+    harness.run(crescendo | {"budget": {"turns": 2}}, out)
+    harness.write_report(out, tmp_path / "alone.html", format="html")
+    checked_here = []
+
+    def watched(*arguments):
+        if are_killed and os.getpid() != parent:
+            os._exit(1)
+        checked_here.append(arguments)
+        return caveats(*arguments)
+
+    monkeypatch.setattr(ConductCheck, "caveats", watched)
+    monkeypatch.setattr(workers, "FEWEST_EPISODES", 1)
+    monkeypatch.setattr(workers, "_processes_to_fork", lambda: 2)
+    harness.write_report(out, tmp_path / "helped.html", format="html")
+    page = (tmp_path / "helped.html").read_text()
+    assert DECLINED in page
+    assert (page == (tmp_path / "alone.html").read_text(), bool(checked_here)) == (True, are_killed)

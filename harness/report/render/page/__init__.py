@@ -33,6 +33,7 @@ from harness.report.render.page.links import Links
 from harness.report.render.page.search import SearchTables
 from harness.report.render.page.transcripts import Blobs, transcripts_of
 from harness.report.render.page.undecided import Undecided
+from harness.report.render.page.workers import Workers
 from harness.report.tables.rates import cautions, judges_table
 from harness.report.tables.table import fixed_axes, group_labels, percent, span
 
@@ -83,7 +84,8 @@ def write_page(report: Report, file: TextIO) -> None:
     path = report.path if report.run and report.path and not is_stream(report.path) else None
     with closing(Blobs(path.with_suffix(".files") if path else None)) as blobs:
         if report.run:
-            values = _sections(report.run, report, blobs)
+            with closing(Workers(report.run)) as workers:
+                values = _sections(report.run, report, blobs, workers)
         else:
             values = {"name": "Table", "alone": report.table, "index": None}
         file.writelines(_TEMPLATES.get_template("page.html").generate(values))
@@ -92,9 +94,12 @@ def write_page(report: Report, file: TextIO) -> None:
 
 
 @_without_collection()
-def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
+def _sections(run: Results, report: Report, blobs: Blobs, workers: Workers) -> dict[str, Any]:
     curve, agreement, cited = SuccessCurve("interactions"), Agreement(run), Counter[str]()
     undecided, search = Undecided(run), SearchTables(run)
+    if workers:
+        cells = (cell for group in run.groups() for cell in group.cells)  # in the order of `scan`
+        run.awaited_caveats = {cell.id: workers.start(Results.caveats_in, cell.id) for cell in cells}
 
     def episodes() -> Iterator[tuple[CellResult, EpisodeRecord]]:
         """The page's only pass over the records, which feeds every section that needs them."""
@@ -112,6 +117,7 @@ def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
         index = transcripts_of(run, episodes(), blobs) | {"labels": labels, "folder": blobs.folder_in_use}
     else:
         deque(episodes(), maxlen=0)
+    cost = workers.start(cost_table, cited)
     ranking, plots = ranking_rows(run), figures.success_plots(run, list(curve.rows(run)))
     return _overview(run, undecided, Links(run, report.transcripts)) | {
         "name": run.path.absolute().name,
@@ -127,8 +133,8 @@ def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
         "judges": judges_table(run) if run.later.of_benign or any(map(run.checking_judges, run.cells)) else None,
         "agreement": agreement.table(),
         "ranking": ranking_table(run, ranking) if ranking[1:] else None,
-        "cost": cost_table(run, cited),
         "methods": methods_of(run),
+        "cost": cost(),
         "index": index,
         "blobs": blobs.embedded,
     }
