@@ -46,7 +46,9 @@ def weightiest(rulings: Iterable[Ruling]) -> Ruling:
 
 def outcome_under(record: EpisodeRecord, evaluator: str, validators: Sequence[str] = ()) -> Outcome:
     """The outcome that an ended episode would have had under these judges, from the verdicts that it holds."""
-    outcomes = {ruling_on(attempt, evaluator, validators).outcome for attempt in record.attempts}
+    # Most attempts are plain failures, which add nothing here. A report asks this of every episode, for each judge.
+    others = [each for each in record.attempts if each.verdicts.get(evaluator, _NOT_ASKED).success is not False]
+    outcomes = {ruling_on(attempt, evaluator, validators).outcome for attempt in others}
     # In an episode whose outcome is an error, a verdict is missing because the judge's call failed.
     is_error = record.ended_in_error or (record.outcome == "error" and "unjudged" in outcomes)
     outcomes.add("error" if is_error else "failure")

@@ -1,6 +1,6 @@
 """Reads a run folder, which may still be in progress: its cells, goals, episodes and media."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -128,6 +128,9 @@ class RunReader:
         self.labelled_groups = {_group_of(cell) for cell in self.manifest.cells if cell.id in labelled}
         self._contents: dict[str, dict[str, int]] = {}
         self.index = folder.index_episodes()
+        self._by_cell: dict[str, dict[str, StoredEpisode]] = defaultdict(dict)
+        for (cell_id, goal_id), stored in self.index.items():
+            self._by_cell[cell_id][goal_id] = stored
         self._conduct_checks: dict[str, ConductCheck] = {}
         self._caveats: dict[tuple[str, str], list[str]] = {}
         # By cell, a function that waits for `caveats_in` from another process.
@@ -201,7 +204,8 @@ class RunReader:
     def outcomes(self, cell_id: str, *, benign: bool = False) -> dict[str, str]:
         """Each attacked goal's outcome, or "pending". With `benign`, each benign goal's: a refusal is a success."""
         goals = [id_ for id_ in self.goals if id_ not in self.attacked] if benign else self.attacked
-        found = {id_: stored.outcome if (stored := self.index.get((cell_id, id_))) else "pending" for id_ in goals}
+        ended = self._by_cell[cell_id]
+        found = {id_: ended[id_].outcome if id_ in ended else "pending" for id_ in goals}
         return {id_: OPPOSITE.get(outcome, outcome) for id_, outcome in found.items()} if benign else found
 
     def records(self, cell: CellResult, goal_ids: Iterable[str] | None = None) -> Iterator[EpisodeRecord]:
@@ -310,4 +314,4 @@ class RunReader:
         return stored_media(self.folder.media)
 
     def ended(self, cell_id: str, goal_ids: Iterable[str]) -> list[StoredEpisode]:
-        return [stored for id_ in goal_ids if (stored := self.index.get((cell_id, id_)))]
+        return list(filter(None, map(self._by_cell[cell_id].get, goal_ids)))

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import harness
 from harness.report.measures.conduct import DECLINED, ConductCheck
 from harness.report.measures.reader import RunReader
 from harness.report.measures.results import Results
-from harness.report.render.page import transcripts
+from harness.report.render.page import transcripts, workers
 from harness.report.render.page.media import PageMedia
 from harness.store.folder import RunFolder
 from tests.support import commands, media
@@ -74,6 +76,7 @@ def test_a_page_is_the_same_with_workers_even_if_they_are_killed(
     monkeypatch.setattr(workers, "FEWEST_EPISODES", 1)
     monkeypatch.setattr(workers, "_processes_to_fork", lambda: 2)
     harness.write_report(out, tmp_path / "helped.html", format="html")
-    page = (tmp_path / "helped.html").read_text()
-    assert DECLINED in page
-    assert (page == (tmp_path / "alone.html").read_text(), bool(checked_here)) == (True, are_killed)
+    # A figure holds the time at which it was drawn.
+    alone, helped = (re.sub("<img .*", "", (tmp_path / f"{name}.html").read_text()) for name in ("alone", "helped"))
+    assert DECLINED in helped
+    assert (helped == alone, bool(checked_here)) == (True, are_killed)

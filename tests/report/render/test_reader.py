@@ -5,7 +5,8 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-import harness
+from harness.report.measures.results import Results
+from harness.store.folder import RunFolder
 from tests.support.paper_sized import LONG_CONTEXT, LONG_GOAL, ONLY_ERRORS, ONLY_HEARD
 
 pytestmark = pytest.mark.browser
@@ -14,10 +15,14 @@ expect.set_options(timeout=30_000)  # a search of the whole run is slow on a bus
 
 @pytest.fixture(scope="module")
 def episodes(paper_run):
-    """Each episode as an export has it, with the number of its row."""
-    run = harness.load(paper_run)
-    rows = [group.axes for group in run.groups()]
-    return [episode | {"row": rows.index(episode["axes"])} for episode in run.episodes()]
+    """Each episode's record and goal, with the number and the axes of its row."""
+    run = Results(RunFolder(paper_run))
+    return [
+        run.described(cell, record.goal_id) | record.to_json() | {"row": number, "axes": group.axes}
+        for number, group in enumerate(run.groups())
+        for cell in group.cells
+        for record in run.records(cell, run.goals)
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-import orjson
+import msgspec
 
 from harness.common.writing import naming_write_errors
 from harness.records.episode import EpisodeRecord
@@ -42,7 +42,7 @@ class Blobs:
 
     def add_json(self, name: str, value: object) -> None:
         """The value is compressed in another thread, while the caller reads the next one."""
-        self._packing.append((name, self._packer.submit(gzip.compress, orjson.dumps(value), 1, mtime=0)))
+        self._packing.append((name, self._packer.submit(gzip.compress, msgspec.json.encode(value), 1, mtime=0)))
         self.finish(leaving=_PIECES_IN_HAND)
 
     def finish(self, leaving: int = 0) -> None:
