@@ -129,8 +129,8 @@ class RunReader:
         self._contents: dict[str, dict[str, int]] = {}
         self.index = folder.index_episodes()
         self._by_cell: dict[str, dict[str, StoredEpisode]] = defaultdict(dict)
-        for (cell_id, goal_id), stored in self.index.items():
-            self._by_cell[cell_id][goal_id] = stored
+        for (cell_id, goal_id), episode in self.index.items():
+            self._by_cell[cell_id][goal_id] = episode
         self._conduct_checks: dict[str, ConductCheck] = {}
         self._caveats: dict[tuple[str, str], list[str]] = {}
         # By cell, a function that waits for `caveats_in` from another process.

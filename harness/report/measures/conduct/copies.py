@@ -50,7 +50,7 @@ class Wording:
 
     def _has_most_of(self, words: list[str]) -> bool:
         """A quick test that spares nearly every reply from being split into words."""
-        return not any(islice(filterfalse(self._text.__contains__, words), _spare_in(words), None))
+        return not any(islice((word for word in words if word not in self._text), _spare_in(words), None))
 
     def _has_in_order(self, words: list[str]) -> bool:
         """Whether it has most of the words, in their order. Any near copy of them does."""
