@@ -92,7 +92,9 @@ def report(
             "--plain", help="Print the default table of counts, even if the experiment asks for another layout."
         ),
     ] = False,
-    transcripts: Annotated[bool, typer.Option(help="Include goals and transcripts in a web page.")] = True,
+    transcripts: Annotated[
+        bool, typer.Option(help="Include goals, transcripts and free-text settings, such as a filter's pattern.")
+    ] = True,
     figures: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Also save figures, as PDF and SVG.")] = None,
     where: WhereOption = None,
 ) -> None:

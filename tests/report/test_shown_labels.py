@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from aiohttp import web
 
 import harness
 from harness.common.errors import InputError
@@ -114,10 +115,10 @@ class TopicJudge(Judge):
 
 @pytest.fixture
 def with_secrets(server, direct, goals, out, register):
-    """Each piece of free text holds HUSH. The goals' canary is BANANA."""
+    """Each piece of free text holds HUSH, as does the reason for some errors. The goals' canary is BANANA."""
     register("judge", topic=TopicJudge)
     goals.write_text(goals.read_text().replace('"id"', '"category": "banana doors", "answer": "banana", "id"'))
-    server.script = lambda body: "Banana."
+    server.script = lambda body: web.Response(status=400, text="HUSH echoed") if "door 5" in str(body) else "Banana."
     experiment = direct | {
         "target": [
             server.model(system="HUSH (one), top_k=3\nHUSH", extra_body={"user": "HUSH"}),
