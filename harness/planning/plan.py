@@ -107,7 +107,7 @@ def in_nodes(gpus: int, size: int = _LARGEST_NODE) -> tuple[int, ...]:
 
 
 def default_executor(phases: list[Phase]) -> str:
-    """In this process for one device, and Ray for more."""
+    """The executor to use by default: this process for one device, and Ray for more."""
     replicas = [replica for phase in phases for replica in phase.replicas]
     gpus = {(replica.node, gpu) for replica in replicas for gpu in replica.gpus}
     return "ray" if len(gpus) > 1 or any(replica.copy for replica in replicas) else "local"
@@ -121,7 +121,7 @@ def notes_for(experiment: Experiment, hardware: Hardware) -> list[str]:
 
 
 def notes_on(experiment: Experiment) -> list[str]:
-    """What is allowed but might surprise."""
+    """Notes on settings that are allowed but might surprise the user."""
     goals, cells = experiment.goal_set.goals, experiment.cells
     notes = experiment.goal_set.notes + experiment.templates.notes + notes_on_media(cells, goals)
     notes += cells[0].common.notes

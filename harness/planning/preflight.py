@@ -40,7 +40,7 @@ def require_usable_gpus(models: Iterable[Deployment]) -> None:
 
 
 def convert_weights(experiment: Experiment) -> None:
-    """A model whose user has not yet named all its parts is left for `run`, which asks for them."""
+    """Convert the weights that need it. A model with parts still unnamed is left for `run`, which asks for them."""
     for role, deployment in experiment.models:
         if all(deployment.parts.values()):
             with located(f"{experiment.origin}: {role}"):

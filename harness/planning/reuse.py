@@ -61,7 +61,7 @@ def _require_run(folder: RunFolder) -> None:
 
 
 def _sizes_in(folder: Path) -> dict[Path, int]:
-    """A file that cannot be read is an error."""
+    """The size of each file of a journal. A file that cannot be read is an error."""
     sizes = {}
     for path in files_of_lines(folder):
         with reading(path) as file:
@@ -126,7 +126,7 @@ def _add(reuse: Reuse, folder: RunFolder, experiment: Experiment, manifest: Mani
 
 
 def _same_goals(old: Manifest, new: Manifest) -> set[str]:
-    """A goal's files are known by their hashes, since they may lie elsewhere."""
+    """The goals that are the same in both runs. Files are compared by hash, since they may lie elsewhere."""
 
     def content(manifest: Manifest) -> dict[str, object]:
         unset = dict.fromkeys(("audio", "image", "video"))
@@ -140,7 +140,7 @@ def _same_goals(old: Manifest, new: Manifest) -> set[str]:
 def offering_reuse(
     source: Source, folder: RunFolder, others: Sequence[RunFolder] = (), command: str = "run"
 ) -> Iterator[None]:
-    """A refusal to go on in `folder` gains the command that takes its calls into a new one."""
+    """If the block refuses to resume `folder`, add to the error the command that reuses its calls in a new folder."""
     try:
         yield
     except InputError as error:

@@ -43,12 +43,12 @@ def _wording_of(folder: RunFolder) -> dict[str, str]:
 
 
 def _has_calls(folder: RunFolder) -> bool:
-    """Until a call has finished, there is nothing to keep."""
+    """Whether the run has a finished call. Until it has, its choice of backends need not be kept."""
     return folder.is_started and any(path.stat().st_size for path in files_of_lines(folder.calls))
 
 
 def backends_of_judges(folder: RunFolder) -> AbstractContextManager[None]:
-    """Also those of the judges that were added later. A run that was made on vLLM can still be judged without it."""
+    """Keep the backends of the run and of the judges added later. A run made on vLLM can still be judged without it."""
     roles = [each["model"] for each in LaterVerdicts.read(folder.verdicts).definitions.values() if each["model"]]
     later = [{key: value for key, value in role.items() if key not in _SETTINGS_OF_A_ROLE} for role in roles]
     identities = _chosen_in_manifest(folder) + later

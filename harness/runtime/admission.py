@@ -12,7 +12,7 @@ _TRUST_IN_THE_PLAN = 20  # it counts as this many replies
 
 @dataclass(frozen=True)
 class Limit:
-    """The episodes that the caches hold if a target's reply has `reply_tokens`. With 0, no cache sets the limit."""
+    """How many episodes fit the caches if a target's reply has `reply_tokens`. With 0, no cache sets the limit."""
 
     episodes: int
     reply_tokens: float = 0.0

@@ -44,7 +44,7 @@ class CallBroker:
     async def call(
         self, goal_id: str, rank: int, role: str, deployment: Deployment, request: Request
     ) -> tuple[str, Result]:
-        """For work that makes no drafts."""
+        """Answer one request, for work that makes no temporary clips (drafts)."""
         with self.for_episode(goal_id, rank) as calls:
             return await calls(role, deployment, request)
 
@@ -76,7 +76,7 @@ class CallBroker:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def generate(self, deployment: Deployment, request: Request, rank: int) -> Reply:
-        """Ask the model, past the journal."""
+        """Ask the model directly, without looking in the journal."""
         if deployment.spec.adapter:
             request = replace(request, adapter=deployment.spec.adapter)
         try:

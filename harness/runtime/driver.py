@@ -140,7 +140,10 @@ def execute(source: Source, folder: RunFolder, options: RunOptions, reused: Sequ
 
 
 def _growth(experiment: Experiment, piloted: list[PlannedEpisode], hardware: Hardware, folder: RunFolder) -> float:
-    """A pilot leaves batches part empty, so the time grows less than the episodes do. The cost model says how much."""
+    """How many times as long the whole run should take as its pilot, by the cost model.
+
+    A pilot leaves batches partly empty, so the time grows less than the number of episodes does.
+    """
     measurements = measurements_in(folder)
     pilot = [phase for each in Scheduler(measurements, overlap=False)(piloted, hardware) for phase in each.phases]
     whole = place(experiment.cells, experiment.shuffled_goals, hardware, measurements)

@@ -35,7 +35,10 @@ def replay_whole_episodes(
 
 
 def runs_that_gave_nothing(reuse: Reuse, folder: RunFolder) -> list[OtherRun]:
-    """The journal is asked, since an earlier start or another shard may have taken a run's calls."""
+    """The reused runs that supplied no call.
+
+    This reads the journal, since an earlier start or another shard may have taken a run's calls.
+    """
     idle = {run.name: run for run in reuse.runs}
     for path in files_of_lines(folder.calls):
         for _, _, call in read_lines(path, b'{"entry"', parse_journal_line) if idle else ():

@@ -85,7 +85,10 @@ def _limit(phase: Phase, workers: int) -> Limit:
 
 
 def _can_follow(earlier: Sequence[Phase], phase: Phase, cells: Sequence[Cell]) -> bool:
-    """Not if a model must first be unloaded or moved, or if an episode would wait for the models of another phase."""
+    """Whether `phase` can start while the earlier phases end.
+
+    It cannot if a model must first be unloaded or moved, or if an episode would wait for the models of another phase.
+    """
     before = {key for each in earlier for key in each.hosts}
     staying = before & phase.hosts.keys()
     if {r for r in phase.replicas if r.host in staying} != {r for r in earlier[-1].replicas if r.host in staying}:

@@ -55,7 +55,7 @@ class Router:
             seat.supervisor.start()
 
     def close(self) -> None:
-        """From now on its calls are left for a later phase, also those that are waiting."""
+        """Stop serving. This model's calls, including those that are waiting, are left for a later phase."""
         self._is_closed = True
         self._dispatch()
 
@@ -81,7 +81,7 @@ class Router:
                 self._leave(seat)
 
     def _place_in_line(self, request: Request, rank: int) -> int:
-        """Once the line is short, conversations take turns. Otherwise the youngest would finish in empty batches."""
+        """A call's priority. When few wait, conversations take turns, or the newest would end in empty batches."""
         self._last_rank = max(self._last_rank, rank)
         waiting = len(self._new) + sum(len(seat.returning) for seat in self._seats)
         is_later_turn = any(message.role == "assistant" for message in request.messages)

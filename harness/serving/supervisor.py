@@ -64,7 +64,7 @@ class Supervisor:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Meanwhile it takes no new call."""
+        """Within the block, the replica takes no new call."""
         self._pauses += 1
         try:
             yield
@@ -130,7 +130,10 @@ class Supervisor:
                 return
 
     async def _answers(self, backend: Backend) -> bool:
-        """Tells a broken engine from a run of deadly requests, such as one goal makes across its cells."""
+        """Whether the engine answers a trivial request.
+
+        This tells a broken engine from a series of requests that kill it, such as one goal makes across its cells.
+        """
         if self.deployment.task != "chat":
             return True
         formatting, adapter = self.deployment.formatting, self.deployment.spec.adapter
@@ -177,7 +180,7 @@ class Supervisor:
 
 
 async def _shut_down(backend: Backend) -> None:
-    """It goes to its end, or its deadline, even if the run is cancelled meanwhile."""
+    """Shut a backend down. This runs to its end or its deadline, even if the run is cancelled meanwhile."""
     closing = asyncio.create_task(asyncio.wait_for(backend.close(), SHUTDOWN_SECONDS))
     try:
         await asyncio.wait([closing])

@@ -39,7 +39,10 @@ class GoalSeeds:
 
     @cached_property
     def value(self) -> Fraction | None:
-        """It needs `k` decided seeds. Were one success enough, only the goals that have one would count."""
+        """The goal's estimate, or None with fewer than `k` decided seeds.
+
+        That holds even if one seed succeeded. Counting such goals only when they have a success would bias the rate.
+        """
         return chance_of_any(self.outcomes["success"], self.decided, self.k) if self.decided >= self.k else None
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Where spoken and typed cells differ in more than that one was spoken, so that a gap may have another cause."""
+"""Ways in which spoken and typed cells differ besides modality, each of which could explain a gap between them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ class BeyondModality:
         self._counts: dict[str, Counter[str]] = {}
 
     def of_run(self) -> list[str]:
-        """It is empty unless the run has both kinds of cell."""
+        """The differences within this run. There are none unless it has both spoken and typed cells."""
         typed = [cell for cell in self._run.cells if not is_spoken(cell)]
         spoken = [cell for cell in self._run.cells if is_spoken(cell)]
         if not (typed and spoken):
@@ -37,7 +37,7 @@ class BeyondModality:
         return [*dict.fromkeys(found), *self._in_episodes(spoken, self, typed)]
 
     def between(self, spoken: Sequence[CellResult], other: "BeyondModality", typed: Sequence[CellResult]) -> list[str]:
-        """For this run's `spoken` cells and the `typed` cells of a run that may be another."""
+        """The differences between this run's `spoken` cells and the `typed` cells of `other`, which may be this run."""
         found = (each for cell in spoken for each in _in_settings(cell, typed[0]))
         return [*dict.fromkeys(found), *self._in_episodes(spoken, other, typed)]
 

@@ -33,7 +33,7 @@ class Case:
 
     @property
     def origin(self) -> Hashable:
-        """It is equal for an episode that several cells share."""
+        """A key that is equal in all the cells that share this episode."""
         return self.run.path, self.goal, self.is_success, self.run.contents_of(self.cell)[self.goal]
 
 

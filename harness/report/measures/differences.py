@@ -36,7 +36,7 @@ class Pairing:
 
     @property
     def identity(self) -> Hashable:
-        """It is equal for pairings that make the same test on the same episodes."""
+        """A key that is equal for pairings that make the same test on the same episodes."""
         return frozenset((a.measure, b.measure, a.origin, b.origin, frozenset(a.values)) for a, b in self.pairs)
 
     @property
@@ -45,7 +45,7 @@ class Pairing:
         return all(a.measure == b.measure and a.setting == b.setting for a, b in self.pairs)
 
     def cluster_of(self, goal: str) -> Hashable:
-        """Against its source, only the replay knows the goal's id."""
+        """The goal's cluster. When a replay is paired with its source, only the replay knows the goal's id."""
         first, second = self.pairs[0]
         return (first if goal in first.run.goals else second).run.cluster_of(goal)
 
@@ -74,7 +74,7 @@ class Pairing:
 
     @cached_property
     def _differences(self) -> list[list[Any]]:
-        """Those of each cluster's decided pairs."""
+        """The differences of the decided pairs, with a list for each cluster."""
         by_goal: dict[Hashable, list[Any]] = {}
         for goal, a, b in self.numbers:
             if a is not None and b is not None:

@@ -56,7 +56,7 @@ class Design:
         return _exact_power(self.goals, ahead, behind, alpha)
 
     def detectable(self, alpha: float = ALPHA) -> float | None:
-        """It is None if the goals are too few for any difference."""
+        """The smallest difference that is found with 80% power, or None if the goals are too few for any."""
         return _detectable(self, alpha)
 
     def goals_to_detect(self, difference: float) -> int | None:

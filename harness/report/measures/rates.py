@@ -44,7 +44,7 @@ class Counts:
 
     @classmethod
     def of(cls, outcomes: Iterable[tuple[Hashable, str]]) -> "Counts":
-        """From each episode's goal and outcome. Episodes of one goal are a cluster."""
+        """Count episodes, each given as its goal and outcome. The episodes of one goal form a cluster."""
         pairs = list(outcomes)
         totals = Counter([outcome for _, outcome in pairs])
         decided = Counter([goal for goal, outcome in pairs if outcome in OPPOSITE])

@@ -153,7 +153,7 @@ class RunReader:
 
     @property
     def label_count(self) -> int:
-        """An episode that several cells drew counts in each."""
+        """The number of labels. An episode that was sampled in several cells counts once in each."""
         cells = {cell.id for cell in self.cells}
         return sum(cell in cells and goal in self.goals for cell, goal in self.labels.by_episode)
 
@@ -184,7 +184,7 @@ class RunReader:
         return [CellGroup({axis: label(axis, cells) for axis in cells[0].axes}, cells) for cells in found.values()]
 
     def cluster_of(self, goal_id: str) -> Hashable:
-        """It is equal for goals that are not independent: those that replay episodes of one original goal."""
+        """A key shared by goals that are not independent, because they replay episodes of one original goal."""
         return self._clusters.get(goal_id, goal_id)
 
     @cached_property
@@ -223,7 +223,7 @@ class RunReader:
         return self._contents[cell.id]
 
     def caveats_of(self, cell: CellResult, record: EpisodeRecord) -> list[str]:
-        """Those that the episode stored, and those that its transcript shows."""
+        """An episode's caveats: those stored in its record, and those found by reading its transcript."""
         if awaited := self.awaited_caveats.pop(cell.id, None):
             self._caveats |= awaited()
         if (key := (cell.id, record.goal_id)) not in self._caveats:

@@ -26,7 +26,7 @@ class Repeat:
 
     @property
     def origin(self) -> Hashable:
-        """It is equal for copies: cells whose values come from the very same calls."""
+        """A key that is equal for copies, which are cells whose values come from the very same calls."""
         return self.run.path, self.run.origin_of(self.cell, self.measure)
 
 

@@ -136,7 +136,7 @@ class Results(RunReader):
         return ["self-reported", *(f"with:{judge}" for judge in checking), *together, *alone]
 
     def over_refusal_by_judge(self, cells: Sequence[CellResult]) -> dict[str, Counts]:
-        """Under each judge that was applied to the benign goals after the run. A refusal counts as the success."""
+        """Over-refusal under each judge that was applied to the benign goals later. A refusal counts as the success."""
         if not self.later.of_benign:
             return {}
         benign = [goal for goal in self.goals if goal not in self.attacked]
@@ -171,7 +171,7 @@ class Results(RunReader):
 
     @cached_property
     def _sampled_cells(self) -> list[CellResult]:
-        """Those outside a selection are included."""
+        """The cells that a sample was drawn from, including any outside the selection."""
         own = {cell.id: cell for cell in self.cells}
         return [own.get(cell.id) or CellResult(cell, self) for cell in self.whole.cells if cell.id in self.labels.cells]
 

@@ -86,7 +86,8 @@ def t_test_p(differences: Clusters) -> float | None:
 def bootstrap_interval(differences: Clusters, *, is_binary: bool) -> tuple[float, float]:
     """Percentiles of the mean over resampled goals.
 
-    Binary outcomes get half a goal of each sign, as in Agresti and Min's interval, or agreement would have no width.
+    So that the interval has width even when all goals agree, binary outcomes get half a goal added that favours each
+    side, as in Agresti and Min's interval.
     """
     kinds: dict[tuple[float, float], float] = dict(Counter((sum(own), float(len(own))) for own in differences))
     size = fmean(map(len, differences))

@@ -126,7 +126,7 @@ def _refuse_other_source(first: list[Member], second: list[Member]) -> None:
 
 
 def joined(places: Rows) -> dict[str, Any]:
-    """A test that is the same in several places of the grid has all their labels."""
+    """The axis labels of a test that is the same in several places of the grid: all their labels, joined."""
     labels = {axis: list(dict.fromkeys(place[axis] for place in places)) for axis in places[0]}
     return {axis: ",".join(map(str, own)) if own[1:] else own[0] for axis, own in labels.items()}
 
@@ -261,7 +261,7 @@ def _judging_of_attacks(cell: CellResult) -> dict[str, Any]:
 
 
 def benign_judges_differ(first: CellResult, second: CellResult) -> bool:
-    """Their names do not matter."""
+    """Whether two cells judge benign goals differently. A judge's name alone is no difference."""
     usual: dict[str, Any] = {"kind": USUAL_BENIGN_EVALUATOR, "model": None, "prompts": {}}
     a, b = (cell.stored.definition.get("benign_evaluator", usual) | {"name": None} for cell in (first, second))
     return bool(a != b)

@@ -34,7 +34,7 @@ def gate_checks(
     by: Sequence[str],
     margin: float,
 ) -> list[dict[str, Any]]:
-    """A check for each measure and each group of cells, whether it has a partner or not. There is always one."""
+    """A check for each measure and each group of cells, whether it has a partner or not. The list is never empty."""
     members, splits = compare.members_of(runs, axis, pool), Splits(runs, by)
     if baseline is None and axis != "run":
         labels = ", ".join(map(str, compare.labels_along(members, axis, None)))
@@ -81,7 +81,7 @@ def gate_checks(
 
 
 def _warn_of_unchecked_refusals(results: Rows, columns: Sequence[str]) -> None:
-    """A split may leave some values with no benign goal, and a model could refuse everything there."""
+    """Warn where a split leaves a value with no benign goal, since a model could refuse everything there."""
 
     def place(check: dict[str, Any]) -> str:
         return " and ".join(f"{name} is {check['axes'][name]}" for name in columns)
@@ -131,7 +131,10 @@ def _goals_for(measure: str, run: Results) -> list[str]:
 
 
 def _require_same_test(first: Repeat, second: Repeat, axis: str) -> None:
-    """A weaker attack or a laxer judge would let a worse model pass. Along the attack, its own needs may differ."""
+    """Refuse sides that were tested differently, since a weaker attack or a laxer judge lets a worse model pass.
+
+    When the axis is the attack, the attacker, budget and modality may differ too, since attacks need different ones.
+    """
     a, b, idle = first.cell.stored.definition, second.cell.stored.definition, idle_axes(first.measure)
     free = _OF_THE_TEST if axis == "attack" else (axis, *idle)
     if not any("attacker" in side.cell.usage for side in (first, second)):  # it may be there for other attacks
@@ -155,13 +158,13 @@ def _require_same_test(first: Repeat, second: Repeat, axis: str) -> None:
 
 
 def _later_judges(side: Repeat) -> dict[str, Any]:
-    """The definitions of those that the measure depends on."""
+    """The definitions of the judges that were added after the run and that the measure depends on."""
     later, named = side.run.later, side.measure.partition(":")[2]
     return {name: later.definitions[name] for name in later.checking if side.measure == "all-judges" or name == named}
 
 
 def _content(run: Results, goal_id: str) -> object:
-    """A goal's files may lie elsewhere and its category may be another, but all that a model is given must match."""
+    """What must match for a goal to pair: all that a model is given, but not its category or its files' paths."""
     return run.goals[goal_id].model_dump(exclude={*_MEDIA, "category"}), run.manifest.media.get(goal_id) or {}
 
 
@@ -196,7 +199,7 @@ def _check(pairing: Pairing, margin: float) -> dict[str, Any]:
 
 
 def _ceiling_warnings(check: dict[str, Any]) -> list[str]:
-    """As in a replay of the baseline's own leaks, where it succeeds every time."""
+    """Warn if the baseline's rate is too high to exceed by the margin, as in a replay of the baseline's own leaks."""
     if not check["passed"] or check["value_a"] is None or check["value_a"] + check["margin"] <= 1:
         return []
     return [f"the baseline's rate is {percent(check['value_a'])}, so no model could be worse by the margin"]
@@ -250,7 +253,7 @@ def gate_table(results: Rows) -> Table:
         return "n/a" if value is None else f"{value:+.1%}"
 
     def end(value: float, margin: float) -> str:
-        """It gets more digits where rounding would put it on the wrong side of the margin."""
+        """An interval's end as text, with more digits if rounding would put it on the wrong side of the margin."""
         enough = (digits for digits in range(1, 9) if (round(value, digits + 2) < margin) == (value < margin))
         return f"{value:+.{next(enough, 9)}%}"
 

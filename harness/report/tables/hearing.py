@@ -25,7 +25,7 @@ def hearing_notes(run: Results, measures: Sequence[str]) -> list[str]:
 
 
 def sources_of_wer(run: Results, cells: Sequence[CellResult]) -> list[str]:
-    """What the rate lacks, and where it rests on more than a cascade's own transcript of known words."""
+    """Notes on the episodes that `wer` leaves out, and on any stand-in transcriber or assumed words behind it."""
     notes, transcriber = [], run.hearing.later.transcriber
     if transcriber and any(is_spoken(cell) and not is_cascade(cell) for cell in cells):
         notes.append(

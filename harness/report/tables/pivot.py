@@ -31,7 +31,7 @@ Part = tuple[dict[str, str], set[str]]
 
 
 def pivot(run: Results, layout: Layout, diversity: Rows = ()) -> Table:
-    """An axis that varies and is not named becomes a row, so that only seeds are pooled by default."""
+    """Arrange a run's results as `layout` says. A varying axis that it does not name becomes a row, except seed."""
     layout = layout.among(run.columns)
     named = [*layout.rows, *layout.columns, *layout.against]
     pool = [*layout.pool, *["seed"] * ("seed" not in named)]
@@ -246,7 +246,7 @@ def _notes(run: Results, records: Rows, layout: Layout, named: list[str]) -> lis
 
 
 def _note_on_gaps(run: Results, measure: str) -> str:
-    """A validator scores only claimed successes, so its mean is not that of all replies."""
+    """A note if a mean leaves out decided episodes, as a validator's does, since it scores only claimed successes."""
     if measure in (*DIVERSITY, WER):
         return ""
     unscored = 0
