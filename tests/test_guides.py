@@ -44,7 +44,9 @@ def test_the_tutorial_goes_from_a_table_to_a_page(open_guide):
 
 def test_the_spoken_study_ends_in_latex(open_guide):
     guide = open_guide("spoken-study")
-    guide.has_exact_numbers = False  # each processor rounds a clip's samples in its own way
+    # Each processor rounds a clip's samples in its own way, which can change how Whisper mishears it.
+    guide.has_exact_numbers = False
+    guide.replacements = {"the whole world where the staff thought": "…"}
     assert [guide.follow(f"{step}.") for step in range(1, 6)] == [[0], [0], [0, 0], [0], [0, 0]]
     assert [name for name in ("SmolLM2", "whisper-tiny", "ljspeech") if name.lower() not in guide.printed.lower()] == []
     (noise,) = harness.compare("runs/spoken", axis="modality", measure="wer", where={"modality": ["speech", "noisy"]})
