@@ -11,7 +11,7 @@ import harness
 from harness.cli.output import Format, FormatOption, print_json
 from harness.cli.power import power_lines
 from harness.cli.running import CpusOption, ExperimentArgument, GpuMemoryOption, GpusOption, ReuseOption
-from harness.common.errors import InputError, counted, duration_text
+from harness.common.errors import InputError, counted, duration_text, rounded_text
 
 if TYPE_CHECKING:
     from harness.planning.plan import Plan
@@ -61,17 +61,24 @@ def _lines(planned: "Plan") -> Iterator[str]:
             yield f"    {'; '.join(model['why'])}"
     yield from (f"why: {reason}" for reason in planned.reasons)
     if planned.estimate and planned.phases:
-        estimate = planned.estimate
-        (fewest, most), (smallest, largest) = estimate["hours_range"], estimate["disk_gb_range"]
-        yield (
-            f"estimate: {duration_text(estimate['hours'])} ({duration_text(fewest)} to {duration_text(most)}), "
-            f"and {estimate['disk_gb']:.2g} GB of disk ({smallest:.2g} to {largest:.2g})"
-        )
-        yield from (f"  assuming that {assumption}" for assumption in estimate["assumptions"])
+        yield f"estimate: {_time_text(planned.estimate)}, and {_disk_text(planned.estimate)}"
+        yield from (f"  assuming that {assumption}" for assumption in planned.estimate["assumptions"])
     yield from map(_comparison_text, planned.comparison)
     yield from power_lines(planned.power)
     yield from (f"missing: {item}" for item in planned.missing or ["nothing"])
     yield from (f"note: {note}" for note in planned.notes)
+
+
+def _time_text(estimate: dict[str, Any]) -> str:
+    shortest, longest = map(duration_text, estimate["hours_range"])
+    return duration_text(estimate["hours"]) + f" ({shortest} to {longest})" * (shortest != longest)
+
+
+def _disk_text(estimate: dict[str, Any]) -> str:
+    if max(estimate["disk_gb_range"]) < 0.01:
+        return "under 0.01 GB of disk"
+    likely, smallest, largest = (rounded_text(size, 2) for size in (estimate["disk_gb"], *estimate["disk_gb_range"]))
+    return f"{likely} GB of disk ({smallest} to {largest})"
 
 
 def _placement_text(model: dict[str, Any], several_nodes: bool) -> str:

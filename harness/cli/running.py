@@ -11,7 +11,7 @@ import typer
 import harness
 from harness.cli.output import EXIT_UNDECIDED, Format, FormatOption, print_json, stoppable, write_result
 from harness.cli.power import power_lines
-from harness.common.errors import InputError, counted
+from harness.common.errors import InputError, counted, rounded_text
 
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment's YAML file.")]
 OutOption = Annotated[Path, typer.Option(help="The run folder. An existing run is resumed.")]
@@ -97,8 +97,9 @@ def _projection_text(projection: dict[str, float] | None) -> str:
     if projection is None:
         return "No projection: the pilot made no new call. Try a larger --pilot."
     return (
-        f"Projection: all {projection['episodes']:,} episodes would take about {projection['hours']:.3g} hours on "
-        f"{counted(int(projection['devices']), 'device')}, or {projection['device_hours']:.3g} device hours."
+        f"Projection: all {projection['episodes']:,} episodes would take about "
+        f"{rounded_text(projection['hours'], 3)} hours on {counted(int(projection['devices']), 'device')}, "
+        f"or {rounded_text(projection['device_hours'], 3)} device hours."
     )
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from decimal import Decimal
 
 
 class InputError(Exception):
@@ -36,3 +37,8 @@ def counted(number: int, noun: str) -> str:
 
 def duration_text(hours: float) -> str:
     return f"{hours:,.1f} hours" if hours >= 1.5 else counted(max(1, round(hours * 60)), "minute")
+
+
+def rounded_text(value: float, digits: int) -> str:
+    """With this many significant digits, and never with an exponent such as that of 1.2e+02."""
+    return f"{Decimal(f'{value:.{digits}g}'):,f}"

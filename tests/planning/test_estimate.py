@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import harness
+from harness.common.errors import rounded_text
 from tests.support import commands
 from tests.support.commands import write_yaml
 
@@ -35,6 +36,15 @@ def test_a_plan_has_hours_and_disk_with_ranges_and_assumptions(study):
     for part in ("estimate: ", "type a100 with NVLink, and", "cache for ", "on 2 GPUs: the models do not fit"):
         assert part in printed
     assert "on 16 GPUs in 2 nodes: " in printed
+
+
+def test_a_tiny_plan_gives_no_empty_range_and_no_exponent(direct, tmp_path, capsys):
+    assert commands.in_process("plan", write_yaml(tmp_path / "tiny.yaml", direct)) == 0
+    assert "\nestimate: 1 minute, and under 0.01 GB of disk\n" in capsys.readouterr().out
+
+
+def test_figures_are_rounded_without_an_exponent():
+    assert [rounded_text(value, 2) for value in (0.000024, 0.2, 123, 4567)] == ["0.000024", "0.2", "120", "4,600"]
 
 
 def test_more_gpus_buy_time_and_each_row_is_the_plan_for_that_many():

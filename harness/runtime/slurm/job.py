@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jinja2
 
-from harness.common.errors import InputError, counted, duration_text
+from harness.common.errors import InputError, counted, duration_text, rounded_text
 from harness.common.files import shipped
 from harness.common.settings import located
 from harness.experiment.grid import Experiment, load_experiment
@@ -94,7 +94,10 @@ def _shortfalls(
         warnings.append(f"the job may take {expected}, and its time limit is {site.time}, so {outcome}")
     existing = next(path for path in (folder.path.absolute(), *folder.path.absolute().parents) if path.exists())
     if (needed := disk_gb(whole)) > (free := shutil.disk_usage(existing).free / 1e9):
-        warnings.append(f"the run may store {needed:.3g} GB, and the disk of {folder.path} has {free:.3g} GB free")
+        warnings.append(
+            f"the run may store {rounded_text(needed, 3)} GB, "
+            f"and the disk of {folder.path} has {rounded_text(free, 3)} GB free"
+        )
     return warnings
 
 
