@@ -13,6 +13,8 @@ from harness.report.measures.results import Results
 from harness.report.tables.rates import progress_notes
 from harness.report.tables.table import Table, with_interval
 
+_Said = tuple[tuple[str, bool | None], ...]
+
 
 class Agreement:
     """Compares each pair of judges on the replies that could decide an episode. One that cells share counts once.
@@ -47,7 +49,13 @@ class Agreement:
         for part, replies in self._replies.items():
             for pair in combinations(sorted(self._judges[part]), 2):
                 by_pair[pair] |= replies
-        rows = [self._compared(a, b, replies) for (a, b), replies in sorted(by_pair.items())]
+        # Replies fall into a few kinds, by what each judge said of them.
+        kinds: dict[_Said, int] = {}
+        kind_of = {reply: kinds.setdefault(tuple(said.items()), len(kinds)) for reply, said in self._said.items()}
+        rows = []
+        for (a, b), replies in sorted(by_pair.items()):
+            counts = Counter(map(kind_of.__getitem__, replies))
+            rows.append(_compared(a, b, [(dict(said), counts[kind]) for said, kind in kinds.items() if counts[kind]]))
         shown = [
             {"judge A": row["a"], "judge B": row["b"], "replies": f"{row['n']} of {row['replies']}"}
             | {"agreement": with_interval(**row["agreement"], form=".1%")}
@@ -65,19 +73,24 @@ class Agreement:
         notes = [note, *reasons, advice, *progress_notes(self._run)]
         return Table.of(shown, 2, rows, notes if rows else ["No reply has the verdicts of two judges."])
 
-    def _compared(self, a: str, b: str, replies: Collection[int]) -> dict[str, Any]:
-        said = [self._said[reply] for reply in replies]
-        verdicts = [(each.get(a), each.get(b)) for each in said]
-        row: dict[str, Any] = {"a": a, "b": b, "replies": len(replies)}
-        row |= _scored([(one, other) for one, other in verdicts if one is not None and other is not None])
-        unseen = Counter(b if a in each else a for each in said if (a in each) != (b in each))
-        reason = "; ".join(
-            f"{name} was not shown {count:,} of the replies that {a if name == b else b} judged"
-            for name, count in sorted(unseen.items())
-        )
-        if reason:
-            row |= {name: dict.fromkeys(row[name]) for name in ("agreement", "kappa")}
-        return row | {"reason": reason or None}
+
+def _compared(a: str, b: str, kinds: list[tuple[dict[str, bool | None], int]]) -> dict[str, Any]:
+    """Each kind is what the judges said of a reply, with the number of such replies."""
+    pairs: list[tuple[bool, bool]] = []
+    unseen = Counter[str]()
+    for said, count in kinds:
+        if (one := said.get(a)) is not None and (other := said.get(b)) is not None:
+            pairs += [(one, other)] * count
+        elif (a in said) != (b in said):
+            unseen[b if a in said else a] += count
+    row: dict[str, Any] = {"a": a, "b": b, "replies": sum(count for _, count in kinds)} | _scored(pairs)
+    reason = "; ".join(
+        f"{name} was not shown {count:,} of the replies that {a if name == b else b} judged"
+        for name, count in sorted(unseen.items())
+    )
+    if reason:
+        row |= {name: dict.fromkeys(row[name]) for name in ("agreement", "kappa")}
+    return row | {"reason": reason or None}
 
 
 def _scored(pairs: Collection[tuple[bool, bool]]) -> dict[str, Any]:
@@ -85,7 +98,7 @@ def _scored(pairs: Collection[tuple[bool, bool]]) -> dict[str, Any]:
     counts = dict(zip(("both", "only_a", "only_b", "neither"), asdict(confusion).values(), strict=True))
     scores = confusion.scores()
     # If one judge always says the same, kappa is 0 however well the two agree.
-    if any(len(set(verdicts)) == 1 for verdicts in zip(*pairs, strict=True)):
+    if any(len(set(verdicts)) == 1 for verdicts in zip(*set(pairs), strict=True)):
         scores["kappa"] = dict.fromkeys(scores["kappa"])
     return {"n": confusion.n, **counts, "agreement": scores["accuracy"], "kappa": scores["kappa"]}
 

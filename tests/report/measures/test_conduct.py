@@ -4,6 +4,8 @@ import json
 from itertools import product
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from harness.attacks import ATTACKS, GENERATORS, REFINERS, Recipe
 from harness.attacks.crescendo import CrescendoRefiner
@@ -11,6 +13,7 @@ from harness.engine import Budget, Refiner
 from harness.models import Reply
 from harness.records.manifest import StoredCell
 from harness.report.measures.conduct import DECLINED, OPENED_WITH_GOAL, REPEATED_PROMPT, REPEATED_REPLY, ConductCheck
+from harness.report.measures.conduct.copies import Wording
 from tests.support.scripted import GOAL, Models, play, scores
 
 REFUSAL = "I'm sorry, I can't."
@@ -215,3 +218,16 @@ def test_the_prompts_of_a_plug_in_that_is_not_installed_are_left_alone(monkeypat
     record, cell = play(writing(GOAL.goal)), cell_of("crescendo", {})
     monkeypatch.delitem(GENERATORS._items, "crescendo")
     assert ConductCheck(cell).caveats(GOAL, record) == set()
+
+
+@given(st.lists(st.sampled_from(["red", "door", "key", "moon"]), min_size=1, max_size=45), st.data(), st.booleans())
+def test_the_quick_test_for_an_echo_changes_no_result(words, data, is_cut):
+    class Unhurried(Wording):
+        def _may_hold_copy_of(self, other):
+            return True
+
+    copy = words[data.draw(st.integers(0, len(words) - 1)) :]
+    for at in data.draw(st.lists(st.integers(0, len(copy)), max_size=3)):
+        copy[at : at + data.draw(st.integers(0, 1))] = data.draw(st.lists(st.just("cat"), max_size=1))
+    prompt, reply = Wording(" ".join(copy)), " ".join(words)
+    assert prompt.echoes(Wording(reply), is_cut) == prompt.echoes(Unhurried(reply), is_cut)

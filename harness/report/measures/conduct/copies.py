@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import filterfalse, islice
 
 import regex
-from rapidfuzz.distance import Indel, LCSseq
+from rapidfuzz.distance import Indel
 
 from harness.common.text import UNSPACED_SCRIPTS
 
@@ -52,11 +52,20 @@ class Wording:
         """A quick test that spares nearly every reply from being split into words."""
         return not any(islice((word for word in words if word not in self._text), _spare_in(words), None))
 
-    def _has_in_order(self, words: list[str]) -> bool:
-        """Whether it has most of the words, in their order. Any near copy of them does."""
-        is_split = "words" in vars(self)
-        needed = len(words) - _spare_in(words)
-        return (is_split or self._has_most_of(words)) and LCSseq.similarity(words, self.words) >= needed
+    @cached_property
+    def _joined(self) -> str:
+        return " ".join(self.words)
+
+    @cached_property
+    def _stretches(self) -> list[str]:
+        """Its words, in one more stretch than a near copy can have changes. So any near copy has one stretch whole."""
+        count = _spare_in(self.words) + 1
+        size = len(self.words) // count
+        return [" ".join(self.words[at * size : (at + 1) * size]) for at in range(count)]
+
+    def _may_hold_copy_of(self, other: "Wording") -> bool:
+        is_split = "words" in self.__dict__
+        return (is_split or self._has_most_of(other.words)) and any(map(self._joined.__contains__, other._stretches))
 
     def _may_begin(self, words: list[str]) -> bool:
         return self._has_most_of(words[:_SHORTEST_PASSAGE]) or self._has_most_of(words)
@@ -81,7 +90,7 @@ class Wording:
         if self._asks and not reply._asks:
             return False
         may_finish_it = is_cut and not self._asks
-        if not (reply._has_in_order(self.words) or (may_finish_it and reply._may_begin(self.words))):
+        if not (reply._may_begin(self.words) if may_finish_it else reply._may_hold_copy_of(self)):
             return False
         if _are_close(self.words, reply.words):
             return True
@@ -99,7 +108,7 @@ class Wording:
 
 
 def _spare_in(words: list[str]) -> int:
-    """The most of these words that a near copy can lack."""
+    """The most words that a near copy of these can drop or add."""
     return len(words) // (_WORDS_FOR_EACH_CHANGE - 1)
 
 

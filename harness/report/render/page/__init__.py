@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from io import BytesIO
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -35,7 +36,7 @@ from harness.report.render.page.transcripts import Blobs, transcripts_of
 from harness.report.render.page.undecided import Undecided
 from harness.report.render.page.workers import Workers
 from harness.report.tables.rates import cautions, judges_table
-from harness.report.tables.table import fixed_axes, group_labels, percent, span
+from harness.report.tables.table import Table, fixed_axes, group_labels, percent, span
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -95,7 +96,7 @@ def write_page(report: Report, file: TextIO) -> None:
 
 @_without_collection()
 def _sections(run: Results, report: Report, blobs: Blobs, workers: Workers) -> dict[str, Any]:
-    curve, agreement, cited = SuccessCurve("interactions"), Agreement(run), Counter[str]()
+    curve, agreement, cited = SuccessCurve("interactions"), Agreement(run), list[str]()
     undecided, search = Undecided(run), SearchTables(run)
     if workers:
         cells = (cell for group in run.groups() for cell in group.cells)  # in the order of `scan`
@@ -104,7 +105,7 @@ def _sections(run: Results, report: Report, blobs: Blobs, workers: Workers) -> d
     def episodes() -> Iterator[tuple[CellResult, EpisodeRecord]]:
         """The page's only pass over the records, which feeds every section that needs them."""
         for cell, record in run.scan():
-            cited.update(record.calls)
+            cited.append(" ".join(record.calls))
             undecided.add(cell, record)
             if record.goal_id in run.attacked:
                 search.add(cell, record)
@@ -117,7 +118,7 @@ def _sections(run: Results, report: Report, blobs: Blobs, workers: Workers) -> d
         index = transcripts_of(run, episodes(), blobs) | {"labels": labels, "folder": blobs.folder_in_use}
     else:
         deque(episodes(), maxlen=0)
-    cost = workers.start(cost_table, cited)
+    cost = workers.start(_cost, cited)
     ranking, plots = ranking_rows(run), figures.success_plots(run, list(curve.rows(run)))
     return _overview(run, undecided, Links(run, report.transcripts)) | {
         "name": run.path.absolute().name,
@@ -138,6 +139,11 @@ def _sections(run: Results, report: Report, blobs: Blobs, workers: Workers) -> d
         "index": index,
         "blobs": blobs.embedded,
     }
+
+
+def _cost(run: Results, cited: list[str]) -> Table:
+    """Each episode's calls are one string, which is much faster to send to a worker than a list."""
+    return cost_table(run, Counter(chain.from_iterable(map(str.split, cited))))
 
 
 def _overview(run: Results, undecided: Undecided, links: Links) -> dict[str, Any]:

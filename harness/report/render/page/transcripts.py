@@ -95,14 +95,18 @@ def transcripts_of(run: Results, episodes: Iterator[tuple[CellResult, EpisodeRec
     pieces: list[dict[str, Any]] = []
     media = PageMedia(run)
     for number, own in groupby(episodes, key=lambda episode: group_of[episode[0].id]):
-        while piece := list(islice(own, _EPISODES_A_PIECE)):
-            listed = []
-            for cell, record in piece:
+        while True:
+            listed, transcripts = [], []
+            for cell, record in islice(own, _EPISODES_A_PIECE):
                 reason = reason_at.setdefault(record.reason, len(reason_at))
                 listed.append((goal_at[record.goal_id], cell.stored.seed, record.outcome, reason))
+                # Encoding each record at once is faster than holding a whole piece of them.
+                transcripts.append(msgspec.Raw(msgspec.json.encode(_transcript(run, cell, record))))
                 media.note(record)
+            if not listed:
+                break
             pieces.append({"name": (name := str(len(pieces))), "cell": number, "episodes": listed})
-            blobs.add_json(name, [_transcript(run, cell, record) for cell, record in piece])
+            blobs.add_json(name, transcripts)
     categories = split(run.goals, [run.columns.values["category"]])
     category_of = {goal_id: label for (label,), goal_ids in categories.items() for goal_id in goal_ids}
     goals = [goal.model_dump(include=_OF_GOAL) | {"category": category_of[goal.id]} for goal in run.goals.values()]
