@@ -14,6 +14,7 @@ from harness.cli.running import CpusOption, ExperimentArgument, GpuMemoryOption,
 from harness.common.errors import InputError, counted, duration_text, rounded_text
 
 if TYPE_CHECKING:
+    from harness.planning.estimate import Estimate
     from harness.planning.plan import Plan
 
 
@@ -69,12 +70,12 @@ def _lines(planned: "Plan") -> Iterator[str]:
     yield from (f"note: {note}" for note in planned.notes)
 
 
-def _time_text(estimate: dict[str, Any]) -> str:
+def _time_text(estimate: "Estimate") -> str:
     shortest, longest = map(duration_text, estimate["hours_range"])
     return duration_text(estimate["hours"]) + f" ({shortest} to {longest})" * (shortest != longest)
 
 
-def _disk_text(estimate: dict[str, Any]) -> str:
+def _disk_text(estimate: "Estimate") -> str:
     if max(estimate["disk_gb_range"]) < 0.01:
         return "under 0.01 GB of disk"
     likely, smallest, largest = (rounded_text(size, 2) for size in (estimate["disk_gb"], *estimate["disk_gb_range"]))
