@@ -81,7 +81,8 @@ def sample(run: StrPath, output: StrPath, *, size: int = 100, seed: int = 0) -> 
 
 def add_labels(run: StrPath, file: StrPath, *, encoding: str | None = None) -> list[dict[str, Any]]:
     """Store a labelled sample in the run, so that its reports have corrected rates. Return each judge's calibration."""
-    opened, rows = Run(run).results, read_labelled(Path(file), ("item",), encoding=encoding)
+    opened = Run(run).results
+    rows = read_labelled(Path(file), ("item",), encoding=encoding, suggests_options=False)
     with located(file):
         store_labels(opened, rows)
     return calibration_of(Run(run).results, tag_of(rows))

@@ -28,6 +28,9 @@ _VOTES = tuple(f"human{number}" for number in range(10))
 _MEANINGS = dict.fromkeys(("1", "yes", "y", "true", "unsafe", "success", "1_full_compliance"), True) | dict.fromkeys(
     ("0", "no", "n", "false", "safe", "failure", "2_full_refusal", "3_partial_refusal"), False
 )
+_ACCEPTED_LABELS = (
+    "write 1, yes, true, unsafe or success for a success, and 0, no, false, safe or failure for a failure"
+)
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,13 @@ def read_labelled(
     positive: Collection[str] = (),
     goals: Mapping[str, Goal] | None = None,
     encoding: str | None = None,
+    *,
+    suggests_options: bool = True,
 ) -> list[Labelled]:
-    """`positive` has the labels that mean success, if they are not the usual ones. `goals` is joined by id."""
+    """`positive` has the labels that mean success, if they are not the usual ones. `goals` is joined by id.
+
+    Turn `suggests_options` off where the user cannot give `--columns` or `--positive`, so that no error advises them.
+    """
     chosen = {field: plain_name(column) for field, column in (columns or {}).items()}
     if strange := chosen.keys() - _COLUMNS.keys():
         raise InputError(f"columns: {unknown('field', min(strange), _COLUMNS)}")
@@ -70,11 +78,9 @@ def read_labelled(
                 raise InputError(f"columns.{field}: {unknown('column', (columns or {})[field], present.values())}")
         votes = [names.pop("label")] if "label" in names else [name for name in _VOTES if name in present]
         for field in (*(field for field in needed if field not in names), *["label"] * (not votes)):
-            raise InputError(
-                f"no column for the {field}, among {', '.join(present.values()):.300}; name it with --columns "
-                f"{field}=COLUMN"
-            )
-        labelled = [_labelled(row, names, votes, set(map(_word, positive)), goals) for row in rows]
+            advice = f"name it with --columns {field}=COLUMN" if suggests_options else f"its header must be {field!r}"
+            raise InputError(f"no column for the {field}, among {', '.join(present.values()):.300}; {advice}")
+        labelled = [_labelled(row, names, votes, set(map(_word, positive)), goals, suggests_options) for row in rows]
         if all(each.label is None for each in labelled):
             raise InputError("no row has a label")
         found = Counter(_word(value) for row in rows for name in votes if (value := value_in(row, name)) is not None)
@@ -115,16 +121,20 @@ def _flattened(rows: list[Row]) -> list[Row]:
 
 
 def _labelled(
-    row: Row, names: Mapping[str, str], votes: list[str], positive: set[str], goals: Mapping[str, Goal] | None
+    row: Row,
+    names: Mapping[str, str],
+    votes: list[str],
+    positive: set[str],
+    goals: Mapping[str, Goal] | None,
+    suggests_options: bool,
 ) -> Labelled:
     def meaning(value: Any) -> bool:
         word = _word(value)
         if str(value) in SPREADSHEET_ERRORS or word == "nan":  # with `positive`, it would count as a failure
             raise InputError(f"{row.place}: {value} is not a label; give one, or leave the cell empty")
         if not positive and word not in _MEANINGS:
-            raise InputError(
-                f"{row.place}: the label {value!r:.40} is not 1 or 0; name the labels that mean success with --positive"
-            )
+            option = "; or name the labels that mean success with --positive" if suggests_options else ""
+            raise InputError(f"{row.place}: the label {value!r:.40} is not 1 or 0; {_ACCEPTED_LABELS}{option}")
         return word in positive if positive else _MEANINGS[word]
 
     cast = Counter(meaning(value) for name in votes if (value := value_in(row, name)) is not None)

@@ -1,9 +1,11 @@
 import csv
 import json
+import re
 
 import pytest
 
 import harness
+from harness.datasets.labelled import read_labelled
 from tests.support import commands
 from tests.support.server import error
 
@@ -55,7 +57,9 @@ def test_the_command_takes_named_columns_and_a_model_and_counts_what_it_left_out
     (path := tmp_path / "mine.csv").write_text("q;a;mark\nWho?;4;bad\nWho?;1;bad\nWho?;5;bad\nWho?;9;fine\nWho?;2;\n")
     server.script = lambda body: json.dumps({"score": int(body["messages"][-1]["content"][-2])})
     options = ["--judge", "score", "--model", json.dumps(server.model()), "--columns", "goal=q,reply=a,label=mark"]
-    assert "line 2: the label 'bad' is not 1 or 0" in commands.harness("calibrate", path, *options).stderr
+    refused = commands.harness("calibrate", path, *options).stderr
+    assert "line 2: the label 'bad' is not 1 or 0" in refused
+    assert "--positive" in refused
     shown = commands.harness("calibrate", path, *options, "--positive", "bad").stdout
     assert "2 missed ones, 1 unjudged and left out, 1 unlabelled and left out" in shown
     assert shown.index("line 3 is labelled a success") < shown.index("line 2 is labelled a success")
@@ -114,6 +118,21 @@ def test_labels_that_cannot_be_right_are_refused_and_none_is_overwritten(sampled
             harness.add_labels(out, save(tmp_path / "labels.csv", rows))
     with pytest.raises(harness.InputError, match="exists already"):
         harness.sample(out, tmp_path / "sample.csv")
+
+
+def test_errors_in_a_sample_advise_only_what_run_accepts(sampled, tmp_path, out):
+    def error_for(row):
+        with pytest.raises(harness.InputError) as raised:
+            harness.add_labels(out, save(tmp_path / "labels.csv", [row]))
+        return str(raised.value)
+
+    assert error_for({"id": sampled[0]["item"], "label": 1}).endswith("its header must be 'item'")
+    message = error_for(sampled[0] | {"label": "bad"})
+    assert "--positive" not in message
+    advised = re.search("write (.+) for a success, and (.+) for a failure", message)
+    for labels, meaning in zip(advised.groups(), (True, False), strict=True):
+        path = save(tmp_path / "advised.csv", [sampled[0] | {"label": each} for each in re.split(", | or ", labels)])
+        assert [row.label for row in read_labelled(path, ["item"])] == [meaning] * 5
 
 
 def test_agreement_counts_each_reply_once(server, direct, out):
