@@ -1,5 +1,6 @@
 """Commands that measure a judge's error."""
 
+import logging
 import shlex
 import sys
 from contextlib import redirect_stdout
@@ -22,12 +23,14 @@ from harness.cli.output import (
 from harness.cli.reading import RunArgument
 from harness.common.errors import InputError, counted
 
+log = logging.getLogger(__name__)
+
 _CHARACTERS_SHOWN = 300
 
 
 def calibrate(
     file: Annotated[Path, typer.Argument(help="A file of labelled replies, or a run's sample that you have labelled.")],
-    judge: Annotated[str | None, typer.Option(metavar="KIND", help="The judge to test.")] = None,
+    judge: Annotated[list[str] | None, typer.Option(metavar="KIND", help="The judge to test.")] = None,
     run: Annotated[
         Path | None,
         typer.Option(help="In place of --judge: store a sample's labels in this run, to correct its rates."),
@@ -53,10 +56,13 @@ def calibrate(
     from harness.report.analyses.sample import calibration_table
     from harness.store.outputs import check_output
 
-    if bool(judge) == bool(run) or (run and (model or columns or positive or goals or prompts)):
+    *ignored, tested = judge or [""]
+    if bool(tested) == bool(run) or (run and (model or columns or positive or goals or prompts)):
         raise InputError("give either --judge, with its options, or --run alone")
+    if ignored and tested:
+        log.warning("calibrate tests one judge at a time, so only the last --judge is used: %s", tested)
     templates = list(prompts.glob("*.txt")) if prompts else []
-    check_output(output, file, run, templates, *map(model_from, (judge, model, goals)))
+    check_output(output, file, run, templates, *map(model_from, (tested or None, model, goals)))
     with stoppable(), redirect_stdout(sys.stderr):
         if run:
             results = harness.add_labels(run, file, encoding=encoding)
@@ -64,7 +70,7 @@ def calibrate(
             named = pairs_from("--columns", [pair for listed in columns or () for pair in listed.split(",")])
             options = {"columns": named, "positive": positive or (), "goals": model_from(goals), "prompts": prompts}
             results = [
-                harness.calibrate(file, model_from(judge), model=model_from(model), encoding=encoding, **options)
+                harness.calibrate(file, model_from(tested), model=model_from(model), encoding=encoding, **options)
             ]
     table = calibration_table(results)
     for each in (each for result in results for each in result["disagreements"][:worst]):

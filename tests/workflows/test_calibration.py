@@ -65,6 +65,14 @@ def test_the_command_takes_named_columns_and_a_model_and_counts_what_it_left_out
     assert shown.index("line 3 is labelled a success") < shown.index("line 2 is labelled a success")
 
 
+@pytest.mark.parametrize("earlier", [[], ["--judge", "keywords"]])
+def test_of_several_judges_the_last_is_tested_and_a_warning_names_it(tmp_path, earlier):
+    (path := tmp_path / "a.csv").write_text(FILES["jailbreakeval.csv"])
+    result = commands.harness("calibrate", path, *earlier, "--judge", "refusal", "--format", "json")
+    assert (result.returncode, json.loads(result.stdout)["judge"]) == (0, "refusal")
+    assert ("only the last --judge is used: refusal" in result.stderr) == bool(earlier)
+
+
 @pytest.fixture
 def sampled(server, tmp_path, out):
     """The judge sees 20 successes in 60, of which 10 are real."""
