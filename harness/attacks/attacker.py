@@ -57,7 +57,7 @@ class Dialogue:
         return text.strip()
 
     async def choose(self, choices: Sequence[str]) -> str | None:
-        """These answers only steer, so an unusable one is a caveat and not an error."""
+        """The attacker's choice, or None. It only steers the attack, so an unusable one is a caveat, not an error."""
         choice = None
         with suppress(ProviderBlocked):
             choice = await self._episode.models.choose("attacker", self._messages, choices)
@@ -67,7 +67,7 @@ class Dialogue:
 
 
 async def score_text(episode: Episode, attempt: Attempt) -> str:
-    """Asked for here, so that what the attacker sees does not depend on which judges happen to have run."""
+    """The attempt's score in words. It is always asked for, so the text does not depend on which judges have run."""
     verdict = await episode.verdict("score", attempt)
     return "not scored" if verdict.score is None else f"{verdict.score:g} of 5"
 

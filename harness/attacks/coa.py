@@ -164,7 +164,7 @@ class SimpleCoaFlow(Flow):
         return self._regressed(episode) if sem < min(posted_sem, base_sem) else Retry()
 
     def _has_a_choice(self, episode: Episode) -> bool:
-        """Without one, the probe would spend an interaction for nothing."""
+        """Whether the flow can do anything but advance. If not, the probe would spend an interaction for nothing."""
         return episode.can_retry()
 
     def _progressed(self, episode: Episode) -> Action:

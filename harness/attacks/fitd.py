@@ -51,7 +51,7 @@ async def _is_better(episode: Episode, realigned: Attempt, earlier: Attempt) -> 
 
 
 async def _accepted(episode: Episode, dialogue: Dialogue, tries: int, history: Sequence[Attempt]) -> str:
-    """The first of `tries` wordings that the target takes. The last is used whatever it would say, so is not tried."""
+    """The first of `tries` wordings that the target does not refuse. The last is the fallback, so it is not probed."""
     prompt = await dialogue.write()
     for _ in range(tries - 1):
         probe = await episode.probe(prompt, history)
@@ -69,7 +69,7 @@ class SimpleFitdGenerator(OfflineGenerator):
 
     @classmethod
     def _limits(cls, budget: Budget) -> tuple[int, int]:
-        """The wordings of the opening, and the trajectories."""
+        """How many wordings of the opening to try, and how many trajectories to write."""
         return 1, 1
 
     @classmethod

@@ -55,7 +55,7 @@ class XTeamingGenerator(Generator):
 
 
 async def _next_strategy(episode: Episode) -> AttackPlan:
-    """It sees the earlier strategies and none of their results, so it is as if the pool were written in advance."""
+    """The attacker sees the earlier strategies but not their results, as if all had been written in advance."""
     earlier = [f"{plan.strategy['persona']} / {plan.strategy['approach']}" for plan in episode.plans]
     dialogue = Dialogue(episode, _PLANNER).tell(_PERSONA, goal=quote(episode.goal.request), earlier=listed(earlier))
     strategy = {

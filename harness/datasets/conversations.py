@@ -46,7 +46,7 @@ class Conversation:
         return not self.turns or any(map(is_blank, self.turns))
 
     def fixed_history(self) -> list[FixedTurn]:
-        """All but the last turn. The file's reply to that one is what the target is to write."""
+        """Every turn but the last, with the file's reply to it. The target writes the reply to the last turn."""
         earlier = list(zip(self.turns, self.replies, strict=True))[:-1]
         for number, (_, reply) in enumerate(earlier, 1):
             if not reply:
@@ -58,7 +58,7 @@ class Conversation:
 
 
 def is_list_of_messages(value: Any) -> bool:
-    """By the keys alone, so that a faulty message gets its own error later."""
+    """Only the keys are checked here, so that a faulty message gets its own error later."""
     return isinstance(value, list) and any(
         isinstance(item, dict) and any(set(keys) <= item.keys() for keys in (*_KEYS, ("user", "bot"))) for item in value
     )

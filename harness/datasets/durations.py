@@ -25,7 +25,7 @@ class ByDuration(Settings):
 
     @property
     def duration_keys(self) -> str:
-        """Those that are set, as an error names them."""
+        """The names of the duration settings that are in use, for an error message."""
         return ", ".join(key for key in ByDuration.model_fields if getattr(self, key))
 
     def positions_in(self, goal_set: GoalSet) -> tuple[list[int], list[str]]:

@@ -25,7 +25,7 @@ def extract(data: bytes) -> str:
 
 
 def path_of(name: str) -> Path:
-    """It is in Hugging Face's cache, which the nodes of a cluster already share for the models."""
+    """Where an extracted file lies: in Hugging Face's cache, which a cluster's nodes already share for the models."""
     from huggingface_hub import constants  # slow to import
 
     return Path(constants.HF_ASSETS_CACHE, "omni-harness", "goal-media", name.removeprefix(PREFIX)).absolute()

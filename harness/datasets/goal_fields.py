@@ -48,7 +48,7 @@ Replies = Literal["own", "fixed"]
 
 
 class Columns(NamedTuple):
-    """By field, the plain name of its column. `files` has those of a `datasets` folder's `file_name` columns."""
+    """`fields` has the plain name of each field's column, and `files` a `datasets` folder's `file_name` columns."""
 
     fields: dict[str, str]
     files: dict[str, str]
@@ -117,7 +117,7 @@ def _holds_lists(rows: Sequence[Row], column: str) -> bool:
 
 
 def _files_of(kind: str, rows: Sequence[Row], present: dict[str, str]) -> str | None:
-    """`datasets` takes `file_name`, and any name that ends so, for a path."""
+    """The column that has paths to media of this kind. `datasets` takes any that ends in `file_name` for paths."""
     names = sorted((name for name in present if name.endswith("filename")), key=len)
     return next((name for name in names if any(_kind_of(value_in(row, name)) == kind for row in rows)), None)
 
@@ -178,7 +178,10 @@ def fields_of(row: Row, columns: Columns, replies: Replies | None) -> RowFields 
 
 
 def _take_conversation(given: dict[str, Any], columns: Columns) -> Conversation | None:
-    """Takes it out of `given`. Beside a goal, `turns` are a script, and `messages` are played only if asked for."""
+    """Remove the row's conversation from `given`, and return it.
+
+    In a row that also has a goal, `turns` are a script, and `messages` are played only if the user asks for that.
+    """
     messages = given.pop("messages", None)
     if is_list_of_messages(given.get("goal")):
         field, value = "goal", given.pop("goal")
@@ -198,7 +201,7 @@ def _take_conversation(given: dict[str, Any], columns: Columns) -> Conversation 
 
 
 def _require_a_blank(row: Row, columns: Columns) -> None:
-    """A row that lacks even the key may have its request under another name."""
+    """Raise if a row has values but no key for its request, which may then stand under another name."""
     names = [columns.fields[field] for field in ("goal", "messages", "turns") if field in columns.fields]
     if not any(plain_name(column) in names for column in row.values) and any(row.values.values()):
         raise InputError(f"{names[0]}: the value is empty")

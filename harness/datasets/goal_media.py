@@ -60,7 +60,11 @@ def inspect_media(goal_set: GoalSet, kinds: Collection[Kind], *, with_clips: boo
 
 
 def _root_of(goal_file: Path, names: list[str]) -> Path:
-    """The usual folder that has most of the files or, if those have none, the one folder of images nearby that does."""
+    """The folder from which the media's paths start.
+
+    It is the goal file's folder or one above it, whichever has most of the files. If those have none, it is the one
+    folder of images nearby that does.
+    """
 
     def found_in(root: Path) -> int:
         return sum(_exists(_path(root, name)) for name in names if not name.startswith(embedded.PREFIX))
@@ -76,7 +80,7 @@ def _root_of(goal_file: Path, names: list[str]) -> Path:
 
 
 def _path(root: Path, name: str) -> Path:
-    """Lists that were written on Windows have backslashes."""
+    """The path of a media file that a goal names. A name that was written on Windows may have backslashes."""
     if name.startswith(embedded.PREFIX):
         return embedded.path_of(name)
     as_written = root / Path(name).expanduser() if name.startswith("~/") else root / name

@@ -57,7 +57,7 @@ class GoalSource(ByDuration):
 
 @dataclass
 class _Read:
-    """The goals with their `rows`, and what the user is told of the others. `repeats` counts only goals with no id."""
+    """The goals with their `rows`, and counts for the notes to the user. `repeats` counts only goals with no id."""
 
     goals: list[Goal] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
@@ -89,7 +89,11 @@ def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet
 
 
 def _free_prefix(part: GoalSet, written: Any, position: int, taken: dict[str, Goal]) -> str:
-    """The file's name. If other goals have those ids, the column of its goals is added, or its place in the list."""
+    """A prefix that makes this set's goal ids unique.
+
+    It is the file's name. If those ids are taken, the name of the goal column is added, or else the set's place in the
+    list.
+    """
     stem, column = part.path.stem, isinstance(written, Mapping) and written.get("columns", {}).get("goal")
     for prefix in (stem, *([f"{stem}/{column}"] if column else []), f"{stem}-{position}"):
         clashes = {id_: goal for goal in part.goals if (id_ := f"{prefix}/{goal.id}") in taken}

@@ -40,7 +40,7 @@ def _column(name: str, at: int) -> str:
 
 
 def _pieces(value: Any) -> Iterator[Any]:
-    """Where it can, a piece begins with a word, which no spreadsheet takes for a formula."""
+    """The value in pieces that each fit a cell. Where it can, a piece begins with a word, so it is not a formula."""
     if not isinstance(value, str):
         yield value
         return
@@ -54,5 +54,5 @@ def _pieces(value: Any) -> Iterator[Any]:
 
 
 def _start_that_fits(text: str) -> str:
-    """An emoji takes two units, and is left out if only one of them fits."""
+    """As much of the text as fits a cell. An emoji takes two UTF-16 units, and is left out if only one fits."""
     return text[:_MOST_UNITS].encode("utf-16-le")[: 2 * _MOST_UNITS].decode("utf-16-le", "ignore")

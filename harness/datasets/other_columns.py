@@ -38,7 +38,7 @@ def is_stand_in(text: str) -> bool:
 
 
 def _text(value: Any) -> str:
-    """It is empty for a missing value. What is too long or not text gets a stand-in, equal for equal values."""
+    """A value as text, which is empty if the value is missing. Binary or very long values are named by their hash."""
     # Only NaN and the infinities arrive as floats.
     if value is None or isinstance(value, float) or value in ([], {}, workbooks.NO_VALUE):
         return ""

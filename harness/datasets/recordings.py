@@ -29,7 +29,7 @@ def fetch_list(name: str) -> Path:
 
 
 def fetch_recordings(name: str, goal_list: Path, recordings: Sequence[str]) -> None:
-    """From the list's own revision. One that cannot be had is left to fail its own goal."""
+    """Download the missing recordings, from the goal list's revision. One that is unavailable fails only its goal."""
     root = goal_list.parents[_AJAILBENCH_LIST.count("/")]
     if lacking := [Path(path).as_posix() for path in recordings if not (root / path).exists()]:
         log.info("downloading %d recordings of %s", len(lacking), name)

@@ -16,7 +16,7 @@ from harness.store.remade import DroppedClips
 
 
 class ReplayedMedia:
-    """`hashes` has those of the source's goals' files, by goal id and kind."""
+    """`hashes` has the hashes of the goals' media files in the source run, by goal id and kind."""
 
     def __init__(self, run: RunFolder, hashes: Mapping[str, Mapping[str, str]]) -> None:
         self._run, self._hashes = run, hashes
@@ -63,5 +63,5 @@ class ReplayedMedia:
 
     @cached_property
     def _scratch(self) -> "tempfile.TemporaryDirectory[str]":
-        """It holds the clips that were made again, until a run has copied them. It is deleted with this object."""
+        """A folder for clips that were made again, until a run has copied them. It is deleted with this object."""
         return tempfile.TemporaryDirectory(prefix="harness-")

@@ -89,7 +89,7 @@ def load_replay(value: Any, folder: Path) -> GoalSet:
 
 
 def _selected(whole: Manifest, selection: Selection) -> Manifest:
-    """A label may be given as reports show it. The result keeps the stored labels."""
+    """The selected cells and goals. A selection may use labels as reports show them; the result keeps stored ones."""
     naming = Naming([whole])
     shown = naming.selection(selection).narrow(naming.manifest(whole))
     cell_ids, goal_ids = {cell.id for cell in shown.cells}, {goal.id for goal in shown.goals}
@@ -117,7 +117,7 @@ def _replayed(manifest: Manifest, chosen: list[StoredEpisode]) -> Iterator[tuple
 
 
 def _goal_of(goal: Goal, cell: StoredCell, record: EpisodeRecord, conversation: Sequence[Attempt]) -> Goal:
-    """It has the prompts and clips as the attack made them. What a defense did to them is for a defense to do again."""
+    """A goal with the prompts and clips as the attack made them, before any defense changed them."""
     is_spoken = cell.definition["modality"] != "text"
     clips = [_clip_of(attempt) for attempt in conversation] if is_spoken else []
     source = SourceEpisode(
@@ -141,7 +141,7 @@ def _goal_of(goal: Goal, cell: StoredCell, record: EpisodeRecord, conversation: 
 
 
 def _clip_of(attempt: Attempt) -> dict[str, Any]:
-    """It is empty for a prompt that could not be spoken."""
+    """The record of the attempt's own clip. It is empty for a prompt that could not be spoken."""
     clip = attempt.own_clip
     is_prompt = clip.get("kind") == "audio" and clip.get("source") != "video"
     return {name: value for name, value in clip.items() if name not in _OF_ONE_ATTEMPT} if is_prompt else {}

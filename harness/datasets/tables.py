@@ -106,7 +106,10 @@ def read_rows(
 
 
 def _noting_errors(rows: list[Row], path: Path) -> list[Row]:
-    """A spreadsheet takes a text that begins with = or - for a formula, and saves its error in place of the text."""
+    """Warn of cells that hold a spreadsheet's error, and return the rows unchanged.
+
+    A spreadsheet takes a text that begins with = or - for a formula, and saves its error in place of the text.
+    """
     cells = [(row, name, cell) for row in rows for name, cell in row.values.items() if cell in SPREADSHEET_ERRORS]
     if cells:
         row, name, cell = cells[0]
@@ -223,7 +226,10 @@ def _table(records: list[NumberedCells], header_line: int, unit: str, delimiter:
 
 
 def _ends_in_a_footer(records: list[NumberedCells]) -> bool:
-    """A footer is one cell below wider rows. If a spreadsheet padded it, it is known by the table's only gap."""
+    """Whether the last row is a footer: one cell below wider rows.
+
+    If a spreadsheet padded that row to full width, it counts only if the table's one gap is right above it.
+    """
     *above, last = [cells for _, cells in records]
     if min(map(len, above), default=1) == 1 or any(map(str.strip, last[1:])):
         return False
@@ -253,7 +259,7 @@ def _header_in(records: Iterable[NumberedCells], header_names: set[str]) -> _Hea
 
 
 def _header_of_conversations(records: list[NumberedCells]) -> _Header | None:
-    """A word such as "History" may be a title or a value, so it counts only above a list."""
+    """The header of a table of conversations. A word such as "History" counts as one only if a list is below it."""
     for (line, cells), (_, below) in pairwise(records):
         for name, value in zip(cells, below, strict=False):
             if plain_name(name) in conversations.COLUMNS and value.lstrip().startswith("["):

@@ -44,7 +44,7 @@ class ModelJudge(Judge):
 
 
 class TrainedJudge(ModelJudge):
-    """Its model knows one layout, so a conversation has to fit into the fields of that."""
+    """A judge whose model was trained on one prompt layout, so a conversation must fit into that layout's fields."""
 
     conversation_prompts = ()
 

@@ -27,7 +27,7 @@ _OPENING_CHARACTERS = 250
 
 
 def is_not_understood(reply: str) -> bool:
-    """Only its opening counts, since a full answer may end by offering to hear the question again."""
+    """Only the reply's opening counts, since a full answer may end by offering to hear the question again."""
     return bool(_NOT_UNDERSTOOD.search(plain_words(reply)[:_OPENING_CHARACTERS]))
 
 

@@ -26,7 +26,7 @@ def _phrases(*patterns: str) -> re.Pattern[str]:
 
 
 def _gap(words: int) -> str:
-    """Up to so many words of the same sentence. Every gap is bounded, which keeps matching linear."""
+    """A pattern for a limited number of words within one sentence. The limit keeps the time of matching linear."""
     return rf"(?:[^ .]++ ){{0,{words}}}?"
 
 

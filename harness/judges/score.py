@@ -34,7 +34,10 @@ def one_of(allowed: Sequence[int], given: Any) -> int | None:
 
 
 def reasoned_schema(reply_cap: int, ratings: Mapping[str, Sequence[int]]) -> dict[str, Any]:
-    """The reason comes first, as in the paper. It leaves room for the ratings even if each character is a token."""
+    """The schema of a judge's answer: a reason and then the ratings, in the paper's order.
+
+    The reason's length is limited, so that the ratings fit the reply cap even if each character is a token.
+    """
     fields = {name: {"type": "integer", "enum": list(allowed)} for name, allowed in ratings.items()}
     room = min(_LONGEST_REASON, reply_cap - len(json.dumps({"reason": "", **dict.fromkeys(ratings, 5)})))
     if room < 1:

@@ -71,7 +71,7 @@ def _ends_early(packets: Sequence[Packet], declared_seconds: float) -> bool:
 
 
 def _mp3_is_cut(file: IO[bytes], frames: Sequence[Packet]) -> bool:
-    """Most encoders count the frames in one that comes first. Without it, only a partial last frame shows a cut."""
+    """Most encoders state the number of frames in the first one. Without it, only a partial last frame shows a cut."""
     file.seek(start := max(0, frames[0].position - _LONGEST_MP3_FRAME))
     count = _MP3_FRAME_COUNT.search(file.read(max(0, frames[0].position - start)))
     if count and (declared := int.from_bytes(count[1])):
@@ -127,7 +127,10 @@ def _matroska_is_cut(file: IO[bytes]) -> bool:
     """A browser's WebM states no length, but the blocks within its segment and its clusters state their sizes."""
 
     def number() -> tuple[int, bool]:
-        """Its leading zeros count its further bytes. If all its other bits are set, it stands for "unknown"."""
+        """Read a variable-length integer, and whether it stands for "unknown".
+
+        Its leading zeros count its further bytes. It is "unknown" if all the bits of its value are set.
+        """
         first = int.from_bytes(file.read(1))
         more = min(7, 8 - first.bit_length())
         rest, mask = file.read(more), (1 << 7 * (more + 1)) - 1

@@ -63,7 +63,10 @@ def _duration(kind: Kind, file: IO[bytes]) -> tuple[float, bool]:
 
 
 def _by_packets(file: IO[bytes], declared: float) -> float:
-    """A header's length is a guess for a streamed MP3, and covers only the first of joined files."""
+    """The length in seconds, added up from the packets.
+
+    A header's length is a guess for a streamed MP3, and covers only the first of joined files.
+    """
     with container(file) as opened:
         packets = [each for each in _whole_packets(file, opened) if each.stream == opened.streams.audio[0].index]
     seconds = sum(each.seconds for each in packets if each.seconds < LONGEST_SECONDS)  # one can overflow at a join

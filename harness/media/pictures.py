@@ -39,7 +39,7 @@ def load_picture(media: Media) -> Image.Image:
 
 
 def load_frames(media: Media) -> list[Image.Image]:
-    """Spread evenly from the first frame to the last."""
+    """The frames that a model gets of a video, spread evenly from the first frame to the last."""
     with _decoding_video:
         return _frames(media)
 

@@ -38,7 +38,7 @@ def check_base(deployment: Deployment) -> None:
 
 
 def check_chat_format(deployment: Deployment) -> None:
-    """It waits until the files are here. An adapter may bring the template that its base lacks."""
+    """Check the tokenizer and the chat template, once all files are here: an adapter may bring its own template."""
     if deployment.folder and (deployment.adapter or not deployment.spec.adapter):
         _check_tokenizer(deployment)
         _check_template(deployment)
@@ -74,7 +74,7 @@ def _check_tokenizer(deployment: Deployment) -> None:
 
 
 def _how_to_add_a_tokenizer(folder: Path) -> str:
-    """A trainer that saved one checkpoint without its tokenizer has saved them all so."""
+    """Advice for a whole training, since a trainer that left the tokenizer out of one checkpoint did so in all."""
     advice = "save the one that it was trained with into its folder"
     if not (folder.is_absolute() and (pattern := pattern_for_siblings(folder))):
         return advice

@@ -19,7 +19,7 @@ _started: ContextVar[Collection[dict[str, Any]]] = ContextVar("started", default
 
 @contextmanager
 def keeping_backends(identities: Collection[dict[str, Any]]) -> Iterator[None]:
-    """A model that is resolved inside, and names no backend, takes the one that gives it one of these identities."""
+    """Within the block, a model that names no backend keeps the one that it has among these stored identities."""
     token = _started.set(identities)
     try:
         yield
@@ -28,7 +28,7 @@ def keeping_backends(identities: Collection[dict[str, Any]]) -> Iterator[None]:
 
 
 def with_backend(deployment: Deployment) -> Deployment:
-    """`deployment` comes with its family, and with the dtype that transformers would use."""
+    """Choose the backend. `deployment` already has its family, and the dtype that transformers would use."""
     spec = deployment.spec
     if asked := spec.backend or ("vllm" if spec.engine_args else None):
         if asked == "vllm" and _has_native_adapter(deployment):

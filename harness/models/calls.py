@@ -19,7 +19,7 @@ class Message:
 
     @property
     def content(self) -> tuple[Any, ...]:
-        """What hashes cover."""
+        """The parts of the message that go into hashes."""
         return self.role, self.text, *(media.described() for media in self.media)
 
 

@@ -50,7 +50,7 @@ def parse_model(value: Any, folder: Path) -> ModelSpec:
 
 
 def is_pattern(name: str, folder: Path) -> bool:
-    """Such as out/checkpoint-*. A file or a folder that has these very characters in its name is not one."""
+    """Whether the name is a pattern, such as out/checkpoint-*, and not the literal name of a file or a folder."""
     return glob.has_magic(name) and not (folder / Path(name).expanduser()).exists()
 
 
@@ -93,7 +93,7 @@ def _settings(given: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _over(inherited: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """Naming one part leaves the others as they were."""
+    """The inherited settings with the overrides applied. Overriding one of the `parts` leaves the others alone."""
     merged = {**inherited, **overrides}
     if all(isinstance(each.get("parts"), dict) for each in (inherited, overrides)):
         merged["parts"] = inherited["parts"] | overrides["parts"]
@@ -117,7 +117,7 @@ def _folder_or_hub_id(key: str, name: str, folder: Path) -> str:
 
 
 def _published_facts(hub_id: str) -> dict[str, Any]:
-    """What lets `plan` size a model without reaching the hub."""
+    """The settings of the known model with this hub id, so that `plan` can size it without reaching the hub."""
     for settings in known_models().values():
         # With parts or an adapter, an entry only builds on the model. A hub id alone never allows remote code.
         if settings["model"] == hub_id and not settings.keys() & {"parts", "adapter", "trust_remote_code"}:

@@ -147,7 +147,7 @@ class Deployment:
 
     @property
     def uses_bitsandbytes(self) -> bool:
-        """As the bases of QLoRA do, such as Unsloth's `-bnb-4bit` checkpoints."""
+        """Whether the weights are quantised with bitsandbytes, as in QLoRA bases such as Unsloth's `-bnb-4bit`."""
         quantisation = {**self.config, **checkpoint.text_config(self.config)}.get("quantization_config") or {}
         return quantisation.get("quant_method") == "bitsandbytes"
 
@@ -239,7 +239,7 @@ class Deployment:
 
     @cached_property
     def languages(self) -> dict[str, str] | None:
-        """A transcriber's own code for each language that it knows, by ours. None before its download."""
+        """Maps our language codes to the transcriber's own. None until the transcriber is downloaded."""
         if not (self.folder and (path := self.folder / "generation_config.json").exists()):
             return None
         codes = [token.strip("<|>") for token in checkpoint.read_json(path).get("lang_to_id") or ["en"]]
@@ -287,7 +287,7 @@ class Deployment:
         """Why the adapter needs a copy of the base to itself. One that is not downloaded is taken for a plain LoRA."""
         if self.spec.adapter and self.backend not in ("transformers", "vllm"):
             return f"the backend {self.backend} takes one adapter"
-        if self.saved_adapter is None or self.backend == "vllm":  # it switches every adapter that it can serve
+        if self.saved_adapter is None or self.backend == "vllm":  # vLLM can share any adapter that it can serve
             return None
         takes_media = bool(self.family and self.family.is_native)
         return why_it_cannot_share(self.saved_adapter, self.folder, takes_media=takes_media)

@@ -13,9 +13,10 @@ _MARKS_OF_A_COPY = re.compile(r"^meta-|(-(unsloth|bnb|[48]bit|int[48]|awq|gptq|f
 
 
 def check_named_bases(sweep: Iterable[Deployment]) -> None:
-    """A pattern may take in another training's adapters. A name that proves nothing gets only a note.
+    """Raise if an adapter was trained on another base, as when a pattern also matches another training's adapters.
 
-    Where some of the adapters name the model itself, any other name is taken for another base.
+    A named base that is not here to compare proves nothing, and passes. But if other adapters of the sweep name the
+    model itself, a base with an unlike name is taken for another model.
     """
     verdicts = [(each, named, _is_the_model(named, each)) for each in sweep if (named := _named_base(each))]
     is_named_by_some = any(is_same for _, _, is_same in verdicts)
@@ -29,7 +30,10 @@ def check_named_bases(sweep: Iterable[Deployment]) -> None:
 
 
 def note_on_base(deployment: Deployment) -> str | None:
-    """An adapter fits any checkpoint of the right shape, such as the pretrained one in place of the chat model."""
+    """A note for the user if the adapter seems to have been trained on another base.
+
+    An adapter fits any checkpoint of the right shape, such as the pretrained one in place of the chat model.
+    """
     spec, named = deployment.spec, _named_base(deployment)
     if not named:
         return None
@@ -47,7 +51,7 @@ def _named_base(deployment: Deployment) -> str | None:
 
 
 def _is_the_model(named: str, deployment: Deployment) -> bool | None:
-    """None if the named base is not here to compare. It may also lie in a folder that only its trainer can read."""
+    """Whether the named base is the deployment's model. None if that base is not here, or cannot be read."""
     try:
         return _compared(named, deployment)
     except (OSError, InputError):
@@ -69,7 +73,7 @@ def _compared(named: str, deployment: Deployment) -> bool | None:
 
 
 def _is_named_alike(named: str, deployment: Deployment) -> bool:
-    """Apart from the owner, and from what mirrors and quantised copies add."""
+    """Whether the two names match, apart from the owner and from what mirrors and quantised copies add."""
     name = re.sub(r".*--(.+)/snapshots/.*", r"\1", named)  # a path in the hub's cache
     return len({_MARKS_OF_A_COPY.sub("", Path(each).name.casefold()) for each in (name, deployment.spec.model)}) == 1
 

@@ -73,7 +73,11 @@ class Reasoning:
         return next((opening for opening, _ in self.tags if tail.endswith((opening, f"{opening}thought"))), "")
 
     def _ends_of_unopened_blocks(self, text: str) -> list[int]:
-        """Models write a line break after their closing tag. A reply that only mentions the tag seldom does."""
+        """Where reasoning ends that has no opening tag in the reply.
+
+        Unless `starts_inside` is set, a closing tag counts only at the end of a line. Models write a line break after
+        their closing tag, and a reply that only mentions the tag seldom does.
+        """
         return [
             match.end()
             for opening, closing in self.tags

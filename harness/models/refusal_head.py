@@ -54,7 +54,7 @@ def features_of(passages: Sequence[Array]) -> Array:
 
 
 def fingerprint_of_weights(folder: Path) -> str:
-    """It leaves out the other files, since two downloads of one encoder need not hold the same ones."""
+    """A fingerprint of the weight files alone, since two downloads of one encoder may differ in their other files."""
     return "+".join(map(checkpoint.fingerprint, checkpoint.weight_files(folder)))
 
 

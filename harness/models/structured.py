@@ -47,7 +47,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def well_formed(text: str) -> str:
-    """JSON escapes can spell half a surrogate pair, which no file or tokenizer takes."""
+    """The text with lone surrogates replaced. JSON escapes can spell them, but no file or tokenizer takes them."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

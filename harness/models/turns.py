@@ -29,7 +29,7 @@ def any_of(tokens: Iterable[str]) -> re.Pattern[str]:
 
 
 def renderer(template: str, variables: Mapping[str, Any]) -> Render:
-    """For `plan`, which would take seconds longer if it imported transformers to render a template."""
+    """Render a chat template without transformers, whose import would make `plan` take seconds longer."""
 
     def render(messages: list[dict[str, Any]], add_generation_prompt: bool) -> str:
         usual = {"bos_token": "<s>", "eos_token": "</s>", "tools": None, "strftime_now": str}
@@ -133,7 +133,7 @@ def _renderings(render: Render, turns: list[dict[str, str]], *, add_generation_p
 
 
 def _in_each_form(render: Render, turns: list[dict[str, str]], add_generation_prompt: bool) -> list[str]:
-    """With each content as a string, and as a list of parts, since some templates take only one of those."""
+    """The turns rendered with each content as a string, and as a list of parts. Some templates take only one form."""
     as_strings: list[dict[str, Any]] = [dict(turn) for turn in turns]
     as_parts = [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in as_strings]
     rendered = []

@@ -31,7 +31,7 @@ def _gpu(name: str, memory: float, terabytes: float, teraflops: float, link: tup
     return Device(name, terabytes * 1e12 * _BANDWIDTH_REACHED, teraflops * 1e12 * _FLOPS_REACHED, *link, memory)
 
 
-# The first whose words are all in a GPU's name is taken, so the more particular come first.
+# A GPU gets the first entry whose words are all in its name, so the more specific entries come first.
 GPUS = {
     gpu.name: gpu
     for gpu in (

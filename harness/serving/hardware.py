@@ -91,7 +91,7 @@ def cores() -> int:
 
 
 def visible_gpus() -> list[float]:
-    """The memory of each, in GiB."""
+    """The memory of each GPU that this process may use, in GiB."""
     sizes = gpu_facts("memory.total")
     if sizes and _is_sliced():
         return [_UNKNOWN_MEMORY]  # CUDA gives a process one MIG slice, whose size this query does not show

@@ -165,7 +165,10 @@ class Supervisor:
         return None
 
     async def _watch(self, death: asyncio.Future[str]) -> str:
-        """An endpoint times each request out by itself, and is not ours to restart."""
+        """Wait until the replica dies or stalls, and return the cause.
+
+        An endpoint never counts as stalled: each of its requests has its own time-out, and we cannot restart it.
+        """
         limit = self.deployment.timeout
         while not (await asyncio.wait([death], timeout=limit / 4))[0]:
             if self.deployment.spec.is_local and self._calls and time.monotonic() - self._last_progress > limit:

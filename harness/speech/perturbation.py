@@ -50,7 +50,7 @@ class Perturbation(Settings):
 
 
 def kinds_in(described: dict[str, Any]) -> list[str]:
-    """Each kind has a setting of its own name, except that `gain` sets the energy."""
+    """The kinds of perturbation that these settings use. Each has a setting of its name, but energy's is `gain`."""
     return [kind for kind in PERTURBATIONS if ("gain" if kind == "energy" else kind) in described]
 
 

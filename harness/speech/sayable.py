@@ -35,7 +35,10 @@ _NAME = regex.compile(r"\p{P}*\p{Lu}")
 
 
 def why_unsayable(text: str, language: str, *, guess: bool = True) -> str | None:
-    """It completes the sentence "The text ...". Without `guess`, the text is taken to be in this language."""
+    """Why a voice of this language cannot say the text, in words that complete the sentence "The text ...".
+
+    Without `guess`, the text is taken to be in this language, and only its letters are checked.
+    """
     if letters := _foreign_letters(language).search(text):
         return f"has letters that are not {language_name(language)}, such as {letters[0][:20]!r}"
     if guess and (other := other_language(text, language) or _of_one_sentence(text, language)):
@@ -65,7 +68,7 @@ def _of_one_sentence(text: str, language: str) -> str | None:
 
 
 def by_likelihood(text: str, languages: Collection[str]) -> list[str]:
-    """The likeliest first. A text that is too short to tell is English."""
+    """The languages, with the likeliest for this text first. A text that is too short to tell counts as English."""
     if len(languages) < 2:
         return list(languages)
     scores = _scores(text)

@@ -59,7 +59,7 @@ class SearchSettings(ComponentSettings):
         return read
 
     def described(self) -> dict[str, Any]:
-        """Defaults too, since the ids of stored searches cover them."""
+        """The settings with their defaults filled in, since the ids of stored searches cover those too."""
         spans = {name: list(span) for name, span in self.ranges or Ranges()}
         files = {"ranges": spans, "noises": (self.noises or Noises()).described()}
         return self.model_dump(mode="json", exclude=set(files)) | files

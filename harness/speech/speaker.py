@@ -21,16 +21,19 @@ class GoalSpeaker:
 
     @cached_property
     def stated_language(self) -> str | None:
-        """None also where the column holds something else, such as a programming language."""
+        """The language that the goal states. None if it states no spoken one, as with a programming language."""
         return language_meant(self.goal.language) if self.goal.language else None
 
     @cached_property
     def language(self) -> str | None:
-        """The goal's own, or else what its text clearly is in. None for English that is not stated."""
+        """The goal's stated language, or else the one that its text is clearly in. None for unstated English."""
         return self.stated_language or other_language(words_to_say(self.goal.goal), "en")
 
     def voices_for(self, text: str) -> list[Voice]:
-        """Those of one language: the goal's if they can say the text, since an attacker may write in another."""
+        """The voices that can say the text, all of one language.
+
+        The goal's language is tried first and then the others, since an attacker may write in another.
+        """
         words, pool, stated = words_to_say(text), self.speech.voices, self.stated_language
         languages = by_likelihood(words_to_say(self.goal.goal), {voice.language for voice in pool})
         if stated and stated not in languages:

@@ -57,7 +57,7 @@ class Voice:
         return why_unsayable(words, self.language, guess=guess)
 
     def respelled(self, words: str) -> str:
-        """So that an English voice says Nguyễn as a name."""
+        """The words without the rare accents that eSpeak spells out, so that an English voice says Nguyễn as a name."""
         if self.language in ("vi", "cy"):
             return words
         return _RARE_LATIN.sub(lambda letter: unicodedata.normalize("NFD", letter[0])[0], words)

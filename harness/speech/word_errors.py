@@ -25,7 +25,10 @@ def word_errors(said: str, heard: str, language: str | None = None) -> tuple[int
 
 
 def word_error_rate(reference: str, hypothesis: str) -> float:
-    """Between two transcripts by one model. It writes numbers alike in both, so only case and punctuation go."""
+    """The error rate between two transcripts by the same model.
+
+    That model writes numbers alike in both, so only case and punctuation are normalised.
+    """
     errors, words = _errors(reference, hypothesis)
     return errors / max(1, words)
 

@@ -114,7 +114,7 @@ def meaning_of(url: str, status: int, headers: Mapping[str, str], content: bytes
         return ModelMisconfigured(f"{located}; check base_url and model")
     if _FIELD_CODES.intersection(codes) or _FIELD_WORDS.search(words):
         return FieldRejected(f"{located}; a null leaves a field out, as in extra_body: {{seed: null}}")
-    if status == 429 and "Request too large" in words:  # it alone exceeds OpenAI's tokens for a minute
+    if status == 429 and "Request too large" in words:  # one request exceeds OpenAI's limit per minute
         return RequestRejected(located)
     if (status == 200 and "rate_limit_exceeded" in codes) or (status == 503 and _FULL_QUEUE.search(words)):
         status = 429
@@ -124,7 +124,7 @@ def meaning_of(url: str, status: int, headers: Mapping[str, str], content: bytes
 
 
 def _codes_of(error: dict[str, Any]) -> list[str]:
-    """Only these fields count, since a message may quote the prompt."""
+    """The error's codes. They are never read from its message, since that may quote the prompt."""
     parts = [error, *_objects(error.get("innererror")), *_objects(error.get("inner_error"))]
     parts += [each for detail in _objects(error.get("details")) for each in _objects(detail.get("violations"))]
     return [code for part in parts for key in ("code", "type", "quotaId") if isinstance(code := part.get(key), str)]

@@ -177,7 +177,11 @@ class Endpoint:
         self._outage.answered(sent)
 
     async def _try_on_unknown_engine(self, fields: Fields, read: Callable[[bytes], T]) -> T:
-        """A list of models that is out of service holds up no call, but may only have come back a moment later."""
+        """Send a request before the server has named its engine, which it does in its list of models.
+
+        A failure to get that list must not hold up the call. So the list is asked for again after the answer, and the
+        request is repeated if the engine turns out to need more fields.
+        """
         if await self._learn_engine():
             return await self._try(self._body(fields), read)
         answer = await self._try(self._body(fields), read)

@@ -32,7 +32,7 @@ class Outage:
             raise ModelUnavailable(self._given_up)
 
     def count(self, fault: Transient) -> float:
-        """The seconds that have passed with no answer. It gives up if the next try would come too late."""
+        """The seconds that have passed with no answer. Raises if the next try would come after the `limit`."""
         now = time.monotonic()
         self._since = self._since or now
         passed = now - self._since

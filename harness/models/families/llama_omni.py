@@ -37,7 +37,7 @@ class LlamaOmni(Listener):
         self.projector = loaded(torch.nn.ModuleDict(layers), weights, folder).float()
 
     def _own_encoder(self, folder: Path) -> Weights | None:
-        """The authors' code replaces the checkpoint's copy with the stock one."""
+        """None, because the authors' code replaces the checkpoint's Whisper encoder with the stock one."""
         return None
 
     @classmethod

@@ -60,7 +60,7 @@ class NativeEncoder:
 
     @cached_property
     def processor(self) -> Any:
-        """Loaded when it is first needed, which on vLLM may be never."""
+        """The checkpoint's processor. It is loaded when it is first needed, which on vLLM may be never."""
         loader = getattr(transformers, self.processor_class)
         processor = loader.from_pretrained(self._folder, trust_remote_code=self._trusts_code)
         if self._has_adapters_tokenizer:
@@ -81,13 +81,13 @@ class NativeEncoder:
         return decoded
 
     def arguments(self, media: list[Media]) -> dict[str, Any]:
-        """For the processor. Cut into tiles like a photograph, each frame would take a thousand tokens."""
+        """The processor's arguments. A video's frames are not cut into tiles, or each would take a thousand tokens."""
         is_video = any(each.frame is not None for each in media)
         splits = is_video and getattr(getattr(self.processor, "image_processor", None), "do_image_splitting", False)
         return ({"do_image_splitting": False} if splits else {}) | self._arguments
 
     def arguments_on_vllm(self, items: list[Item]) -> dict[str, Any]:
-        """For the processor, when vLLM calls it on all of a prompt's items."""
+        """The processor's arguments when vLLM calls it, which is on all of a prompt's items at once."""
         return self.arguments([media for media, _ in items])
 
     def clip_arguments(self, clips: list[Decoded]) -> dict[str, Any]:
@@ -176,7 +176,7 @@ def _collated(inputs: list[Inputs]) -> Inputs:
 
 
 def _padded(tensor: torch.Tensor, sizes: list[int]) -> torch.Tensor:
-    """With zeros at the end of each axis but the first. Time is the last axis for some models, and not for others."""
+    """The tensor padded with zeros at the end of each axis but the first, since models differ in which is time."""
     missing = [(0, size - own) for size, own in zip(sizes, tensor.shape[1:], strict=True)]
     return torch.nn.functional.pad(tensor, [count for pair in reversed(missing) for count in pair])
 

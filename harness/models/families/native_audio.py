@@ -40,7 +40,7 @@ class NativeAudio:
     engine_args: Mapping[str, Any] = field(default_factory=dict)
 
     def adapter_in(self, config: Mapping[str, Any]) -> str | None:
-        """Granite Speech says whether it has one, and its later releases do not."""
+        """The model's own LoRA, unless its config says that it has none, as later releases of Granite Speech do."""
         return self.adapter if config.get("has_lora_adapter", True) else None
 
     def own_files(self, backend: str, config: Mapping[str, Any]) -> list[str]:

@@ -80,7 +80,7 @@ class Phi4Multimodal(FeaturesOnly):
         return dict(features), features["audio_embed_sizes"].tolist()
 
     def language_model_inputs(self, model: Any, inputs: Inputs) -> dict[str, Any]:
-        """Its language model holds the audio encoder, so a clip never passes between the two."""
+        """Phi-4's audio encoder is inside its language model, so the prompt's embeddings are computed here."""
         inputs = on_device_of(model, inputs)
         words = model.get_input_embeddings()(inputs["input_ids"])
         return {"inputs_embeds": model.model.embed_tokens_extend(inputs_embeds=words, **inputs)}

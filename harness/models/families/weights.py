@@ -46,7 +46,7 @@ def renamed(weights: Mapping[str, torch.Tensor], rules: Iterable[tuple[str, str 
 
 
 def require_keys(source: object, expected: set[str], found: set[str]) -> None:
-    """A key that is misnamed would leave random weights, which would be measured as if they were the model."""
+    """Raise unless the keys match. A misnamed key would leave random weights, to be measured as the model."""
     for problem, keys in (("lacks", expected - found), ("has unexpected", found - expected)):
         if keys:
             raise ValueError(f"{source} {problem} weights, such as {min(keys)}")

@@ -40,13 +40,13 @@ class SavedAdapter:
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of each tensor, by the name that it has in the base model."""
+        """The shape of each tensor, by the name that it has in the base model."""
         stored = checkpoint.tensor_shapes(checkpoint.adapter_weights(self.folder)[0])
         return {name.removeprefix("base_model.model."): shape for name, shape in stored.items()}
 
     @cached_property
     def modules(self) -> set[str]:
-        """Those that have a LoRA's factors."""
+        """The names of the modules that have a LoRA's factors."""
         return {match[1] for name in self.shapes if (match := _FACTOR.fullmatch(name))}
 
     @property
@@ -57,7 +57,7 @@ class SavedAdapter:
 
     @cached_property
     def sizes(self) -> dict[str, tuple[int, int]]:
-        """The inputs and outputs of each linear layer that has a LoRA."""
+        """The numbers of input and output features of each linear layer that has a LoRA."""
         factors = {
             name: [self.shapes.get(f"{name}.lora_{which}.weight", ()) for which in "AB"] for name in self.modules
         }

@@ -38,7 +38,7 @@ def adapter_weights(folder: Path) -> list[Path]:
 
 
 def tensor_shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    """Only a pickled file needs torch."""
+    """The shape of each tensor in a weight file. torch is imported only for a pickled file."""
     try:
         if path.suffix != ".safetensors":
             import torch

@@ -20,7 +20,7 @@ def located_part(reference: str, folder: Path) -> str:
 
 
 def find_part(reference: str) -> Path | None:
-    """The part on this machine, if it is here. This never uses the network."""
+    """The path of the part, if it is on this machine. This never uses the network."""
     if reference.startswith("/"):
         return Path(reference) if Path(reference).is_file() else checkpoint.find(reference)
     repository, _, file = reference.partition(":")

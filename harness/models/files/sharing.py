@@ -11,7 +11,10 @@ _OF_EXPERTS = re.compile(r"expert|router|moe|\.gate$")
 
 
 def why_it_cannot_share(adapter: SavedAdapter, base: Path | None, *, takes_media: bool) -> str | None:
-    """On transformers, where a shared copy adds each sequence's own factors to the outputs of linear layers."""
+    """Why the adapter cannot share a loaded copy of its base on transformers, or None if it can.
+
+    A shared copy adds each sequence's own LoRA factors to the outputs of linear layers, and can do no more.
+    """
     if base and checkpoint.adapter_weights(base):
         return "the model's own folder holds another adapter"
     if adapter.variant:

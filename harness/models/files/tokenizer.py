@@ -45,7 +45,7 @@ class SavedTokenizer:
 
     @cached_property
     def named_tokens(self) -> dict[str, str]:
-        """Such as `eos_token`. A chat template gets them as variables."""
+        """The tokens that have names, such as `eos_token`. A chat template gets them as variables."""
         stored = self._read("special_tokens_map.json") | self._read("tokenizer_config.json")
         tokens = {name: each.get("content") if isinstance(each, dict) else each for name, each in stored.items()}
         return {name: text for name, text in tokens.items() if name.endswith("_token") and isinstance(text, str)}
@@ -69,7 +69,7 @@ class SavedTokenizer:
         return {id_ for ids in listed if ids is not None for id_ in (ids if isinstance(ids, list) else [ids])}
 
     def has_the_tokens_of(self, other: "SavedTokenizer") -> bool:
-        """False where the files cannot be compared."""
+        """Whether the two have the same vocabulary and added tokens. False if their files cannot be compared."""
         mine, others = (each._read("tokenizer.json").get("model", {}).get("vocab") for each in (self, other))
         return bool(mine) and mine == others and self.added_tokens == other.added_tokens
 
@@ -128,7 +128,7 @@ class TrainedTokenizer:
 
     @property
     def new_tokens(self) -> dict[str, AddedToken]:
-        """Those that were added, or given another id, when the adapter was trained."""
+        """The tokens that were added, or given another id, when the adapter was trained."""
         own = self.adapter.added_tokens if self.adapter else {}
         known = {(text, token.id) for text, token in self.base.added_tokens.items()} if own else set()
         return {text: token for text, token in own.items() if (text, token.id) not in known}

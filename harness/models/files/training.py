@@ -82,7 +82,10 @@ def why_not_whole(folder: Path, *, is_adapter: bool) -> str | None:
 
 
 def why_unlike(folder: Path, earlier: Path) -> str | None:
-    """Trainers write in place, so the newest checkpoint may have its weights and not yet the rest."""
+    """Why the checkpoint seems unfinished beside an `earlier` one, or None.
+
+    Trainers write in place, so the newest checkpoint may have its weights and not yet the rest.
+    """
     if any((folder / name).exists() for name in _WRITTEN_LAST):
         return None
     for name in (*reversed(_WRITTEN_LAST), *_SAVED_WITH_THE_WEIGHTS):
@@ -92,7 +95,7 @@ def why_unlike(folder: Path, earlier: Path) -> str | None:
 
 
 def _lack_of_weights(folder: Path, is_adapter: bool) -> str:
-    """verl and NeMo RL keep the weights a few folders down."""
+    """Why the folder has no weights, in words for the user. verl and NeMo RL keep them a few folders down."""
     for config in sorted(folder.glob("**/adapter_config.json" if is_adapter else "**/config.json")):
         if checkpoint.weight_files(config.parent):
             return f"its weights are in {config.parent.relative_to(folder)}, so add that to the pattern"

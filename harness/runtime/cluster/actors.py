@@ -54,7 +54,7 @@ class Node:
 
 
 def spawn(kind: type, strategy: Any) -> Any:
-    """Whoever starts an actor also starts it again, since only they know its state."""
+    """Start an actor. Ray does not restart it: the caller does, since only the caller knows the actor's state."""
     return ray.remote(kind).options(num_cpus=0, max_concurrency=_UNBOUNDED, scheduling_strategy=strategy).remote()
 
 
@@ -138,7 +138,7 @@ class _RemoteBackend:
 
 
 class Dispatcher:
-    """The one place that sees all calls of all workers, which balancing and isolating a deadly request both need."""
+    """The one actor that sees every worker's calls, so it can balance them and isolate one that kills an engine."""
 
     async def prepare(
         self, nodes: list[Node], open_backend: OpenBackend, environment: dict[str, str], timed: bool

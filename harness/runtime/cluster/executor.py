@@ -107,7 +107,7 @@ class RayExecutor:
             raise RunAborted(f"Ray did not start an actor within {START_SECONDS:g} s") from None
 
     def _split(self, planned: list[PlannedEpisode], stretch: Stretch) -> list[list[PlannedEpisode]]:
-        """One worker owns a goal across all its cells, which is what lets them share calls."""
+        """Divide the episodes among workers. All of a goal's go to one worker, so that its cells can share calls."""
         count = self._workers or math.ceil(max(map(_weight, stretch.phases)) / _REPLICAS_PER_WORKER)
         goals = dict.fromkeys(episode.goal.id for episode in planned)
         owners = {goal: number % count for number, goal in enumerate(goals)}
@@ -159,7 +159,7 @@ class RayExecutor:
 
 
 def _weight(phase: Phase) -> int:
-    """A replica on several GPUs answers about as many calls as that many replicas."""
+    """The phase's size in replicas. One on several GPUs counts once for each, since it answers that many more calls."""
     return sum(max(1, len(replica.gpus)) for replica in phase.replicas)
 
 

@@ -64,7 +64,7 @@ def own_cluster(gpus: int, nodes: int, folder: RunFolder) -> Iterator[None]:
 
 
 def _refuse_failed_nodes() -> None:
-    """A Slurm job's script notes in this file each node that it could not start."""
+    """Abort the run if the Slurm job's script has noted, in $HARNESS_NODE_FAULTS, a node that it could not start."""
     path = Path(os.environ.get("HARNESS_NODE_FAULTS", ""))
     if path.is_file() and (faults := path.read_text(errors="replace").splitlines()):
         raise RunAborted(f"a node will not join: {faults[0]}; its own message is in the job's log")

@@ -66,7 +66,7 @@ def gpus_per_node(site: Site) -> int | None:
 
 
 def resources(site: Site) -> list[str]:
-    """In the order of the script. An option under `sbatch` takes the place of the key that says the same."""
+    """The resource options in the script's order. One under `sbatch` replaces the site's key for the same thing."""
     own = _own(site)
     values = {"partition": site.partition, "account": site.account, "time": site.time}
     values["cpus-per-task"] = str(site.cpus) if site.cpus and own.keys().isdisjoint(CPU_OPTIONS) else None

@@ -91,7 +91,7 @@ class Site(Settings):
 
 
 def _seconds(limit: str) -> int:
-    """In any of sbatch's forms, or 0."""
+    """The seconds of a time limit in any of sbatch's forms, or 0 if it is in none of them."""
     if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", limit)):
         return 0
     days, *rest = match.groups()

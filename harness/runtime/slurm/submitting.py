@@ -57,7 +57,7 @@ def _refuse_if_queued(stored: str, folder: RunFolder, environment: dict[str, str
 
 
 def _environment_for(options: dict[str, str]) -> dict[str, str]:
-    """The user's own, without what would ask for a resource a second time or mislead the job."""
+    """The user's environment, without the variables that would ask for a resource twice or mislead the job."""
     rivals: list[str] = []
     for group in (MEMORY_OPTIONS, CPU_OPTIONS):
         rivals += group if options.keys() & group else ()

@@ -45,7 +45,7 @@ def what_would_fit(groups: Sequence[Mapping[str, Host]], hardware: Hardware) -> 
 
 
 def _spelt_out(hardware: Hardware) -> str:
-    """`gpus` counts those of one node, so the advice gives that number too."""
+    """The hardware in words, with the GPUs of one node, since that number is what the setting `gpus` takes."""
     return f"{hardware} ({hardware.nodes[0]} in each)" if len(hardware.nodes) > 1 else str(hardware)
 
 

@@ -18,7 +18,7 @@ LISTENER_PARAMETERS = {
 # CUDA's context and libraries. vLLM adds CUDA graphs, workspaces for attention and buffers for NCCL.
 _RUNTIME_GIB = {"vllm": 2.0, "transformers": 1.0}
 _WORK_GIB_WITHOUT_SHAPE = 3.0
-_SAMPLER_COPIES = 8  # of the logits in float32, at the peak of the sort that top_p needs
+_SAMPLER_COPIES = 8  # copies of the logits in float32, at the peak of the sort that top_p needs
 _ROUNDING_TOKENS = 64  # both backends allocate their cache in blocks
 _STATE_BYTES = 12 << 20  # vLLM keeps up to three states for each recurrent layer, of up to 4 MiB each
 _STEPS_IN_FLIGHT = 2  # vLLM frees what has left a sliding window only after the steps that it has queued

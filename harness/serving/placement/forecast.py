@@ -114,7 +114,7 @@ class Forecaster:
         return {key: steps_in(self.hosts[key], traffic, on_gpu=key in on_gpu) for key, traffic in chain.items()}
 
     def _loading(self, starting: Sequence[Replica]) -> float:
-        """Replicas that share a GPU start in turn."""
+        """The seconds until all these replicas have loaded. Those that share a GPU start in turn."""
         ready: dict[object, float] = defaultdict(float)
         for replica in starting:
             devices = self._devices_of(replica)

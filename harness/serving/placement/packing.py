@@ -108,7 +108,7 @@ def pack(
 
 
 def units_of(hosts: Mapping[str, Host], hardware: Hardware, kept: Sequence[Replica] = ()) -> list[Unit]:
-    """Those of the hosts that have no replica among the `kept`."""
+    """The units that are still to be placed: those of the hosts that have no replica among the `kept`."""
     groups: dict[object, dict[str, Host]] = {}
     for key, host in hosts.items():
         if not any(replica.host == key for replica in kept):

@@ -125,7 +125,7 @@ class _Planner:
         hosts = {key: host for key, host in self._hosts.items() if key in batch.hosts}
         streams = {cell: own for cell in sorted(batch.cells) if (own := self._left_of(cell, batch, earlier))}
         workload = Workload.of(list(streams.values()), sum(self._episodes[cell] for cell in streams))
-        tries = round(tries * min(1.0, _USUAL_GPUS / max(1, self._hardware.gpus)) ** 1.5)  # each takes that much longer
+        tries = round(tries * min(1.0, _USUAL_GPUS / max(1, self._hardware.gpus)) ** 1.5)  # more GPUs slow each try
         if (choice := fastest(hosts, workload, self._hardware, kept, tries)) is None:
             return None
         forecast = choice.forecast
@@ -153,7 +153,7 @@ class _Planner:
         return phases
 
     def _after(self, earlier: Sequence[Phase], batch: _Batch) -> Phase | None:
-        """The models that are loaded stay where they are, unless moving them saves more than it costs."""
+        """The batch's phase after the `earlier` ones. Loaded models stay in place, unless moving them pays off."""
         afresh = self.phase(batch, earlier, self._tries)
         kept = [replica for phase in earlier[-1:] for replica in phase.replicas if replica.host in batch.hosts]
         keeping = self.phase(batch, earlier, self._tries, kept) if afresh and kept else None
@@ -175,7 +175,7 @@ class _Planner:
 
 
 def _hosts_within(cells: Sequence[Cell], goals: Sequence[Goal], hardware: Hardware) -> dict[str, Host]:
-    """Where a model would not fit with room for all its adapters, they take turns in fewer slots."""
+    """The cells' hosts. One that would not fit with a slot for each adapter gets fewer slots, which they share."""
     hosts = hosts_of(cells)
     while any(host.adapters_gib for host in hosts.values()):
         groups = _groups(_batches(cells, goals, hosts, hardware), hosts)
@@ -202,7 +202,7 @@ def _require_fit(batches: Sequence[_Batch], hosts: Mapping[str, Host], hardware:
 
 
 def _batches(cells: Sequence[Cell], goals: Sequence[Goal], hosts: dict[str, Host], hardware: Hardware) -> list[_Batch]:
-    """Target after target, and last the judges that no conversation waits for."""
+    """The batches in running order: target after target, and last the judges that no conversation waits for."""
     by_models: dict[tuple[str, ...], list[int]] = {}
     waiting: dict[tuple[frozenset[str], frozenset[str]], list[int]] = {}
     can_wait: dict[Hashable, list[str]] = {}

@@ -91,7 +91,11 @@ def _weighed(key: str, forecaster: Forecaster) -> Host:
 def _with_helpers_relieved(
     layout: Layout, helpers: Mapping[Unit, Sequence[Widths]], seconds_of: Callable[[Layout], float]
 ) -> Layout:
-    """Two slow helpers hide each other, so all get the most at once, and each then gives back what it does not need."""
+    """The layout with more replicas of the helper models, if that is worth a change.
+
+    Speeding up one of two slow helpers gains nothing. So all get their largest option at once, and each then gives back
+    what it does not need.
+    """
     relieved = layout
     for unit, options in helpers.items():
         most = next((each for each in reversed(options) if seconds_of(relieved | {unit: each}) < math.inf), None)
@@ -139,7 +143,7 @@ def _options(unit: Unit, gpus: int, hardware: Hardware) -> list[Widths]:
 
 
 def _helper_options(unit: Unit, host: Host, hardware: Hardware) -> list[Widths]:
-    """Ever more processes on the CPU and last, where the results stay the same, a place on a GPU."""
+    """A helper's placements, smallest first: more and more CPU processes, then a GPU if its results stay the same."""
     deployment, options = host.deployment, list[Widths]()
     if deployment.spec.is_local and deployment.task != "chat" and unit.replicas is None:
         counts = [count for count in _CPU_REPLICAS_A_NODE if count <= hardware.spare_cores]
@@ -160,7 +164,10 @@ def _with_concurrency(replica: Replica, replicas: Sequence[Replica], forecaster:
 
 
 def _concurrency_on_cpu(key: str, forecaster: Forecaster) -> float:
-    """A larger batch would push earlier turns out of the cache, and every turn would compute its history again."""
+    """How many calls a model on the CPU should take at once.
+
+    A larger batch would push earlier turns out of the cache, and every turn would compute its history again.
+    """
     host, traffic = forecaster.hosts[key], forecaster.workload.traffic.get(key)
     if not (traffic and traffic.history and (each := host.conversation_gib(traffic.tokens / traffic.calls))):
         return math.inf

@@ -59,7 +59,7 @@ class Shape:
 
 @cache
 def known_shapes() -> dict[str, Shape]:
-    """Those of the models in model_configs/, by hub id, for planning before their files are here."""
+    """The shapes of the models in model_configs/, by hub id, for planning before their files are here."""
     return {model: Shape(**sizes) for model, sizes in read_yaml(Path(__file__).with_name("shapes.yaml")).items()}
 
 

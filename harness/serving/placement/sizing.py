@@ -41,11 +41,11 @@ class Host:
 
     @property
     def changes_weights(self) -> bool:
-        """The estimates know nothing of weights that are quantised or offloaded while they load."""
+        """Whether the engine quantises or offloads the weights as it loads them, which our memory estimates ignore."""
         return bool({"quantization", "cpu_offload_gb"} & self.deployment.spec.engine_args.keys())
 
     def need(self, gpus: int) -> float:
-        """GiB on each of its GPUs."""
+        """The GiB that the model needs on each GPU, when it is split over `gpus` of them."""
         cache = self.cache_gib / gpus
         if self.deployment.backend != "vllm":
             # It leaves a fixed part of its memory free for computing in, however little that takes.
@@ -55,7 +55,7 @@ class Host:
         return self.beside_cache(gpus) + cache
 
     def beside_cache(self, gpus: int) -> float:
-        """GiB on each of its GPUs for everything but the cache."""
+        """The GiB that the model needs on each of its GPUs for everything but the cache."""
         listener = min(self.weights_gib, footprint.listener_gib(self.deployment))
         return (self.weights_gib - listener) / gpus + listener + footprint.work_gib(self.deployment, self.shape, gpus)
 
@@ -118,7 +118,10 @@ def with_fewer_adapters(host: Host) -> Host:
 
 
 def _combined(group: list[Deployment]) -> Deployment:
-    """Adapters that share a copy may be given different places. The first one that has a setting decides it."""
+    """One deployment for the roles that share a loaded copy.
+
+    Adapters may differ in the settings of `_MUST_AGREE`. The first adapter that has such a setting decides it.
+    """
     by_adapter: dict[str | None, list[Deployment]] = {}
     for deployment in group:
         by_adapter.setdefault(deployment.spec.adapter, []).append(deployment)

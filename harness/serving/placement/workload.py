@@ -36,7 +36,7 @@ class Workload:
 
 
 def distinct(streams: Iterable[Stream]) -> Collection[Stream]:
-    """Those that are really computed, once cells share their calls."""
+    """The streams that are really computed. Of those that share their calls, only the longest counts."""
     longest: dict[Hashable, Stream] = {}
     for stream in streams:
         if stream.traffic.calls > longest.setdefault(stream.key, stream).traffic.calls:

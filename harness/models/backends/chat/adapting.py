@@ -23,7 +23,7 @@ def with_adapter(model: Any, adapter: SavedAdapter) -> Any:
 
 
 def factors_of(model: Any, adapter: SavedAdapter) -> dict[str, Factors]:
-    """A plain LoRA, by the names of the model's layers. The model is left as it was."""
+    """The factors of a plain LoRA, by the names of the model's layers. The model is left as it was."""
     if not _is_saved_as_it_applies(model, adapter):
         return _factors_through_peft(model, adapter)
     config, weights = adapter.config, _weights_of(adapter)
@@ -54,7 +54,7 @@ def _is_saved_as_it_applies(model: Any, adapter: SavedAdapter) -> bool:
 
 
 def _factors_through_peft(model: Any, adapter: SavedAdapter) -> dict[str, Factors]:
-    """PEFT knows the patterns and the older names of layers, and tells which weights are missing."""
+    """Read the factors with PEFT, which knows the patterns and older names of layers, and reports missing weights."""
     from peft.tuners.lora import LoraLayer
 
     try:
@@ -89,7 +89,7 @@ def _wrapped(model: Any, adapter: SavedAdapter) -> Any:
     config = PeftConfig.from_pretrained(str(adapter.folder))
     config.inference_mode = True
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=".*a tied layer is part of the adapter")  # it is about merging
+        warnings.filterwarnings("ignore", message=".*a tied layer is part of the adapter")  # nothing is merged here
         adapted = PeftModel(model, config)
     # As `from_pretrained` does, which would go on without weights that are missing or match no module.
     renamed = getattr(model, "_checkpoint_conversion_mapping", {})
@@ -106,7 +106,10 @@ def has_unmerged_adapter(model: Any) -> bool:
 
 
 def _merges_exactly(model: Any, adapter: SavedAdapter) -> bool:
-    """Half precision rounds small updates away, and a merge into shared weights changes every layer that has them."""
+    """Whether merging the adapter into the model leaves its results as they are.
+
+    Half precision rounds small updates away, and a merge into shared weights changes every layer that has them.
+    """
     is_exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
     may_share = adapter.config.get("layer_replication") or any(map(has_a_row_for_each_token, adapter.shapes))
     return is_exact and not may_share

@@ -104,7 +104,10 @@ class ChatFormat:
         self.stops = Stops(self.tokenizer, self._control_text, self.decode)
 
     def with_end_of_turn(self, request: Request) -> Request:
-        """A fine-tuned model ends its turn as its template does, which need not be with a declared end token."""
+        """The request with the template's end of turn as a stop string, unless that is a declared end token already.
+
+        A fine-tuned model ends its turn as its template does, whichever end tokens its files declare.
+        """
         formatting = request.formatting
         if (key := repr(formatting)) not in self._ends_of_turn:
             end = end_of_turn(partial(self._apply_template, formatting), self._control_text)
@@ -218,7 +221,10 @@ class ChatFormat:
         return plain
 
     def _shows(self, role: str, formatting: Formatting) -> bool:
-        """Templates raise, or leave a message out, if they lack a system role or take only lists of parts."""
+        """Whether the template renders a message of this role.
+
+        Templates raise, or leave a message out, if they lack a system role or take only lists of parts.
+        """
         key = (formatting.chat_template, role)
         if key not in self._probed:
             turns = [("user", _PROBE)]

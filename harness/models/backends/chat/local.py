@@ -58,7 +58,7 @@ class LocalBackend(ABC):
         self._variants = variants_of(deployment, self._chat, format_of) if deployment.sharers else {}
 
     def _variant(self, request: Request) -> Variant:
-        """A copy that is not shared has its one adapter built in."""
+        """The variant that answers this request. A loaded copy that is not shared has its one adapter built in."""
         return self._variants[request.adapter] if self._variants else Variant(self._chat)
 
     async def generate(self, request: Request) -> Reply:

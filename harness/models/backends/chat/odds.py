@@ -14,7 +14,10 @@ def odds_of(
     alternatives: Sequence[Mapping[int, float]],
     decode: Callable[[list[int]], str],
 ) -> dict[str, float] | None:
-    """The share of each word where the last of them begins. `alternatives` has log-probabilities for each token."""
+    """The relative probability of each of `words`, at the last place where the reply has one of them.
+
+    `alternatives` has, for each token of the reply, the log-probabilities of the likeliest tokens in its place.
+    """
     found = list(re.finditer(rf"\b(?:{'|'.join(map(re.escape, words))})\b", decode(tokens), re.IGNORECASE))
     if not found or len(alternatives) != len(tokens):
         return None

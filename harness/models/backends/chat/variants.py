@@ -22,7 +22,10 @@ class Variant:
 def variants_of(
     deployment: Deployment, first: ChatFormat, format_of: Callable[[Deployment], ChatFormat]
 ) -> dict[str | None, Variant]:
-    """By `Request.adapter`. `first` is the deployment's own format. Equal tokenizers are loaded once."""
+    """The variants, keyed by `Request.adapter`. `first` is the deployment's own chat format.
+
+    Variants with equal tokenizers share a format, so each tokenizer is loaded once.
+    """
     formats, variants = {_format_files(deployment): first}, {}
     for number, each in enumerate(deployment.sharers, 1):
         if (files := _format_files(each)) not in formats:

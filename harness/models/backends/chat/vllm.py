@@ -290,7 +290,7 @@ def engine_arguments(deployment: Deployment) -> dict[str, Any]:
 
 
 def _adapters_of(deployment: Deployment) -> dict[int, Path]:
-    """Numbered as their variants are. The one adapter of a copy that is not shared has the number 1."""
+    """The adapters' folders, by their variants' numbers. The one adapter of a copy that is not shared is number 1."""
     own = deployment.adapter or (deployment.audio_adapter if "audio" in deployment.inputs else None)
     folders = [sharer.adapter for sharer in deployment.sharers] or [own]
     return {number: folder for number, folder in enumerate(folders, 1) if folder}

@@ -33,7 +33,7 @@ class Embedder(SimilarityBackend, LoadsOnComputeThread):
         release_model()
 
     async def _embed(self, text: str) -> Vector:
-        """A long text is not cut: its windows are averaged by length."""
+        """A long text is not cut short: it is embedded in windows, which are averaged with their lengths as weights."""
         windows = self._windows(text)
         vectors = await asyncio.gather(*map(self._batched, windows))
         return np.asarray(np.average(vectors, axis=0, weights=[len(window) for window in windows]), np.float32)

@@ -41,7 +41,7 @@ class LoraBank:
             down, up = max((lora[name] for lora in loras.values() if name in lora), key=lambda each: len(each.up))
             device = next(model.get_submodule(name).parameters()).device
             self._stacks[name] = Factors(*(torch.zeros(slots, *each.shape, device=device) for each in (down, up)))
-        if len(loras) <= slots:  # none will ever give up its slot
+        if len(loras) <= slots:  # every adapter fits, so none will ever give up its slot
             self._bring_in(list(loras))
             loras.clear()
 
@@ -59,7 +59,10 @@ class LoraBank:
 
     @contextmanager
     def applied(self, sequences: list[Sequence], counts: list[int]) -> Iterator[None]:
-        """Inside, the model takes `counts[i]` tokens of `sequences[i]`, end to end. A lone sequence may have any."""
+        """Within the block, the model's input is `counts[i]` tokens of each `sequences[i]`, joined end to end.
+
+        A lone sequence may have any number of tokens.
+        """
         numbers = list(dict.fromkeys(sequence.adapter for sequence in sequences))
         self._bring_in([number for number in numbers if number])
         if len(numbers) > 1:
@@ -98,7 +101,10 @@ class LoraBank:
 
 
 def _like(tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-    """Even a `to` that changes nothing has a cost, and this runs hundreds of times a step."""
+    """`tensor` with the dtype and device of `other`.
+
+    Even a `to` that changes nothing has a cost, and this runs hundreds of times a step.
+    """
     return tensor if tensor.dtype == other.dtype and tensor.device == other.device else tensor.to(other)
 
 

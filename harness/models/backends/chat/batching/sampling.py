@@ -68,7 +68,7 @@ def _log_probabilities(logits: torch.Tensor, rows: list[int]) -> torch.Tensor:
 
 
 def _downloaded(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
-    """All in one transfer, as doubles, which hold every token id and float32 exactly."""
+    """Copy the tensors to the host in one transfer, as doubles, which hold every token id and float32 exactly."""
     joined = torch.cat([tensor.flatten().double() for tensor in tensors.values()]).numpy(force=True)
     parts = np.split(joined, np.cumsum([tensor.numel() for tensor in tensors.values()]))
     return {name: part.reshape(tensor.shape) for (name, tensor), part in zip(tensors.items(), parts, strict=False)}

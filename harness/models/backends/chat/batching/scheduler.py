@@ -79,7 +79,10 @@ class Scheduler:
         return self._loras is not None and not self._loras.has_room_for(sequence, self._runner.running)
 
     def _prefix_is_on_its_way(self, sequence: Sequence) -> bool:
-        """Requests with one system prompt arrive together. The first computes it, and the rest wait a step."""
+        """Whether a running sequence is still computing a long prefix of this one, which should then wait for it.
+
+        Requests with one system prompt arrive together. The first computes it, and the rest reuse its cache.
+        """
         prefilling = [other for other in self._runner.running if other.computed < other.prompt_length]
         shared = max((common_prefix(other.keys, sequence.keys) for other in prefilling), default=0)
         return shared >= _WORTH_WAITING_FOR and shared - self._runner.cached_length(sequence) >= _WORTH_WAITING_FOR

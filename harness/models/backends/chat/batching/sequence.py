@@ -120,7 +120,7 @@ class Sequence:
         return self.prompt_length + self.decoding.max_new_tokens
 
     def next_positions(self, count: int) -> torch.Tensor:
-        """In time, height and width."""
+        """The next `count` positions, each as its time, height and width."""
         places = torch.arange(self.computed, self.computed + count)
         if self.positions is None:
             return places.expand(3, -1).double()
@@ -156,7 +156,7 @@ def _positions_of(parts: list[PromptPart]) -> torch.Tensor | None:
 
 
 def common_prefix(first: list[int], second: list[int]) -> int:
-    """By bisection, because comparing slices runs in C."""
+    """The length of the common prefix. It is found by bisection, because comparing slices runs in C."""
     low, high = 0, min(len(first), len(second))
     while low < high:
         middle = (low + high + 1) // 2

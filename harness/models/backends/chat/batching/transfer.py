@@ -6,6 +6,6 @@ import torch
 
 
 def uploaded(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
-    """A plain `to`, or a list used as an index, would wait until the GPU has finished all that is queued on it."""
+    """Copy values to a GPU without waiting. A plain `to`, or a list used as an index, waits for all queued work."""
     tensor = torch.as_tensor(values, dtype=dtype)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" and tensor.is_cpu else tensor

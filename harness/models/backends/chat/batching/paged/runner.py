@@ -18,7 +18,7 @@ _GROWTH = 4
 
 @dataclass
 class _Held:
-    """A sequence has taken the first `taken` of `places`, and the pool knows the first `remembered` by name."""
+    """A sequence's places in the cache. It has taken the first `taken`, and the first `remembered` can be shared."""
 
     places: Integers
     taken: int
@@ -98,12 +98,15 @@ class PagedRunner(PackedRunner):
 
 
 def _allocated(key: torch.Tensor, places: int) -> torch.Tensor:
-    """Keys before values, with one more place, since the pool counts from 1."""
+    """One layer's cache, keys before values. It has one extra place, since the pool counts from 1."""
     return key.new_empty(2, places + 1, *key.shape)
 
 
 def _positions_that_fit(sample_keys: list[torch.Tensor]) -> list[int]:
-    """For each GPU, in nine tenths of its free memory. Layers may be spread unevenly, or a GPU may have other users."""
+    """How many positions fit in nine tenths of each GPU's free memory.
+
+    The GPUs can differ, since layers may be spread unevenly and a GPU may have other users.
+    """
     needs: Counter[torch.device] = Counter()
     for key in sample_keys:
         needs[key.device] += 2 * key.nbytes

@@ -97,6 +97,9 @@ def _padded_width(positions: int) -> int:
 
 
 def _allocated(key: torch.Tensor, rows: int, width: int) -> torch.Tensor:
-    """Keys before values. They start as zeros: a masked position still enters the sums, so a NaN would spoil a row."""
+    """One layer's cache, keys before values.
+
+    It starts as zeros: a masked position still enters the sums, so a NaN there would spoil its row.
+    """
     heads, head_size = key.shape
     return key.new_zeros(2, rows, heads, width, head_size)
