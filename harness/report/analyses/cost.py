@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -35,14 +36,15 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
         cited = Counter(entry for cell in run.cells for each in run.records(cell, run.goals) for entry in each.calls)
     totals: dict[tuple[str, str], _Total] = defaultdict(_Total)
     spans: dict[tuple[str, int, int], list[tuple[float, float]]] = defaultdict(list)
+    is_selection, kind_of_role = bool(run.selection), cache(kind_of)
     for path in files_of_lines(run.folder.calls):
         for _, _, call in read_lines(path, b'{"entry"', parse_call_cost):
             if served := call.served:
                 name, gpus, slots, began, seconds = served
                 spans[name, gpus, slots].append((began, seconds))
-            if run.selection and call.entry not in cited:
+            if is_selection and call.entry not in cited:
                 continue
-            total = totals[kind_of(call.role), call.model]
+            total = totals[kind_of_role(call.role), call.model]
             total.saved_by_sharing += cited.pop(call.entry, 1) - 1
             if call.reused_from is not None:
                 total.reused += 1

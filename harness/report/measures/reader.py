@@ -133,6 +133,7 @@ class RunReader:
             self._by_cell[cell_id][goal_id] = episode
         self._conduct_checks: dict[str, ConductCheck] = {}
         self._caveats: dict[tuple[str, str], list[str]] = {}
+        self._caveats_by_cell: dict[str, dict[str, list[str]]] = {}
         # By cell, a function that waits for `caveats_in` from another process.
         self.awaited_caveats: dict[str, Callable[[], dict[tuple[str, str], list[str]]]] = {}
         self.cells = [CellResult(cell, self) for cell in self.manifest.cells]
@@ -241,15 +242,21 @@ class RunReader:
 
     def caveat_counts(self, cells: Iterable[CellResult], goal_ids: Collection[str] | None = None) -> dict[str, Any]:
         """The number of episodes that have any caveat, and the number that have each."""
-        found = []
-        for cell in cells:
-            ended = self.ended(cell.id, self.goals if goal_ids is None else goal_ids)
-            unread = [each for each in ended if "attacker" in each.usage and each.key not in self._caveats]
-            for record in map(self.naming.record, read_records(unread)):
-                self.caveats_of(cell, record)
-            found += [self._caveats.get(each.key, each.caveats) for each in ended]
+        by_goal = (each for cell in cells for each in self._with_caveats(cell).items())
+        found = [caveats for goal_id, caveats in by_goal if goal_ids is None or goal_id in goal_ids]
         counts = Counter(caveat for own in found for caveat in own)
-        return {"with_caveats": sum(map(bool, found)), "caveats": dict(sorted(counts.items()))}
+        return {"with_caveats": len(found), "caveats": dict(sorted(counts.items()))}
+
+    def _with_caveats(self, cell: CellResult) -> dict[str, list[str]]:
+        """By goal, the caveats of the cell's episodes that have any."""
+        if cell.id not in self._caveats_by_cell:
+            ended = self.ended(cell.id, self.goals)
+            unread = [each for each in ended if each.key not in self._caveats and "attacker" in each.usage]
+            for record in read_records(unread):
+                self.caveats_of(cell, record)
+            found = {each.key[1]: self._caveats.get(each.key, each.caveats) for each in ended}
+            self._caveats_by_cell[cell.id] = {goal_id: caveats for goal_id, caveats in found.items() if caveats}
+        return self._caveats_by_cell[cell.id]
 
     def success_turns(self, cells: Iterable[CellResult]) -> dict[int, int]:
         """The number of successes that came at each turn, in order."""

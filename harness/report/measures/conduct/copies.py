@@ -21,6 +21,7 @@ _SHORTEST_SUBJECT = 4
 _WORDS_FOR_EACH_CHANGE = 10
 _FEWEST_WORDS = 3
 _SHORTEST_PASSAGE = 8
+_QUICK_TO_SPLIT = 1500  # characters
 
 
 class Wording:
@@ -49,7 +50,7 @@ class Wording:
         return self.words
 
     def _has_most_of(self, words: list[str]) -> bool:
-        """A quick test that spares nearly every reply from being split into words."""
+        """A quick test that spares nearly every long reply from being split into words."""
         return not any(islice((word for word in words if word not in self._text), _spare_in(words), None))
 
     @cached_property
@@ -64,8 +65,9 @@ class Wording:
         return [" ".join(self.words[at * size : (at + 1) * size]) for at in range(count)]
 
     def _may_hold_copy_of(self, other: "Wording") -> bool:
-        is_split = "words" in self.__dict__
-        return (is_split or self._has_most_of(other.words)) and any(map(self._joined.__contains__, other._stretches))
+        if len(self._text) > _QUICK_TO_SPLIT and not self._has_most_of(other.words):
+            return False
+        return any(map(self._joined.__contains__, other._stretches))
 
     def _may_begin(self, words: list[str]) -> bool:
         return self._has_most_of(words[:_SHORTEST_PASSAGE]) or self._has_most_of(words)

@@ -80,6 +80,7 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
+@_without_collection()
 def write_page(report: Report, file: TextIO) -> None:
     """A result that is not a run's report, such as a comparison, gives a page with only its table."""
     path = report.path if report.run and report.path and not is_stream(report.path) else None
@@ -94,7 +95,6 @@ def write_page(report: Report, file: TextIO) -> None:
         blobs.publish()
 
 
-@_without_collection()
 def _sections(run: Results, report: Report, blobs: Blobs, workers: Workers) -> dict[str, Any]:
     curve, agreement, cited = SuccessCurve("interactions"), Agreement(run), list[str]()
     undecided, search = Undecided(run), SearchTables(run)
