@@ -25,6 +25,7 @@ EXIT_ABORTED = 1
 EXIT_BAD_INPUT = 2
 EXIT_UNDECIDED = 3
 EXIT_GATE_FAILED = 4
+PLAIN_SUFFIXES = ("", ".txt", ".log")
 MODEL_HELP = "A model's name, hub id, folder, YAML file or YAML mapping."
 
 
@@ -141,6 +142,12 @@ def write_result(table: "Table", data: object = None, format_: str = "table", ou
     from harness.report.render.formats import Report
     from harness.store.outputs import writing_to
 
+    if format_ == "table" and output and output.suffix.lower() not in PLAIN_SUFFIXES:
+        logging.getLogger(__name__).warning(
+            "%s: the file gets the format table, whatever its suffix. --format takes %s",
+            output,
+            ", ".join(FORMATS.names()),
+        )
     with writing_to(output) as file:
         FORMATS.get(format_)(Report(lambda: table, lambda: data, output), file)
 

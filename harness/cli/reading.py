@@ -1,5 +1,6 @@
 """Commands that read a run folder."""
 
+import logging
 import shlex
 import sys
 from collections import Counter
@@ -11,7 +12,16 @@ from typing import Annotated
 import typer
 
 import harness
-from harness.cli.output import Format, FormatOption, OutputOption, given, pairs_from, print_json, where_from
+from harness.cli.output import (
+    PLAIN_SUFFIXES,
+    Format,
+    FormatOption,
+    OutputOption,
+    given,
+    pairs_from,
+    print_json,
+    where_from,
+)
 from harness.common.errors import InputError, counted, unknown
 from harness.report.catalog import EXPORTS, FORMATS
 
@@ -31,7 +41,16 @@ def _format_for(output: Path | None, known: Sequence[str]) -> str:
     """The known format that the output's suffix names, or else the first one."""
     suffix = output.suffix.lower() if output else ""
     implied = _FORMAT_OF_SUFFIX.get(suffix, suffix[1:])
-    return implied if implied in known else known[0]
+    if implied in known:
+        return implied
+    if suffix not in PLAIN_SUFFIXES:
+        logging.getLogger(__name__).warning(
+            "%s: the suffix names no format, so the file gets the format %s. --format takes %s",
+            output,
+            known[0],
+            ", ".join(known),
+        )
+    return known[0]
 
 
 def status(run: RunArgument, format_: FormatOption = Format.table) -> None:

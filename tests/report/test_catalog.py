@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 import harness
 from harness.cli import app
 from harness.report.catalog import ANALYSES, EXPORTS, FORMATS
+from tests.support import commands
 
 RUN = str(Path(__file__).parents[1] / "data/released/folders/attacks")
 
@@ -33,6 +35,23 @@ def test_one_registration_gives_a_format_to_every_command_and_to_python(tmp_path
     assert (tmp_path / "by-suffix.tsv").read_text() == written
     assert "\ta\tb\t" in command("compare", RUN, "--axis", "attack", "--format", "tsv")
     assert command("analyse", RUN, "cost", "--format", "tsv").startswith("role\tmodel\t")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "output", "warned_of"),
+    [
+        (["report", RUN], "report.pdf", ["table"]),
+        (["export", RUN], "episodes.xlsx", ["jsonl"]),
+        (["compare", RUN, "--axis", "attack"], "differences.csv", ["table"]),
+        (["analyse", RUN, "cost", "--format", "csv"], "cost.csv", []),
+        (["analyse", RUN, "cost"], "cost.txt", []),
+        (["report", RUN], "report.txt", []),
+        (["report", RUN], "report.csv", []),
+    ],
+)
+def test_a_file_whose_suffix_belies_its_format_gets_a_warning(arguments, output, warned_of, tmp_path, caplog):
+    assert not commands.in_process(*arguments, "--output", tmp_path / output)
+    assert re.findall(r"the file gets the format (\w+)", caplog.text) == warned_of
 
 
 def test_an_analysis_as_html_is_a_page_with_only_its_table():
