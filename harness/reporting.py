@@ -202,7 +202,7 @@ def compare(
     if len({Path(run).resolve() for run in runs}) < max(1, len(runs)):
         raise InputError("give one run, or several different ones")
     if axis is None and len(runs) == 1:
-        raise InputError("axis: name the one to compare along, or give a second run")
+        raise InputError("axis: name the one to compare along, as in --axis defense, or give a second run")
     pooled = dict.fromkeys(("seed", *([pool] if isinstance(pool, str) else pool)))
     opened, axis, label = _opened_together(runs, where), axis or "run", None if baseline is None else str(baseline)
     for run in opened:

@@ -135,6 +135,8 @@ def _defense(written: Any, reading: Reading) -> Option[Chain]:
         kind = settings.pop("kind", None)
         if not isinstance(kind, str):
             raise InputError(f"expected a defense's name or a mapping with a `kind`, not {item!r}")
+        if kind.casefold() == "none":
+            raise InputError("for no defense, write `none` by itself, in lower case")
         labels.append(str(settings.pop("name", kind)))
         chain.append(stage := Stage.parse(kind, settings, reading.helpers))
         own = ({"model": stage.model.spec.label} if stage.model else {}) | stage.settings()

@@ -42,6 +42,8 @@ ENDPOINT = {"backend": "openai", "model": "m", "base_url": "http://127.0.0.1:1/v
         ({"budget": "limitd"}, "did you mean 'limited'?"),
         ({"seed": 1.5}, "seed: expected a whole number"),
         ({"modality": "smell"}, "modality: "),
+        ({"defense": ["None", "reminder"]}, "defense[0]: for no defense, write `none` by itself, in lower case"),
+        ({"defense": {"kind": "none"}}, "defense: for no defense, write `none` by itself"),
         ({"defense": {"kind": "filter", "pattern": "("}}, "defense: pattern: not a regular expression"),
         ({"exclude": [{"atack": "direct"}]}, "exclude[0]: unknown axis 'atack'"),
         ({"exclude": [{"attack": "drect"}]}, "exclude[0]: unknown attack 'drect'; did you mean 'direct'?"),
