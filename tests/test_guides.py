@@ -86,7 +86,7 @@ def press_ctrl_c_at_the_first_episode(monkeypatch):
 
     def append_and_interrupt(self, *arguments):
         result = append(self, *arguments)
-        if any(path.stat().st_size for path in Path("runs/study/episodes").glob("*")):
+        if any(path.stat().st_size for path in Path("runs/mistakes/episodes").glob("*")):
             monkeypatch.setattr(Appender, "append", append)
             signal.raise_signal(signal.SIGINT)
         return result
