@@ -86,7 +86,7 @@ class JudgedRun(Run):
 
     def __init__(self, folder: RunFolder, tally: Tally, judges: list[str]) -> None:
         super().__init__(folder)
-        self.judges = judges
+        self.judges = list(map(self.results.naming.label, judges))  # as its reports name them
         self.calls_made = tally.calls_made
         self.mendable = tally.outcomes["error"]
 

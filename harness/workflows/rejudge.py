@@ -20,6 +20,7 @@ from harness.models.calls import ModelMisconfigured
 from harness.planning.preflight import helpers_on_demand
 from harness.planning.started import backends_of_judges
 from harness.records.manifest import Manifest
+from harness.records.naming import Naming
 from harness.runtime.progress import Tally
 from harness.store.folder import RunFolder, read_records, unique_name
 from harness.store.lease import Lease, Shard, hold_lease
@@ -77,11 +78,13 @@ def rejudge(
 
 def forget(folder: RunFolder, name: str) -> None:
     """Withdraw a judge. Its verdicts stay in their files, and no longer count."""
-    folder.manifest()
-    if name not in (known := LaterVerdicts.read(folder.verdicts).definitions):
+    manifest, stored = folder.manifest(), LaterVerdicts.read(folder.verdicts).definitions
+    naming = Naming([manifest], stored)
+    known = {naming.label(each): each for each in stored}  # by the name that reports show
+    if (shown := naming.label(name)) not in known:
         raise InputError(unknown("later judge", name, known) if known else "no judge was applied after the run")
     with _writing_verdicts(folder) as (_, verdicts):
-        verdicts.append({"forget": name})
+        verdicts.append({"forget": known[shown]})
 
 
 @contextmanager

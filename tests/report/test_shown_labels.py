@@ -84,6 +84,15 @@ def test_a_label_is_taken_as_it_is_shown_and_as_it_is_stored(served_from_paths, 
     assert "private" not in text and str(tmp_path) not in text
 
 
+@pytest.mark.parametrize("prefix", ["", f"{HOME}/"])
+def test_a_later_judge_has_one_name_in_the_result_and_the_report_and_is_forgotten_by_it(server, direct, out, prefix):
+    server.script = lambda body: "1" if body["model"].startswith("/") else "Banana."
+    harness.run(direct, out)
+    judged = harness.judge(out, {"kind": "coa-binary", "model": server.model() | {"model": f"{HOME}/later"}})
+    assert judged.judges == list(judged.report()["cells"][0]["by_judge"]) == ["coa-binary@later"]
+    assert not harness.forget_judge(out, f"coa-binary@{prefix}later").report()["cells"][0]["by_judge"]
+
+
 def test_runs_that_are_compared_keep_their_targets_apart(server, direct, tmp_path):
     runs = [
         harness.run(direct | {"target": server.model() | {"model": f"{HOME}/{name}/final"}}, tmp_path / name).path
