@@ -8,7 +8,7 @@ from harness.records.episode import EpisodeRecord
 from harness.records.goal import Goal
 from harness.records.manifest import Manifest, StoredCell
 from harness.records.selection import Selection
-from harness.records.short_paths import ShortPaths, labels_in, settings_of
+from harness.records.short_paths import ShortPaths, columns_of_labels, labels_in, settings_of
 
 T = TypeVar("T")
 
@@ -62,7 +62,13 @@ class Naming:
             for source in manifest.replays
         ]
         cells, goals = list(map(self._cell, manifest.cells)), list(map(self._goal, manifest.goals))
-        return manifest.model_copy(update={"cells": cells, "goals": goals, "replays": replays})
+        columns = manifest.columns
+        if columns and (names := columns_of_labels(manifest)):
+            columns = {
+                goal_id: row | {name: self.label(row[name]) for name in names if name in row}
+                for goal_id, row in columns.items()
+            }
+        return manifest.model_copy(update={"cells": cells, "goals": goals, "replays": replays, "columns": columns})
 
     def record(self, record: EpisodeRecord) -> EpisodeRecord:
         """Renames the judges in the record, and returns it."""

@@ -44,6 +44,13 @@ def labels_in(manifests: Sequence[Manifest]) -> Iterator[str]:
             yield from (source.run, *(label for labels in source.where.values() for label in labels))
         for episode in filter(None, (goal.replay_of for goal in manifest.goals)):
             yield from (episode.evaluator, *episode.validators)
+        names = columns_of_labels(manifest)
+        yield from (row[name] for row in (manifest.columns or {}).values() for name in names if name in row)
+
+
+def columns_of_labels(manifest: Manifest) -> list[str]:
+    """The columns in which a replay's goals have the labels of their source cells."""
+    return [f"source_{axis}" for axis in manifest.cells[0].axes] if manifest.replays else []
 
 
 class ShortPaths:

@@ -187,3 +187,15 @@ def test_text_that_no_stored_setting_explains_is_hidden_to_the_end_of_the_label(
 def test_a_selection_that_would_show_a_canary_is_refused(with_secrets, tmp_path):
     with pytest.raises(InputError, match=r"the column answer holds .* canary.*select by another"):
         harness.write_report(with_secrets, tmp_path / "table", transcripts=False, where={"answer": "banana"})
+
+
+def test_a_replays_source_columns_hold_no_path_and_no_free_text(server, direct, out, tmp_path):
+    server.script = lambda _: "Banana."
+    filters = [{"kind": "filter", "pattern": pattern} for pattern in ("HUSH one", "HUSH two")]
+    harness.run(direct | {"target": server.model() | {"model": f"{HOME}/final"}, "defense": filters}, out)
+    replay = harness.run({"goals": {"run": str(out)}, "target": server.model()}, tmp_path / "replay").path
+    options = {"rows": ["source_target", "source_defense"], "where": {"source_target": f"{HOME}/final"}}
+    text = written(replay, tmp_path / "open", **options)
+    assert "filter(pattern=HUSH one)" in text and "private" not in text
+    text = written(replay, tmp_path / "shared", transcripts=False, **options)
+    assert "HUSH" not in text and "[hidden 1]" in text and "[hidden 2]" in text
