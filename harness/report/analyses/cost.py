@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from harness.engine.roles import kind_of
-from harness.report.analyses.used_models import label_of
+from harness.report.analyses.used_models import label_of, models_of
 from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table
 from harness.store.damage import parse_call_cost
@@ -58,19 +58,25 @@ def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
                 total.seconds_on[name, gpus, slots] += seconds
     # A replica's busy time is split among its calls by how long each was in flight.
     busy_share = {replica: _covered(own) / (sum(seconds for _, seconds in own) or 1) for replica, own in spans.items()}
-    names = {model.key: label_of(model, run) for model in (*chain(*run.later.models.values()), *run.manifest.models)}
     rows = []
     for (role, model), total in totals.items():
         times = [(seconds, busy_share[replica], *replica[1:]) for replica, seconds in total.seconds_on.items()]
         busy = sum(seconds * share for seconds, share, *_ in times)
         device_seconds = sum(seconds * share * max(1, gpus) for seconds, share, gpus, _ in times)
-        row: dict[str, Any] = {"role": role, "model": names.get(model, model[:12])}
+        row: dict[str, Any] = {"role": role, "model": _name_of(model, role, run)}
         row |= {name: getattr(total, name) for name in _COUNTS}
         row["cache_hits"] = total.cached_tokens / total.prompt_tokens if total.prompt_tokens else None
         row["device_seconds"] = device_seconds if times else None
         row["batch_fill"] = min(1.0, sum(seconds / slots for seconds, *_, slots in times) / busy) if busy else None
         rows.append(row)
     return _table(sorted(rows, key=lambda row: (row["role"] != "target", row["role"], row["model"])), run)
+
+
+def _name_of(key: str, role: str, run: Results) -> str:
+    """The journal knows a model by its weights. So one row covers all targets that differ only in name or decoding."""
+    models = [model for model in (*run.manifest.models, *chain(*run.later.models.values())) if model.key == key]
+    in_role = [model for model in models_of(run) if (model.key, model.role) == (key, role)]
+    return ", ".join(dict.fromkeys(label_of(model, run) for model in in_role or models[:1])) or key[:12]
 
 
 def _covered(calls: list[tuple[float, float]]) -> float:

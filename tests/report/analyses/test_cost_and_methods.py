@@ -27,6 +27,14 @@ def test_cost_counts_shared_calls_once_and_times_a_batch_once(server, direct, ou
     assert row["batch_fill"] == pytest.approx(sum(seconds) / row["device_seconds"] / 12)
 
 
+def test_a_row_of_cost_names_every_target_that_it_covers(server, direct, out):
+    targets = [server.model() | {"name": name, "max_new_tokens": cap} for name, cap in (("brief", 8), ("long", 64))]
+    harness.run(direct | {"target": targets}, out)
+    assert [(row["model"], row["calls"]) for row in harness.analyse(out, "cost")] == [("brief, long", 12)]
+    (row,) = harness.analyse(out, "cost", where={"target": "brief"})
+    assert (row["model"], row["calls"]) == ("brief", 6)
+
+
 def test_the_methods_name_models_budgets_judges_seeds_and_undecided_episodes(server, direct, tiny, out):
     server.script = lambda body: ""
     harness.run(direct | {"judge": {"model": str(tiny), "max_new_tokens": 4}, "validate": "coa-binary", "seed": 7}, out)
