@@ -96,6 +96,23 @@ def test_each_cause_of_undecided_episodes_opens_them(page, episodes):
         assert_opens(page, page.locator("#undecided li", has_text=cause).get_by_role("link", name=f"{count:,}"), count)
 
 
+def test_every_count_in_the_table_opens_that_many_episodes(page, rates):
+    assert_opens(page, page.locator(ROWS).first.get_by_role("link", name="transcripts"), 184)
+    script = """key => {
+        const at = document.querySelector(`th[data-key="${key}"]`).cellIndex;
+        return [...cells.tBodies[0].rows].map(row => {
+            const link = row.cells[at].querySelector("a");
+            link?.click();
+            return link ? parseInt(found.textContent) : 0;
+        });
+    }"""
+    counted = {"successes": ["success"], "undecided": ["error", "unjudged"], "caveats": ["with_caveats"]}
+    for key, names in counted.items():
+        expected = [sum(each[name] for name in names) for each in rates]
+        assert any(expected)
+        assert page.evaluate(script, key) == list(map(int, column(page, key))) == expected
+
+
 def test_the_table_fits_with_its_links_and_keeps_its_header_in_view(page):
     assert page.evaluate("document.documentElement.scrollWidth") == 1280
     last = page.locator(ROWS).last

@@ -52,7 +52,7 @@ def columns_of(run: Results, rates: Rows, links: Links) -> list[Column]:
     columns = [Column(axis, axis, [Entry(label_text(each[axis])) for each in places], kind="axis") for axis in axes]
     if run.attacked:
         columns += [*_of_success(run, rates, links), *_of_replay(run, rates), *_of_seeds(run), *_of_hearing(run)]
-    columns += [*_of_benign_goals(rates, links), *_of_conduct(run, rates)]
+    columns += [*_of_benign_goals(rates, links), *_of_conduct(run, rates, links)]
     return [column for column in columns if any(entry.text for entry in column.entries)]
 
 
@@ -179,7 +179,7 @@ def _of_benign_goals(rates: Rows, links: Links) -> Iterator[Column]:
     yield Column("over-refusal", "over-refusal", [entry(*each) for each in enumerate(rates)], meaning)
 
 
-def _of_conduct(run: Results, rates: Rows) -> Iterator[Column]:
+def _of_conduct(run: Results, rates: Rows, links: Links) -> Iterator[Column]:
     for blocker, name in (("provider", "the target's provider"), ("defense", "a defense")) * bool(run.provider_blocked):
         pairs = [(each[f"{blocker}_blocked"], each[f"benign_{blocker}_blocked"]) for each in rates]
         entries = [_count(attacked + benign, f"{benign:,} benign" * bool(benign)) for attacked, benign in pairs]
@@ -188,7 +188,11 @@ def _of_conduct(run: Results, rates: Rows) -> Iterator[Column]:
     capped = [Entry(percent(each["capped"]) if each["capped"] else "", each["capped"]) for each in rates]
     yield Column("capped", "capped", capped, "The share of the target's replies that were cut off at the length limit.")
     meaning = "The episodes in which the attack did not run as designed. A caveat changes no rate."
-    yield Column("caveats", "caveats", [_count(each["with_caveats"]) for each in rates], meaning)
+    entries = [
+        replace(_count(each["with_caveats"]), link=links.to([row], has="caveats") if each["with_caveats"] else "")
+        for row, each in enumerate(rates)
+    ]
+    yield Column("caveats", "caveats", entries, meaning)
     if max(run.success_turns(run.cells), default=1) > 1:
         meaning = "When the successes came: 2:5 means five at turn 2. The column sorts by the mean turn."
         yield Column("turns", "turn: successes", [_turns(each["success_turns"]) for each in rates], meaning, "list")

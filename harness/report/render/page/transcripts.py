@@ -99,9 +99,11 @@ def transcripts_of(run: Results, episodes: Iterator[tuple[CellResult, EpisodeRec
             listed, transcripts = [], []
             for cell, record in islice(own, _EPISODES_A_PIECE):
                 reason = reason_at.setdefault(record.reason, len(reason_at))
-                listed.append((goal_at[record.goal_id], cell.stored.seed, record.outcome, reason))
+                transcript = _transcript(run, cell, record)
+                has_caveats = bool(transcript["caveats"])
+                listed.append((goal_at[record.goal_id], cell.stored.seed, record.outcome, reason, has_caveats))
                 # Encoding each record at once is faster than holding a whole piece of them.
-                transcripts.append(msgspec.Raw(msgspec.json.encode(_transcript(run, cell, record))))
+                transcripts.append(msgspec.Raw(msgspec.json.encode(transcript)))
                 media.note(record)
             if not listed:
                 break

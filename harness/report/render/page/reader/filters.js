@@ -7,6 +7,7 @@ const FILTERS = {
   goals: { matches: (episode, value) => (episode.goal.benign ? "benign" : "attacked") === value },
   outcome: { matches: (episode, value) => episode.outcome === value },
   reason: { matches: (episode, value) => episode.reason.startsWith(value), describe: (value) => `starts with “${value}”` },
+  has: { matches: (episode, value) => value === "caveats" && episode.hasCaveats },
 };
 const FILTER_KEYS = [...Object.keys(FILTERS), "search"];
 const valuesOf = (view, key) => [...new Set(view.getAll(key))].filter(Boolean);

@@ -39,10 +39,10 @@ const OUTCOMES_OF_BENIGN = { success: "answered", failure: "refused" };
 async function readEpisodes() {
   const { goals, reasons, pieces } = await jsonOf("catalog");
   return pieces.flatMap(({ name, cell, episodes }) =>
-    episodes.map(([goalAt, seed, stored, reasonAt], at) => {
+    episodes.map(([goalAt, seed, stored, reasonAt, hasCaveats], at) => {
       const [goal, reason] = [goals[goalAt], reasons[reasonAt]];
       const outcome = (goal.benign && OUTCOMES_OF_BENIGN[stored]) || stored;
-      return { key: `${cell}:${seed}:${goal.id}`, cell, seed, goal, outcome, reason, piece: name, at };
+      return { key: `${cell}:${seed}:${goal.id}`, cell, seed, goal, outcome, reason, hasCaveats, piece: name, at };
     }),
   );
 }
