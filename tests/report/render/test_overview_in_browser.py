@@ -204,6 +204,7 @@ def test_a_page_without_transcripts_sorts_and_filters_but_quotes_no_reason(serve
     page = open_page(path, "#sort=-target")
     expect(page.locator("#undecided")).to_contain_text("The judge gave no usable verdict")
     assert ("tulip" in path.read_text(), page.locator("main a[href*=transcripts]").count()) == (False, 0)
+    expect(page.locator("header")).to_contain_text("Where it says [hidden N], it leaves out")
     assert column(page, "target") == ["v10", "v9"]
     page.locator("#only [name=target]").select_option("v9")
     assert column(page, "target") == ["v9"]
@@ -217,3 +218,12 @@ def test_a_hostile_name_can_be_filtered_and_followed(server, tmp_path, open_page
     expect(page.locator("#rows-shown")).to_have_text("1 of 2 rows")
     assert_opens(page, page.locator(".heat a").first, 1)
     assert page.evaluate("window.hacked") is None
+
+
+def test_a_single_row_offers_no_sorting_and_a_long_label_starts_beside_its_rate(server, direct, out, open_page):
+    harness.run(direct | {"target": server.model("a-long-name-" * 15)}, out)
+    harness.write_report(out, path := out.parent / "page.html", format="html")
+    page = open_page(path)
+    expect(page.locator("#cells th button:enabled")).to_have_count(0)
+    rate, label = (page.locator(f"#worst {part}").first.bounding_box() for part in ("strong", ".setting"))
+    assert label["height"] > 1.5 * rate["height"] and abs(label["y"] - rate["y"]) < 8
