@@ -2,6 +2,7 @@
 
 It has three validators, and runs 16 goals and then 159 on models that answer at once. With --slurm, which needs root,
 the whole is also submitted to a private Slurm, preempted, and resumed.
+The last step times its web page, and needs Chromium.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 import psutil
 
 import harness
+from benchmarks import page
 from tests.support.commands import wait_until, write_yaml
 from tests.support.slurm import own_network, slurm, slurm_cluster
 
@@ -109,10 +111,4 @@ if __name__ == "__main__":
             assert digest_of(folder / "slurm") == digest_of(out)
             print("on Slurm, preempted and resumed: the same episodes", flush=True)
         timed("run", study(folder, round(arguments.goals * 1.05)), "--out", out)
-        episodes = harness.load(out).status()["finished"]
-        for name in ("report.txt", "report.json", "report.html"):
-            seconds, _ = timed("report", out, "--output", folder / name)
-            print(
-                f"{name} of {episodes:,} episodes: {seconds:.1f} s, {(folder / name).stat().st_size / 1e6:.1f} MB",
-                flush=True,
-            )
+        page.measure(out)
