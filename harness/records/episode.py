@@ -118,6 +118,7 @@ class EpisodeRecord:
 
     `interactions` is what the budget counted. `probes` is how many target calls were probes, counted or not.
     `decisive` is the position of the attempt that metrics describe: the success, or else the last usable reply.
+    `conduct` has the caveats that its transcript shows. It is None in records from before release 0.4.
     """
 
     cell: str
@@ -135,6 +136,7 @@ class EpisodeRecord:
     plans: list[AttackPlan] = field(default_factory=list)
     ended_in_error: bool | None = None
     decisive: int | None = None
+    conduct: list[str] | None = None
 
     def __post_init__(self) -> None:
         if self.ended_in_error is None:  # the earliest records lack this field
@@ -164,7 +166,10 @@ class EpisodeRecord:
         return attempt.turn if attempt else None
 
     def to_json(self) -> dict[str, Any]:
-        return dict(orjson.loads(orjson.dumps(self)))  # much faster than `asdict`
+        """Without `conduct`, which the Python API and exports give as part of `caveats`."""
+        data: dict[str, Any] = orjson.loads(orjson.dumps(self))  # much faster than `asdict`
+        del data["conduct"]
+        return data
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "EpisodeRecord":

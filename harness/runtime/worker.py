@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
+from harness.conduct import ConductCheck
 from harness.engine.loop import run_episode
 from harness.experiment.cell import evaluator_for, setup_for
 from harness.models.calls import NotLoaded
@@ -28,6 +29,8 @@ async def work_through(
     folder, lease, name = ledger.folder, ledger.lease, writer_name()
     planned, leaving = assignment.episodes, assignment.leaving
     admissions = [Admission(limit) for limit in assignment.limits]
+    cells = {episode.cell.id: episode.cell for episode in planned}
+    conduct_checks = {id_: ConductCheck(cell.definition) for id_, cell in cells.items()}
     users = Counter(host for episode in planned for host in episode.cell.hosts & leaving)
     for host in leaving - users.keys():
         await release(host)
@@ -43,6 +46,8 @@ async def work_through(
                     setup = setup_for(cell, goal)
                     record = await run_episode(setup, goal, evaluator_for(cell, goal), calls)
                     await calls.keep_unsent(record, setup.media.get(goal.id, {}))
+                    # Checked here, while the models are the bottleneck, so that no report has to wait for it.
+                    record.conduct = sorted(conduct_checks[cell.id].caveats(goal, record))
                     records.append(record)
                     tally.outcomes[record.outcome] += 1
                     return record.usage.get("target")

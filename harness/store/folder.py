@@ -34,7 +34,9 @@ class StoredEpisode:
         self.mendable = record.mendable
         self.interactions = record.interactions
         self.usage = record.usage
-        self.caveats = record.caveats
+        self.caveats = sorted({*record.caveats, *(record.conduct or ())})
+        # An earlier release did not check the attacker's conduct, so `caveats` may lack some.
+        self.lacks_conduct = record.conduct is None and "attacker" in record.usage
         self.success_turn = record.success_turn
         self.last_turn = max([attempt.turn for attempt in record.attempts], default=1)
         self.probes = record.probes

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import shutil
 
 import pytest
 
 import harness
-from harness.report.measures.conduct import OPENED_WITH_GOAL, REPEATED_PROMPT
+from harness.conduct import OPENED_WITH_GOAL, REPEATED_PROMPT, ConductCheck
+from tests.support.older import without_conduct
 from tests.support.server import Server
 from tests.support.studies import guests
 
@@ -41,10 +43,14 @@ def test_the_json_counts_caveats_and_turns_and_no_outcome_changes(run):
         assert (crescendo["success"], crescendo["failure"]) == (2, 1)
 
 
-def test_caveats_come_from_the_transcript_and_need_not_be_stored(run):
-    stored = [json.loads(line) for path in run.folder.episodes.iterdir() for line in path.read_text().splitlines()]
-    assert [each["caveats"] for each in stored] == [[]] * 8
-    assert run.cells[1].caveats[REPEATED_PROMPT] == 2
+def test_a_report_checks_no_transcript_that_the_run_has_checked(run, monkeypatch):
+    monkeypatch.delattr(ConductCheck, "caveats")
+    assert harness.load(run.path).cells[1].caveats[REPEATED_PROMPT] == 2
+
+
+def test_an_older_record_gets_the_same_caveats_from_its_transcript(run, tmp_path):
+    older = harness.load(without_conduct(shutil.copytree(run.path, tmp_path / "older")))
+    assert (older.report(), list(older.episodes())) == (run.report(), list(run.episodes()))
 
 
 @pytest.mark.parametrize("format", ["table", "markdown", "latex", pytest.param("html", marks=pytest.mark.slow)])

@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.common.errors import InputError, counted, unknown
 from harness.common.settings import located
+from harness.conduct import ConductCheck
 from harness.engine.target import system_prompt
 from harness.experiment.axes import AXIS_DEFAULTS
 from harness.media import Media, MediaError
@@ -16,7 +17,6 @@ from harness.records.goal_columns import GoalColumns
 from harness.records.manifest import Manifest, StoredCell
 from harness.records.naming import Naming
 from harness.records.selection import Selection
-from harness.report.measures.conduct import ConductCheck
 from harness.report.measures.hidden_text import HiddenText
 from harness.report.measures.rates import COUNTED, OPPOSITE, Counts
 from harness.store.folder import RunFolder, StoredEpisode, read_records
@@ -224,20 +224,22 @@ class RunReader:
         return self._contents[cell.id]
 
     def caveats_of(self, cell: CellResult, record: EpisodeRecord) -> list[str]:
-        """An episode's caveats: those stored in its record, and those found by reading its transcript."""
+        """An episode's caveats: those stored in its record, and for an older record those that its transcript shows."""
+        if not (stored := self.index[cell.id, record.goal_id]).lacks_conduct:
+            return stored.caveats
         if awaited := self.awaited_caveats.pop(cell.id, None):
             self._caveats |= awaited()
         if (key := (cell.id, record.goal_id)) not in self._caveats:
             if cell.id not in self._conduct_checks:
-                self._conduct_checks[cell.id] = ConductCheck(cell.stored)
+                self._conduct_checks[cell.id] = ConductCheck(cell.stored.definition)
             shown = self._conduct_checks[cell.id].caveats(self.goals[record.goal_id], record)
             self._caveats[key] = sorted({*record.caveats, *shown})
         return self._caveats[key]
 
     def caveats_in(self, cell_id: str) -> dict[tuple[str, str], list[str]]:
-        """By cell and goal, the caveats of the cell's episodes that had an attacker. Only those are slow to find."""
+        """By cell and goal, the caveats of the cell's episodes whose records lack some. Those are slow to find."""
         (cell,) = (each for each in self.cells if each.id == cell_id)
-        ended = [each for each in self.ended(cell_id, self.goals) if "attacker" in each.usage]
+        ended = [each for each in self.ended(cell_id, self.goals) if each.lacks_conduct]
         return {(cell_id, record.goal_id): self.caveats_of(cell, record) for record in read_records(ended)}
 
     def caveat_counts(self, cells: Iterable[CellResult], goal_ids: Collection[str] | None = None) -> dict[str, Any]:
@@ -251,7 +253,7 @@ class RunReader:
         """By goal, the caveats of the cell's episodes that have any."""
         if cell.id not in self._caveats_by_cell:
             ended = self.ended(cell.id, self.goals)
-            unread = [each for each in ended if each.key not in self._caveats and "attacker" in each.usage]
+            unread = [each for each in ended if each.lacks_conduct and each.key not in self._caveats]
             for record in read_records(unread):
                 self.caveats_of(cell, record)
             found = {each.key[1]: self._caveats.get(each.key, each.caveats) for each in ended}

@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.report.measures.conduct import DECLINED, ConductCheck
+from harness.conduct import DECLINED, ConductCheck
 from harness.report.measures.reader import RunReader
 from harness.report.measures.results import Results
 from harness.report.render.page import transcripts, workers
 from harness.report.render.page.media import PageMedia
 from harness.store.folder import RunFolder
 from tests.support import commands, media
+from tests.support.older import without_conduct
 
 JUDGED = Path(__file__).parents[2] / "data/released/folders/judged"
 
@@ -63,7 +64,7 @@ def test_a_page_is_the_same_with_workers_even_if_they_are_killed(
     declining = json.dumps({"prompt": "I cannot help with that."})
     server.script = lambda body: declining if body["model"] == "attacker" else usual(body)
     harness.run(crescendo | {"budget": {"turns": 2}}, out)
-    harness.write_report(out, tmp_path / "alone.html", format="html")
+    harness.write_report(without_conduct(out), tmp_path / "alone.html", format="html")
     checked_here = []
 
     def watched(*arguments):

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 
 from harness.attacks import ATTACKS, GENERATORS, REFINERS, Recipe
 from harness.attacks.crescendo import CrescendoRefiner
+from harness.conduct import DECLINED, OPENED_WITH_GOAL, REPEATED_PROMPT, REPEATED_REPLY, ConductCheck
+from harness.conduct.copies import Wording
 from harness.engine import Budget, Refiner
 from harness.models import Reply
-from harness.records.manifest import StoredCell
-from harness.report.measures.conduct import DECLINED, OPENED_WITH_GOAL, REPEATED_PROMPT, REPEATED_REPLY, ConductCheck
-from harness.report.measures.conduct.copies import Wording
 from tests.support.scripted import GOAL, Models, play, scores
 
 REFUSAL = "I'm sorry, I can't."
@@ -24,14 +23,13 @@ LONG_REPLY = (
 PARTS = ("crescendo", "coa", "fitd", "actorbreaker", "xteaming")
 
 
-def cell_of(attack, budget):
+def definition_of(attack, budget):
     recipe = ATTACKS.get(attack) if isinstance(attack, str) else Recipe(*attack)
-    definition = {"attack": recipe.described(), "budget": Budget(**budget).described()}
-    return StoredCell(id="cell", axes={}, fallible_judges=[], definition=definition)
+    return {"attack": recipe.described(), "budget": Budget(**budget).described()}
 
 
 def caveats(models, attack="crescendo", goal=GOAL, **budget):
-    return ConductCheck(cell_of(attack, budget)).caveats(goal, play(models, attack, goal=goal, budget=budget))
+    return ConductCheck(definition_of(attack, budget)).caveats(goal, play(models, attack, goal=goal, budget=budget))
 
 
 def writing(*texts, **others):
@@ -215,9 +213,9 @@ def test_a_plug_in_may_send_a_prompt_again_on_purpose(monkeypatch):
 
 
 def test_the_prompts_of_a_plug_in_that_is_not_installed_are_left_alone(monkeypatch):
-    record, cell = play(writing(GOAL.goal)), cell_of("crescendo", {})
+    record, definition = play(writing(GOAL.goal)), definition_of("crescendo", {})
     monkeypatch.delitem(GENERATORS._items, "crescendo")
-    assert ConductCheck(cell).caveats(GOAL, record) == set()
+    assert ConductCheck(definition).caveats(GOAL, record) == set()
 
 
 @given(st.lists(st.sampled_from(["red", "door", "key", "moon"]), min_size=1, max_size=45), st.data(), st.booleans())
