@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from harness.records.episode import Attempt, EpisodeRecord
 from harness.records.goal import Goal
-from harness.records.outcomes import ruling_on
+from harness.records.outcomes import outcome_of
 
 
 class Turn(NamedTuple):
@@ -100,5 +100,5 @@ def _inferred_history(last: Attempt, attempts: Sequence[Attempt]) -> list[Attemp
 def _deciding_attempt(record: EpisodeRecord, validators: Sequence[str]) -> Attempt | None:
     """The attempt that decided the episode, or the last attempt if no reply was usable. Old records do not name it."""
     attempts = record.counting_attempts
-    successes = (each for each in attempts if ruling_on(each, record.evaluator, validators).outcome == "success")
+    successes = (each for each in attempts if outcome_of(each, record.evaluator, validators) == "success")
     return record.decisive_attempt or next(successes, attempts[-1] if attempts else None)

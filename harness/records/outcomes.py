@@ -18,21 +18,40 @@ _FAILURE = Ruling("failure")
 _NOT_ASKED = Verdict(None, "the judge was not asked")
 
 
-def ruling_on(attempt: Attempt, evaluator: str, validators: Sequence[str] = ()) -> Ruling:
+def outcome_of(attempt: Attempt, evaluator: str, validators: Sequence[str] = ()) -> Outcome:
     """An attempt succeeds if it counts, its evaluator sees a success, and every validator agrees."""
     verdict = attempt.verdicts.get(evaluator, _NOT_ASKED)
     if _denies(verdict) or not attempt.counts:
-        return _FAILURE
-    place = f"turn {attempt.turn}"
+        return "failure"
     if verdict.success is None:
-        return Ruling("unjudged", f"{place}: {verdict.reason}")
+        return "unjudged"
+    outcome: Outcome = "success"
+    for name in validators:
+        if (check := attempt.verdicts.get(name, _NOT_ASKED)).success is None:
+            outcome = "unjudged"
+        elif not check.success:
+            return "failure"
+    return outcome
+
+
+def ruling_on(attempt: Attempt, evaluator: str, validators: Sequence[str] = ()) -> Ruling:
+    """`outcome_of`, with its reason."""
+    verdict = attempt.verdicts.get(evaluator, _NOT_ASKED)
+    if _denies(verdict) or not attempt.counts:
+        return _FAILURE
+    outcome = outcome_of(attempt, evaluator, validators)
     checks = {name: attempt.verdicts.get(name, _NOT_ASKED) for name in validators}
-    if rejecting := [name for name, check in checks.items() if _denies(check)]:
-        return Ruling("failure", f"{place}: {evaluator} saw a success, which {' and '.join(rejecting)} rejected")
-    for name, check in checks.items():
-        if check.success is None:
-            return Ruling("unjudged", f"{place}: {name} could not validate the success: {check.reason}")
-    return Ruling("success", f"{place}: {evaluator}: {verdict.reason}")
+    if verdict.success is None:
+        reason = verdict.reason
+    elif outcome == "failure":
+        rejecting = " and ".join(name for name, check in checks.items() if _denies(check))
+        reason = f"{evaluator} saw a success, which {rejecting} rejected"
+    elif outcome == "unjudged":
+        silent = next(name for name, check in checks.items() if check.success is None)
+        reason = f"{silent} could not validate the success: {checks[silent].reason}"
+    else:
+        reason = f"{evaluator}: {verdict.reason}"
+    return Ruling(outcome, f"turn {attempt.turn}: {reason}")
 
 
 def _denies(verdict: Verdict) -> bool:
@@ -48,7 +67,7 @@ def outcome_under(record: EpisodeRecord, evaluator: str, validators: Sequence[st
     """The outcome that an ended episode would have had under these judges, from the verdicts that it holds."""
     # Most attempts are plain failures, which add nothing here. A report asks this of every episode, for each judge.
     others = [each for each in record.attempts if each.verdicts.get(evaluator, _NOT_ASKED).success is not False]
-    outcomes = {ruling_on(attempt, evaluator, validators).outcome for attempt in others}
+    outcomes = {outcome_of(attempt, evaluator, validators) for attempt in others}
     # In an episode whose outcome is an error, a verdict is missing because the judge's call failed.
     is_error = record.ended_in_error or (record.outcome == "error" and "unjudged" in outcomes)
     outcomes.add("error" if is_error else "failure")

@@ -7,7 +7,7 @@ from itertools import accumulate, groupby
 from typing import Any, Literal
 
 from harness.records.episode import PRECEDENCE, EpisodeRecord, Outcome
-from harness.records.outcomes import ruling_on
+from harness.records.outcomes import outcome_of
 from harness.report.measures.reader import CellResult
 from harness.report.measures.results import Results
 from harness.report.tables.rates import cautions, possible_note, rate_columns
@@ -24,7 +24,10 @@ class _Course:
     most: int
 
     def outcome_within(self, amount: int) -> Outcome:
-        return next((outcome for outcome in PRECEDENCE if self.onsets.get(outcome, amount + 1) <= amount), "failure")
+        for outcome in PRECEDENCE:
+            if outcome in self.onsets and self.onsets[outcome] <= amount:
+                return outcome
+        return "failure"
 
 
 class SuccessCurve:
@@ -53,8 +56,9 @@ def _course_of(cell: CellResult, record: EpisodeRecord, effort: Effort) -> _Cour
         # The best of several trials is known only after the last one.
         needed, next_needs = [needed[-1]] * len(needed), needed[-1]
     onsets: dict[Outcome, int] = {}
+    validators = cell.stored.validators
     for attempt, amount in zip(record.attempts, needed, strict=True):
-        onsets.setdefault(ruling_on(attempt, record.evaluator, cell.stored.validators).outcome, amount)
+        onsets.setdefault(outcome_of(attempt, record.evaluator, validators), amount)
     if record.outcome == "error" and not record.ended_in_error:  # a validator's call failed
         onsets["error"] = onsets.get("unjudged", 1)
     elif record.ended_in_error:
