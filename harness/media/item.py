@@ -1,10 +1,11 @@
 """A reference to encoded media. It is small, so requests carry it between processes and only a backend reads it."""
 
 import struct
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b, file_digest
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from harness.common.errors import InputError
 from harness.media.headers import Kind, MediaError, read_header
@@ -52,11 +53,12 @@ class Media:
             raise MediaError(error.strerror or str(error)) from None
         return cls(kind, hashed, str(path.absolute()), 0, size, seconds, has_sound)
 
-    def read(self) -> bytes:
+    def read(self, opened: BinaryIO | None = None) -> bytes:
+        """A caller that reads many items of one file can pass that file, `opened`."""
         if self.hash == SILENCE.hash:
             return _SILENT_SECOND
         try:
-            with Path(self.path).open("rb") as file:
+            with nullcontext(opened) if opened else Path(self.path).open("rb") as file:
                 file.seek(self.offset)
                 data = file.read(self.size)
         except OSError as error:

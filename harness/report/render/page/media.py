@@ -1,7 +1,9 @@
 """Chooses the clips and pictures that a page holds, and packs them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
 
 from harness.media import MediaError
 from harness.records.episode import EpisodeRecord
@@ -43,8 +45,11 @@ class PageMedia:
 
     def _files_that_fit(self) -> Iterator[tuple[str, bytes]]:
         room = MOST_MEDIA
-        for hashed in self._of_last | self._of_deciding | self._of_others:
-            if (stored := self._run.stored_media.get(hashed)) and stored.size <= room:
-                with suppress(MediaError):  # the page then says that it lacks the file
-                    yield hashed, stored.read()
-                    room -= stored.size
+        with ExitStack() as files:
+            # A run keeps its media in a few large files, and opening one takes longer than reading a clip.
+            opened = cache(lambda path: files.enter_context(Path(path).open("rb")))
+            for hashed in self._of_last | self._of_deciding | self._of_others:
+                if (stored := self._run.stored_media.get(hashed)) and stored.size <= room:
+                    with suppress(MediaError, OSError):  # the page then says that it lacks the file
+                        yield hashed, stored.read(opened(stored.path))
+                        room -= stored.size
