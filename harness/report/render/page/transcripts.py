@@ -1,7 +1,6 @@
 """A page's transcripts, in pieces that it unpacks only when a reader asks for them."""
 
 import base64
-import gzip
 import logging
 import shutil
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from isal import igzip
 
 from harness.common.writing import naming_write_errors
 from harness.records.episode import EpisodeRecord
@@ -42,10 +42,14 @@ class Blobs:
 
     def add_json(self, name: str, value: object) -> None:
         """The value is compressed in another thread, while the caller reads the next one."""
-        self._packing.append((name, self._packer.submit(gzip.compress, msgspec.json.encode(value), 1, mtime=0)))
-        self.finish(leaving=_PIECES_IN_HAND)
+        self._packing.append((name, self._packer.submit(igzip.compress, msgspec.json.encode(value), 1, mtime=0)))
+        self._add_packed(leaving=_PIECES_IN_HAND)
 
-    def finish(self, leaving: int = 0) -> None:
+    def finish(self) -> None:
+        self._add_packed(leaving=0)
+        self._packer.shutdown()
+
+    def _add_packed(self, leaving: int) -> None:
         while len(self._packing) > leaving:
             name, packed = self._packing.popleft()
             self.add(name, packed.result())
