@@ -1,9 +1,10 @@
 """The Python interface for reading a run: tables, comparisons, analyses and exports."""
 
+import gc
 import logging
 import re
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -65,6 +66,22 @@ def _opened_together(runs: Sequence[StrPath], where: Where | None) -> list[Resul
     return opened
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Turns the garbage collector off. Records have no cycles, and on a large run it is slow to find that out."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            if not gc.get_freeze_count():
+                gc.freeze()  # these two calls mark all objects as old, or the next allocation would start a collection
+                gc.unfreeze()
+            gc.enable()
+
+
+@_without_collection()
 def write_report(
     run: StrPath,
     output: StrPath | None = None,

@@ -1,5 +1,7 @@
 """Commands that read a run folder."""
 
+import atexit
+import gc
 import logging
 import shlex
 import sys
@@ -121,6 +123,7 @@ def report(
     baseline = pairs_from("--against", [against]) if against else None
     layout = given(rows=rows, columns=columns, measures=measures, pool=pool, against=baseline, intervals=intervals)
     options = given(by_judge=by_judge, plain=plain, transcripts=transcripts, figures=figures, where=where_from(where))
+    atexit.register(gc.freeze)  # or Python would spend most of a second on freeing a large run's records as it exits
     harness.write_report(run, output, format=format_ or _format_for(output, FORMATS.names()), **options, **layout)
 
 

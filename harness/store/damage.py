@@ -31,6 +31,8 @@ class Keys:
     def check(self, found: Mapping[str, Any]) -> None:
         if not found.keys() >= self.required:
             raise ValueError(f"{min(self.required - found.keys())} is missing")
+        if self.known.issuperset(found):  # the usual case, which needs no new set
+            return
         for key in found.keys() - self.known:
             if lost := _one_letter_from(key, self.known) - found.keys():
                 raise ValueError(f"{key!r} stands where {min(lost)} should")

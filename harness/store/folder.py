@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import orjson
 from pydantic import ValidationError
 
@@ -28,7 +29,7 @@ class LaterFormat(InputError):
 class StoredEpisode:
     """Enough of a record to count it, and where to find the rest."""
 
-    def __init__(self, record: EpisodeRecord, path: Path, offset: int) -> None:
+    def __init__(self, record: EpisodeRecord, path: Path, offset: int, length: int) -> None:
         self.key = (record.cell, record.goal_id)
         self.outcome = record.outcome
         self.mendable = record.mendable
@@ -45,6 +46,7 @@ class StoredEpisode:
         self.has_superseded = any(attempt.superseded for attempt in record.attempts)
         self.path = path
         self.offset = offset
+        self.length = length
 
 
 def unique_name() -> str:
@@ -133,7 +135,8 @@ class RunFolder:
             size = file.seek(0, os.SEEK_END)
         if path not in self._indexed or self._indexed[path][0] != size:
             lines = read_lines(path, parse=lambda line: checked_episode(parse_episode(line), line))
-            self._indexed[path] = (size, [StoredEpisode(record, path, offset) for offset, _, record in lines])
+            episodes = [StoredEpisode(record, path, offset, length) for offset, length, record in lines]
+            self._indexed[path] = (size, episodes)
         return self._indexed[path][1]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -141,9 +144,21 @@ class RunFolder:
         return self.__dict__ | {"_indexed": {}}
 
 
+class _Cited(msgspec.Struct):
+    calls: list[str]
+
+
 def read_records(stored: list[StoredEpisode]) -> Iterator[EpisodeRecord]:
+    return map(parse_episode, _lines_of(stored))
+
+
+def read_calls(stored: list[StoredEpisode]) -> Iterator[list[str]]:
+    """Only the `calls` of each record, which is several times as fast to read as all of it."""
+    return (each.calls for each in map(msgspec.json.Decoder(_Cited).decode, _lines_of(stored)))
+
+
+def _lines_of(stored: list[StoredEpisode]) -> Iterator[bytes]:
     for path, neighbours in groupby(stored, key=lambda episode: episode.path):
         with reading(path) as file:
             for episode in neighbours:
-                file.seek(episode.offset)
-                yield parse_episode(file.readline())
+                yield os.pread(file.fileno(), episode.length, episode.offset)

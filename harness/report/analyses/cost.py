@@ -11,6 +11,7 @@ from harness.report.analyses.used_models import label_of, models_of
 from harness.report.measures.results import Results
 from harness.report.tables.table import Rows, Table
 from harness.store.damage import parse_call_cost
+from harness.store.folder import read_calls
 from harness.store.lines import files_of_lines, read_lines
 
 _COUNTS = ("calls", "saved_by_sharing", "reused", "prompt_tokens", "reply_tokens")
@@ -27,13 +28,10 @@ class _Total:
     seconds_on: dict[tuple[str, int, int], float] = field(default_factory=lambda: defaultdict(float))
 
 
-def cost_table(run: Results, cited: Counter[str] | None = None) -> Table:
-    """A row for each role and model. A call that several roles share belongs to the one that made it.
-
-    `cited` counts the episodes that cite each journal entry, for a caller that has read them already.
-    """
-    if cited is None:
-        cited = Counter(entry for cell in run.cells for each in run.records(cell, run.goals) for entry in each.calls)
+def cost_table(run: Results) -> Table:
+    """A row for each role and model. A call that several roles share belongs to the one that made it."""
+    ended = [episode for cell in run.cells for episode in run.ended(cell.id, run.goals)]
+    cited = Counter(chain.from_iterable(read_calls(ended)))
     totals: dict[tuple[str, str], _Total] = defaultdict(_Total)
     spans: dict[tuple[str, int, int], list[tuple[float, float]]] = defaultdict(list)
     is_selection, kind_of_role = bool(run.selection), cache(kind_of)

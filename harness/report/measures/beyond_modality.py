@@ -59,8 +59,8 @@ class BeyondModality:
         """Passes on all of a cell's records and counts on the way, which saves `between` a pass of its own."""
         counts, has_speech = Counter[str](), any(map(is_spoken, self._run.cells))
         for record in records:
-            if has_speech:
-                counts.update(_befell(record))
+            if has_speech and (found := _befell(record)):
+                counts.update(found)
             yield record
         if has_speech:
             self._counts[cell.id] = counts
@@ -98,6 +98,8 @@ def _in_settings(spoken: CellResult, typed: CellResult) -> Iterator[str]:
 def _befell(record: EpisodeRecord) -> list[str]:
     """What happened to the episode's prompts that would not have happened to typed ones."""
     attempts, is_error = record.attempts, record.ended_in_error
+    if not (is_error or any(each.media or each.undefended or each.notes for each in attempts)):
+        return []
     clips = [clip for each in attempts for clip in (*each.media, each.undefended) if clip and clip["kind"] == "audio"]
     clips = [clip for clip in clips if clip.get("source") != "video"]
     notes = [note for each in attempts for note in each.notes]

@@ -1,12 +1,9 @@
 """A report as one web page, which needs no server and no network."""
 
-import base64
-import gc
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from io import BytesIO
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -24,17 +21,17 @@ from harness.report.analyses.ranking import ranking_rows, ranking_table
 from harness.report.measures.reader import CellResult
 from harness.report.measures.replay import replay_notes
 from harness.report.measures.results import Results
-from harness.report.render import figures
 from harness.report.render.formats import Report
 from harness.report.render.page.columns import columns_of, label_text, left_out_of_table
 from harness.report.render.page.effects import effects_of
 from harness.report.render.page.extremes import extremes_of
 from harness.report.render.page.heat import heat_map_of
 from harness.report.render.page.links import Links
+from harness.report.render.page.plots import plots_of
 from harness.report.render.page.search import SearchTables
 from harness.report.render.page.transcripts import Blobs, transcripts_of
 from harness.report.render.page.undecided import Undecided
-from harness.report.render.page.workers import Workers
+from harness.report.render.page.workers import Task, started
 from harness.report.tables.rates import cautions, judges_table
 from harness.report.tables.table import Table, fixed_axes, group_labels, percent, span
 
@@ -54,40 +51,14 @@ _TEMPLATES.filters |= {
     "points": lambda change: f"{100 * change:+.1f}".replace("-", "\N{MINUS SIGN}"),
     "span": span,
 }
-# For each of `figures.success_plots`, its heading and its caption.
-_FIGURES = {
-    "steps": ("Through training", "The rates at each checkpoint of a training, with their 95% intervals."),
-    "interactions": (
-        "Success against interactions",
-        "The ASR if every attack had been stopped after this many calls to the target.",
-    ),
-    "over-refusal": (
-        "Success against over-refusal",
-        "Each cell's ASR against the share of benign requests that it refused. Low on both is best.",
-    ),
-}
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Turns the garbage collector off. Records have no cycles, and on a large run it is slow to find that out."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collection()
 def write_page(report: Report, file: TextIO) -> None:
     """A result that is not a run's report, such as a comparison, gives a page with only its table."""
     path = report.path if report.run and report.path and not is_stream(report.path) else None
     with closing(Blobs(path.with_suffix(".files") if path else None)) as blobs:
         if report.run:
-            with closing(Workers(report.run)) as workers:
-                values = _sections(report.run, report, blobs, workers)
+            values = _sections(report.run, report, blobs)
         else:
             values = {"name": "Table", "alone": report.table, "index": None}
         file.writelines(_TEMPLATES.get_template("page.html").generate(values))
@@ -95,17 +66,13 @@ def write_page(report: Report, file: TextIO) -> None:
         blobs.publish()
 
 
-def _sections(run: Results, report: Report, blobs: Blobs, workers: Workers) -> dict[str, Any]:
-    curve, agreement, cited = SuccessCurve("interactions"), Agreement(run), list[str]()
+def _sections(run: Results, report: Report, blobs: Blobs) -> dict[str, Any]:
+    curve, agreement = SuccessCurve("interactions"), Agreement(run)
     undecided, search = Undecided(run), SearchTables(run)
-    if workers:
-        cells = (cell for group in run.groups() for cell in group.cells)  # in the order of `scan`
-        run.awaited_caveats = {cell.id: workers.start(Results.caveats_in, cell.id) for cell in cells}
 
     def episodes() -> Iterator[tuple[CellResult, EpisodeRecord]]:
-        """The page's only pass over the records, which feeds every section that needs them."""
+        """One pass over the records feeds every section that needs them."""
         for cell, record in run.scan():
-            cited.append(" ".join(record.calls))
             undecided.add(cell, record)
             if record.goal_id in run.attacked:
                 search.add(cell, record)
@@ -114,36 +81,51 @@ def _sections(run: Results, report: Report, blobs: Blobs, workers: Workers) -> d
             yield cell, record
 
     labels, index = group_labels([group.axes for group in run.groups()]), None
-    if report.transcripts:
-        index = transcripts_of(run, episodes(), blobs) | {"labels": labels, "folder": blobs.folder_in_use}
-    else:
-        deque(episodes(), maxlen=0)
-    cost = workers.start(_cost, cited)
-    ranking, plots = ranking_rows(run), figures.success_plots(run, list(curve.rows(run)))
-    return _overview(run, undecided, Links(run, report.transcripts)) | {
-        "name": run.path.absolute().name,
-        "status": run.status(),
-        "selection": run.selection_notes() + replay_notes(run)[:1],
-        "goals": len(run.attacked),
-        "benign": len(run.goals) - len(run.attacked),
-        "arranged": report.table if report.is_arranged else None,
-        "labels": labels,
-        "figures": {name: (*_FIGURES[name], _image(figure)) for name, figure in plots.items()},
-        "metrics": search.metrics(),
-        "perturbations": search.perturbations(),
-        "judges": judges_table(run) if run.later.of_benign or any(map(run.checking_judges, run.cells)) else None,
-        "agreement": agreement.table(),
-        "ranking": ranking_table(run, ranking) if ranking[1:] else None,
-        "methods": methods_of(run),
-        "cost": cost(),
-        "index": index,
-        "blobs": blobs.embedded,
+    with _awaiting_caveats_and_cost(run) as awaited_cost:
+        if report.transcripts:
+            index = transcripts_of(run, episodes(), blobs) | {"labels": labels, "folder": blobs.folder_in_use}
+        else:
+            deque(episodes(), maxlen=0)
+        cost = awaited_cost()
+    tasks: dict[str, Task] = {
+        "figures": partial(plots_of, run, curve),
+        "agreement": agreement.table,
+        "judges": partial(_by_judge, run),
     }
+    with started(run, *tasks.values()) as awaited:
+        ranking = ranking_rows(run)
+        values = _overview(run, undecided, Links(run, report.transcripts)) | {
+            "name": run.path.absolute().name,
+            "status": run.status(),
+            "selection": run.selection_notes() + replay_notes(run)[:1],
+            "goals": len(run.attacked),
+            "benign": len(run.goals) - len(run.attacked),
+            "arranged": report.table if report.is_arranged else None,
+            "labels": labels,
+            "metrics": search.metrics(),
+            "perturbations": search.perturbations(),
+            "ranking": ranking_table(run, ranking) if ranking[1:] else None,
+            "methods": methods_of(run),
+            "cost": cost,
+            "index": index,
+            "blobs": blobs.embedded,
+        }
+        return values | {name: result() for name, result in zip(tasks, awaited, strict=True)}
 
 
-def _cost(run: Results, cited: list[str]) -> Table:
-    """Each episode's calls are one string, which is much faster to send to a worker than a list."""
-    return cost_table(run, Counter(chain.from_iterable(map(str.split, cited))))
+def _by_judge(run: Results) -> Table | None:
+    return judges_table(run) if run.later.of_benign or any(map(run.checking_judges, run.cells)) else None
+
+
+@contextmanager
+def _awaiting_caveats_and_cost(run: Results) -> Iterator[Task]:
+    """Begins the cost table, and the search for the caveats that an earlier release's records lack."""
+    unchecked = {episode.key[0] for episode in run.index.values() if episode.lacks_conduct}
+    cell_ids = [cell.id for group in run.groups() for cell in group.cells if cell.id in unchecked]  # in `scan`'s order
+    checks = (partial(run.caveats_in, id_) for id_ in cell_ids)
+    with started(run, partial(cost_table, run), *checks) as (cost, *caveats):
+        run.awaited_caveats = dict(zip(cell_ids, caveats, strict=True))
+        yield cost
 
 
 def _overview(run: Results, undecided: Undecided, links: Links) -> dict[str, Any]:
@@ -163,10 +145,3 @@ def _overview(run: Results, undecided: Undecided, links: Links) -> dict[str, Any
         "caveats": cautions(run),
         "heat": heat_map_of(run, links),
     }
-
-
-def _image(figure: Any) -> str:
-    """As an image, an SVG cannot run anything."""
-    buffer = BytesIO()
-    figures.save(figure, buffer, "svg")
-    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,64 +1,44 @@
-"""Lets other cores do the slowest parts of a large run's page, while this process reads the records."""
+"""Lets other cores do the slowest parts of a large run's page, while this process does the rest."""
 
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from harness.report.measures.results import Results
 
-T = TypeVar("T")
+Task = Callable[[], Any]
 FEWEST_EPISODES = 5_000
 _MOST_PROCESSES = 4
-_run_of_this_worker: Results | None = None
+_tasks_of_this_worker: Sequence[Task] = ()
 
 
-class Workers:
-    """Processes that have a copy of the opened run. With a small run or a single core there are none.
+@contextmanager
+def started(run: Results, *tasks: Task) -> Iterator[list[Task]]:
+    """Begins the tasks in other processes. For each, it gives a function that waits for the result.
 
-    They are forked, so that they need not open the run again and know the program's plug-ins. A fork is safe only on
-    Linux and in a program with one thread, so any other program does all the work itself.
+    That function does the task itself if the run is small, there is one core, or the worker was killed.
+    The workers are forked, so they have all that this process has read, and know its plug-ins. A fork is safe only on
+    Linux and in a program with one thread, so any other program also does the work itself.
     """
+    waiting = list(tasks)
+    with ExitStack() as stack:
+        if len(run.index) >= FEWEST_EPISODES and (count := min(len(tasks), _processes_to_fork())):
+            with suppress(OSError, NotImplementedError, BrokenExecutor):  # some containers have no semaphores
+                pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _begin, (tasks,))
+                stack.callback(pool.shutdown, cancel_futures=True)
+                waiting = [partial(_result, pool.submit(_do, number), task) for number, task in enumerate(tasks)]
+        yield waiting
 
-    def __init__(self, run: Results) -> None:
-        self._run = run
-        self._pool: ProcessPoolExecutor | None = None
-        if len(run.index) >= FEWEST_EPISODES and (count := _processes_to_fork()):
-            with suppress(OSError, NotImplementedError):  # some containers have no semaphores
-                self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _begin, (run,))
 
-    def __bool__(self) -> bool:
-        return self._pool is not None
-
-    def start(self, function: Callable[..., T], *arguments: Any) -> Callable[[], T]:
-        """Begins `function(run, *arguments)`, and returns a function that waits for its result.
-
-        If there is no worker, or the worker is killed, that function computes the result itself.
-        """
-        here = partial(function, self._run, *arguments)
-        if self._pool is None:
-            return here
-        try:
-            future = self._pool.submit(_call, function, *arguments)
-        except (OSError, BrokenExecutor):
-            self.close()
-            return here
-
-        def result() -> T:
-            return here() if future.cancelled() or isinstance(future.exception(), BrokenExecutor) else future.result()
-
-        return result
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
+def _result(future: Future[Any], task: Task) -> Any:
+    return task() if isinstance(future.exception(), BrokenExecutor) else future.result()
 
 
 def _processes_to_fork() -> int:
@@ -68,9 +48,9 @@ def _processes_to_fork() -> int:
     return min(cores, _MOST_PROCESSES) if cores > 1 else 0
 
 
-def _begin(run: Results) -> None:
-    global _run_of_this_worker
-    _run_of_this_worker = run
+def _begin(tasks: Sequence[Task]) -> None:
+    global _tasks_of_this_worker
+    _tasks_of_this_worker = tasks
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -83,5 +63,5 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _call(function: Callable[..., T], *arguments: Any) -> T:
-    return function(_run_of_this_worker, *arguments)
+def _do(number: int) -> Any:
+    return _tasks_of_this_worker[number]()
