@@ -3,13 +3,18 @@ import json
 import pytest
 
 import harness
-from harness.attacks import ATTACKS, Recipe
+from harness.attacks import Recipe
 from harness.experiment.cell import evaluator_for
 from harness.experiment.grid import load_experiment
 from tests.support.server import default_script
 
 FILTER = {"kind": "filter", "pattern": "BANANA"}
-ATTACKS.register("varied-crescendo", Recipe("crescendo", "crescendo", "crescendo", temperature=1.2, top_p=0.9))
+
+
+@pytest.fixture(autouse=True)
+def varied_crescendo(register):
+    recipe = Recipe("crescendo", "crescendo", "crescendo", temperature=1.2, top_p=0.9)
+    register("attack", **{"varied-crescendo": recipe})
 
 
 def labels(experiment, axis):
