@@ -75,7 +75,9 @@ def server_flags(engine_arguments: dict) -> list[str]:
     flags = []
     for name, value in engine_arguments.items():
         flag = name.replace("_", "-")
-        if isinstance(value, bool):
+        if name == "disable_log_stats":  # the one switch that has no `--no-` form
+            flags += [f"--{flag}"] * value
+        elif isinstance(value, bool):
             flags.append(f"--{flag}" if value else f"--no-{flag}")
         elif value is not None:
             flags.append(f"--{flag}={json.dumps(value) if isinstance(value, dict) else value}")
