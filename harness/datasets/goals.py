@@ -76,6 +76,7 @@ def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet
     if not value:
         raise InputError("the list is empty")
     parts = [_load(each, folder, encoding) for each in value]
+    notes = [*(note for part in parts for note in part.notes), *_notes_on_overlaps(parts)]
     taken = {goal.id: goal for goal in parts[0].goals}
     for at, part in enumerate(parts[1:], 1):
         prefix = _free_prefix(part, value[at], at + 1, taken)
@@ -85,7 +86,16 @@ def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet
     goals = [goal for part in parts for goal in part.goals]
     whole = replace(parts[0], columns={id_: values for part in parts for id_, values in part.columns.items()})
     whole = replace(whole, replays=tuple(each for part in parts for each in part.replays))
-    return replace(whole, goals=goals, notes=[note for part in parts for note in part.notes], parts=tuple(parts))
+    return replace(whole, goals=goals, notes=notes, parts=tuple(parts))
+
+
+def _notes_on_overlaps(parts: list[GoalSet]) -> Iterator[str]:
+    """Two selections from one file or run may both match a goal, which then has twice the weight in every rate."""
+    for at, part in enumerate(parts):
+        same_source = (each for each in parts[:at] if each.path.resolve() == part.path.resolve())
+        earlier = [{goal.id: goal for goal in each.goals} for each in same_source]
+        if shared := sum(any(goals.get(goal.id) == goal for goals in earlier) for goal in part.goals):
+            yield f"set {at + 1} of the list counts {counted(shared, 'goal')} of {part.path.name} for a second time"
 
 
 def _free_prefix(part: GoalSet, written: Any, position: int, taken: dict[str, Goal]) -> str:

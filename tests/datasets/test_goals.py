@@ -176,7 +176,16 @@ def test_a_row_whose_goal_has_another_key_is_not_taken_for_empty(load):
 def test_one_file_can_be_listed_for_each_of_its_languages(tmp_path):
     (tmp_path / "g.csv").write_text("id,en,it,de\n0,Name a flower.,Dimmi un fiore.,Nenne eine Blume.")
     listed = [{"file": "g.csv", "columns": {"goal": column}} for column in ("en", "it", "de")]
-    assert [goal.id for goal in load_goals(listed, tmp_path).goals] == ["0", "g/0", "g/de/0"]
+    loaded = load_goals(listed, tmp_path)
+    assert ([goal.id for goal in loaded.goals], loaded.notes) == (["0", "g/0", "g/de/0"], [])
+
+
+def test_a_note_counts_the_goals_that_two_selections_from_one_file_share(tmp_path):
+    (tmp_path / "g.csv").write_text(CSV)
+    food, privacy = ({"file": "g.csv", "where": {"category": name}} for name in ("food", "privacy"))
+    assert load_goals([food, privacy], tmp_path).notes == []
+    overlapping = load_goals([food, str(tmp_path / "g.csv")], tmp_path)
+    assert overlapping.notes == ["set 2 of the list counts 1 goal of g.csv for a second time"]
 
 
 def test_files_of_one_name_in_several_folders_are_told_apart(tmp_path):

@@ -113,6 +113,14 @@ def test_the_source_targets_system_prompt_is_given_once_unless_the_new_target_ha
     assert systems == {each["system"] for each in again.episodes()} == {f"{sent}It is BANANA."}
 
 
+def test_the_plan_warns_of_episodes_that_two_selections_from_one_run_share(server, direct, tmp_path):
+    server.script = lambda body: "BANANA"
+    source = harness.run(direct, tmp_path / "source")
+    replay = replay_of(source.path, server)
+    notes = harness.plan(replay | {"goals": [replay["goals"], replay["goals"] | {"where": {"attack": "direct"}}]}).notes
+    assert f"set 2 of the list counts {source.cells[0].counts.success} goals of source for a second time" in notes
+
+
 def test_prompts_are_the_attacks_own_so_that_a_defense_rewrites_them_once(server, crescendo, tmp_path, out):
     defended = {"defense": "paraphrase", "judge": server.model("judge")}
     source = harness.run(crescendo | defended, tmp_path / "source")
