@@ -22,6 +22,7 @@ _FEWEST_OPEN_EPISODES = 16
 _STEP_BETWEEN_TRIES = 1.3
 _WORTH_CLOSING_EPISODES = 0.995
 _USUAL_PRESSURE = 0.7
+_HARMLESS_PRESSURE = 0.3  # a cache that is this full loses under 1% of the history
 _MISS_STEEPNESS = 4
 _KNEE = 3
 _NEWTON_STEPS = 4
@@ -103,7 +104,10 @@ class Forecaster:
             if best_open != start:
                 break
         seconds, bottleneck, step_seconds = best
-        open_episodes = MOST_OPEN_EPISODES if best_open == most else round(best_open)
+        # `_under_load` keeps the batches full until the longest episode ends, so it can favour fewer episodes even with
+        # room in the caches. Real batches thin out instead, and a limit there would only add steps.
+        limit = max(best_open, _HARMLESS_PRESSURE / pressure) if pressure else most
+        open_episodes = MOST_OPEN_EPISODES if limit >= most else round(limit)
         return Forecast(loading + seconds, loading, open_episodes, bottleneck, step_seconds)
 
     def episode_seconds(self, chain: Mapping[str, Traffic], replicas: Sequence[Replica], forecast: Forecast) -> float:
