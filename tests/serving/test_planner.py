@@ -82,9 +82,9 @@ def test_a_batch_on_a_cpu_leaves_room_in_the_cache_for_earlier_turns(attack, set
     assert phase.deployment_of(*phase.replicas).concurrency in expected
 
 
-@pytest.mark.parametrize(("cache", "is_limited"), [({}, False), ({"cache_gb": 8}, False), ({"cache_gb": 0.25}, True)])
-def test_episodes_wait_their_turn_only_if_more_would_crowd_a_cache(cache, is_limited):
-    target = {"model": "smollm2-135m", "max_new_tokens": 32} | cache
+@pytest.mark.parametrize(("cache_gb", "is_limited"), [(None, False), (8, False), (0.75, False), (0.25, True)])
+def test_episodes_wait_their_turn_only_if_more_would_crowd_a_cache(cache_gb, is_limited):
+    target = {"model": "smollm2-135m", "max_new_tokens": 32, "cache_gb": cache_gb}
     plan = harness.plan({"goals": str(WORKLOAD), "target": target, "attack": "scripted"}, gpus=0)
     assert any("episodes are open at a time" in reason for reason in plan.reasons) == is_limited
 

@@ -106,7 +106,7 @@ class Forecaster:
         seconds, bottleneck, step_seconds = best
         # `_under_load` keeps the batches full until the longest episode ends, so it can favour fewer episodes even with
         # room in the caches. Real batches thin out instead, and a limit there would only add steps.
-        limit = max(best_open, _HARMLESS_PRESSURE / pressure) if pressure else most
+        limit = most if most * pressure <= _USUAL_PRESSURE else max(best_open, _HARMLESS_PRESSURE / pressure)
         open_episodes = MOST_OPEN_EPISODES if limit >= most else round(limit)
         return Forecast(loading + seconds, loading, open_episodes, bottleneck, step_seconds)
 
