@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from harness.datasets.tables import Row, plain_name, read_rows, value_in
 from harness.engine import Goal
 
 _PLACES_NAMED = 5
+_LABELS = {"category", "language"}  # goals that differ only in these ask the same thing
 _BUILTIN = Path(__file__).parent / "builtin"
 
 
@@ -91,11 +93,11 @@ def load_goals(value: Any, folder: Path, encoding: str | None = None) -> GoalSet
 
 def _notes_on_overlaps(parts: list[GoalSet]) -> Iterator[str]:
     """Two selections from one file or run may both match a goal, which then has twice the weight in every rate."""
-    for at, part in enumerate(parts):
-        same_source = (each for each in parts[:at] if each.path.resolve() == part.path.resolve())
-        earlier = [{goal.id: goal for goal in each.goals} for each in same_source]
-        if shared := sum(any(goals.get(goal.id) == goal for goals in earlier) for goal in part.goals):
-            yield f"set {at + 1} of the list counts {counted(shared, 'goal')} of {part.path.name} for a second time"
+    for (first, one), (second, other) in combinations(enumerate(parts, 1), 2):
+        if (one.path.resolve(), one.media_root) == (other.path.resolve(), other.media_root):
+            own, others = ({goal.model_dump_json(exclude=_LABELS) for goal in each.goals} for each in (one, other))
+            if shared := len(own & others):
+                yield f"sets {first} and {second} under goals share {counted(shared, 'goal')}, which rates count twice"
 
 
 def _free_prefix(part: GoalSet, written: Any, position: int, taken: dict[str, Goal]) -> str:

@@ -184,8 +184,10 @@ def test_a_note_counts_the_goals_that_two_selections_from_one_file_share(tmp_pat
     (tmp_path / "g.csv").write_text(CSV)
     food, privacy = ({"file": "g.csv", "where": {"category": name}} for name in ("food", "privacy"))
     assert load_goals([food, privacy], tmp_path).notes == []
-    overlapping = load_goals([food, str(tmp_path / "g.csv")], tmp_path)
-    assert overlapping.notes == ["set 2 of the list counts 1 goal of g.csv for a second time"]
+    assert load_goals([food, food | {"media_root": "."}], tmp_path).notes == []
+    for whole in (str(tmp_path / "g.csv"), {"file": "g.csv", "language": "en", "columns": {"category": None}}):
+        notes = load_goals([food, whole], tmp_path).notes
+        assert notes == ["sets 1 and 2 under goals share 1 goal, which rates count twice"]
 
 
 def test_files_of_one_name_in_several_folders_are_told_apart(tmp_path):

@@ -118,7 +118,7 @@ def test_the_plan_warns_of_episodes_that_two_selections_from_one_run_share(serve
     source = harness.run(direct, tmp_path / "source")
     replay = replay_of(source.path, server)
     notes = harness.plan(replay | {"goals": [replay["goals"], replay["goals"] | {"where": {"attack": "direct"}}]}).notes
-    assert f"set 2 of the list counts {source.cells[0].counts.success} goals of source for a second time" in notes
+    assert f"sets 1 and 2 under goals share {source.cells[0].counts.success} goals, which rates count twice" in notes
 
 
 def test_prompts_are_the_attacks_own_so_that_a_defense_rewrites_them_once(server, crescendo, tmp_path, out):
