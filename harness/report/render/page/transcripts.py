@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 MOST_EMBEDDED = 16 << 20
 _EPISODES_A_PIECE = 250
 _PIECES_IN_HAND = 4
+_FASTEST_LEVEL = 0  # unlike zlib's level 0, this one of ISA-L still compresses
 _OF_GOAL = {"id", "goal", "context", "judge_context", "benign", "fixed_history"}
 
 
@@ -42,7 +43,8 @@ class Blobs:
 
     def add_json(self, name: str, value: object) -> None:
         """The value is compressed in another thread, while the caller reads the next one."""
-        self._packing.append((name, self._packer.submit(igzip.compress, msgspec.json.encode(value), 1, mtime=0)))
+        packed = self._packer.submit(igzip.compress, msgspec.json.encode(value), _FASTEST_LEVEL, mtime=0)
+        self._packing.append((name, packed))
         self._add_packed(leaving=_PIECES_IN_HAND)
 
     def finish(self) -> None:
